@@ -1,0 +1,7 @@
+"""The one table of cells that every method ends in."""
+
+from napari_malaria.cells.labels import INFECTED, RED, STAGES, Label, is_infected, is_red
+from napari_malaria.cells.table import RAYS, Cells
+from napari_malaria.cells.tally import Tally, exact_interval
+
+__all__ = ["INFECTED", "RAYS", "RED", "STAGES", "Cells", "Label", "Tally", "exact_interval", "is_infected", "is_red"]

@@ -1,0 +1,102 @@
+"""Cells as NumPy columns, so that millions cost no Python loop."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from napari_malaria.cells.labels import Label
+
+RAYS = 16
+
+
+def directions(count: int = RAYS) -> np.ndarray:
+    """Unit (x, y) vectors, evenly spaced, turning from +x towards +y."""
+    angles = np.arange(count) * (2 * np.pi / count)
+    return np.stack([np.cos(angles), np.sin(angles)], axis=1).astype(np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """One row a cell. Build it with `Cells.at`, and change it with `dataclasses.replace`."""
+
+    image: np.ndarray  # index into the slide's pictures
+    x: np.ndarray
+    y: np.ndarray
+    radii: np.ndarray  # the outline: from the centre to the edge along each of `directions()`
+    label: np.ndarray  # `Label` codes
+    score: np.ndarray  # how likely infected, 0 to 1; NaN where no model judged the cell
+    counted: np.ndarray  # False in an area that is left out of the count
+
+    @classmethod
+    def at(
+        cls,
+        x: ArrayLike,
+        y: ArrayLike,
+        radii: ArrayLike,
+        label: ArrayLike = Label.RED_CELL,
+        score: ArrayLike = np.nan,
+        image: ArrayLike = 0,
+        counted: ArrayLike = True,
+    ) -> "Cells":
+        """`radii` is one radius, one for each cell, or `RAYS` for each cell. Single values stand for every cell."""
+        x, radii = np.atleast_1d(x), np.asarray(radii)
+
+        def column(values: ArrayLike, dtype: type, *tail: int) -> np.ndarray:
+            return np.broadcast_to(values, (len(x), *tail)).astype(dtype)
+
+        return cls(
+            column(image, np.int32),
+            column(x, np.float32),
+            column(y, np.float32),
+            column(radii[:, None] if radii.ndim == 1 else radii, np.float16, RAYS),
+            column(label, np.uint8),
+            column(score, np.float32),
+            column(counted, bool),
+        )
+
+    @classmethod
+    def empty(cls) -> "Cells":
+        return cls.at([], [], 0)
+
+    @classmethod
+    def joined(cls, parts: Iterable["Cells"]) -> "Cells":
+        tables = [part.columns().values() for part in (cls.empty(), *parts)]
+        return cls(*(np.concatenate(column) for column in zip(*tables, strict=True)))
+
+    def columns(self) -> dict[str, np.ndarray]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+    def __getitem__(self, rows: np.ndarray | slice | list[int]) -> "Cells":
+        return Cells(*(column[rows] for column in self.columns().values()))
+
+    def transformed(self, scale: float, dx: float = 0, dy: float = 0) -> "Cells":
+        """The same cells, scaled about the origin and then moved."""
+        return replace(
+            self,
+            x=(self.x.astype(float) * scale + dx).astype(np.float32),
+            y=(self.y.astype(float) * scale + dy).astype(np.float32),
+            radii=(self.radii.astype(np.float32) * scale).astype(np.float16),
+        )
+
+    @property
+    def diameters(self) -> np.ndarray:
+        return 2 * self.radii.mean(axis=1, dtype=np.float32)
+
+    @property
+    def boxes(self) -> np.ndarray:
+        """x0, y0, x1, y1 of each outline."""
+        radii = np.ascontiguousarray(self.radii.T, dtype=np.float32)
+        across, down = (radii * axis[:, None] for axis in directions().T)
+        edges = [self.x + across.min(0), self.y + down.min(0), self.x + across.max(0), self.y + down.max(0)]
+        return np.stack(edges, axis=1)
+
+    def outlines(self, vertices: int = 32) -> np.ndarray:
+        """Smooth polygons, as (cell, vertex, xy). Each is star-shaped about its centre, so it never crosses itself."""
+        spectrum = np.fft.rfft(self.radii.astype(np.float32), norm="forward")
+        radii = np.maximum(np.fft.irfft(spectrum[:, : RAYS // 2], vertices, norm="forward"), 0.5)
+        return np.stack([self.x, self.y], axis=1)[:, None].astype(float) + radii[..., None] * directions(vertices)

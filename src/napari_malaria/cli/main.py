@@ -1,0 +1,27 @@
+"""Gathers the commands, and turns bad input into a message and exit status 2."""
+
+import pkgutil
+import sys
+from importlib import import_module
+
+import typer
+
+from napari_malaria.cli import commands
+from napari_malaria.errors import InputError
+
+app = typer.Typer(
+    help="Find, confirm and count malaria parasites on thin blood films. With no command, opens the window.",
+    rich_markup_mode=None,  # rich's help takes longer to import than the rest takes to run
+    pretty_exceptions_enable=False,
+    add_completion=False,
+)
+for module in pkgutil.iter_modules(commands.__path__):
+    app.add_typer(import_module(f"{commands.__name__}.{module.name}").app)
+
+
+def main() -> None:
+    try:
+        app(sys.argv[1:] or ["view"], prog_name="napari-malaria")
+    except (InputError, OSError) as error:
+        typer.echo(f"Error: {error}", err=True)
+        sys.exit(2)

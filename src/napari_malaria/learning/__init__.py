@@ -1,0 +1,1 @@
+"""Datasets, augmentation, training, experiments and the smear simulator."""

@@ -1,0 +1,1 @@
+"""Ways to find and judge cells: arrays in, cells out."""

@@ -1,0 +1,1 @@
+"""Readers' marks, counts, panels, exchange files and the report."""
