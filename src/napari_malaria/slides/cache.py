@@ -1,0 +1,38 @@
+"""Decoded pixels, kept within a budget."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Hashable
+
+from napari_malaria.slides.picture import Patch
+
+ENTRY_BYTES = 1024  # so that entries without pixels are bounded too
+
+
+class PatchCache:
+    """Drops what was least recently used. Safe to use from several threads."""
+
+    def __init__(self, megabytes: int) -> None:
+        self._free = megabytes * 2**20
+        self._patches: OrderedDict[Hashable, Patch] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def get(self, key: Hashable) -> Patch | None:
+        with self._lock:
+            patch = self._patches.get(key)
+            if patch is not None:
+                self._patches.move_to_end(key)
+            return patch
+
+    def put(self, key: Hashable, patch: Patch) -> None:
+        with self._lock:
+            if self._patches.setdefault(key, patch) is patch:
+                self._free -= patch.pixels.nbytes + ENTRY_BYTES
+            while self._free < 0 and len(self._patches) > 1:
+                self._free += self._patches.popitem(last=False)[1].pixels.nbytes + ENTRY_BYTES
+
+
+# The budgets are the whole program's, however many slides are open. Keys are unique to one opened picture.
+BROWSED = PatchCache(256)
+RECENT = PatchCache(32)  # for the small reads of an analysis, which often share a tile
+FIELDS = PatchCache(256)

@@ -1,0 +1,114 @@
+"""Where the work on a slide is kept."""
+
+import json
+import os
+import re
+import shutil
+import stat
+import tempfile
+from pathlib import Path
+
+from napari_malaria.errors import InputError
+from napari_malaria.slides.fingerprints import digest
+from napari_malaria.slides.slide import Slide
+
+SUFFIX = ".malaria"
+RECORD = "slide.json"  # says which slide a work folder belongs to
+VERSION = 1
+
+
+def work_folder(slide: Slide, *, create: bool = False) -> Path:
+    """The slide's work folder, which need not exist. Pass `create` before writing there; without it nothing is made."""
+    override = os.environ.get("NAPARI_MALARIA_WORK")
+    store = Path(override).absolute() if override else _user_store()
+    beside = slide.path.parent if slide.path and not override else None
+
+    travelling = _find(slide, beside) if beside else None
+    if travelling and _is_writable(travelling):
+        folder = travelling
+    elif kept := _find(slide, store):
+        folder = kept
+    elif travelling and not create:
+        folder = travelling
+    else:
+        folder = _unused_name(slide, beside if beside and not travelling and _is_writable(beside) else store)
+        if travelling:
+            _copy_writable(travelling, folder)
+    if create:
+        _claim(folder, slide)
+    return folder
+
+
+def _user_store() -> Path:
+    import platformdirs
+
+    return platformdirs.user_data_path("napari-malaria", appauthor=False) / "work"
+
+
+def _is_writable(folder: Path) -> bool:
+    # The administrator may write anywhere, but a folder without a write bit was meant to be left alone.
+    return os.access(folder, os.W_OK) and bool(folder.stat().st_mode & (stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH))
+
+
+def _names(slide: Slide) -> tuple[str, str]:
+    """The folder's name, and its name where another slide has taken that."""
+    name = slide.name if slide.path else re.sub(r"[^\w. -]", "_", slide.name)
+    name = name.encode(errors="replace")[:200].decode(errors="ignore")
+    return name + SUFFIX, f"{name}.{digest([slide.fingerprint.encode()])[:8]}{SUFFIX}"
+
+
+def _unused_name(slide: Slide, place: Path) -> Path:
+    plain, distinct = (place / name for name in _names(slide))
+    return distinct if plain.exists() else plain
+
+
+def _record(folder: Path) -> dict | None:
+    try:
+        record = json.loads((folder / RECORD).read_bytes())
+    except (OSError, ValueError, RecursionError):
+        return None
+    is_sound = isinstance(record, dict) and all(isinstance(record.get(key), str) for key in ("fingerprint", "name"))
+    return record if is_sound else None
+
+
+def _find(slide: Slide, place: Path) -> Path | None:
+    plain, distinct = (place / name for name in _names(slide))
+    for folder in (plain, distinct):
+        if (record := _record(folder)) and slide.matches(record["fingerprint"]):
+            return _checked(folder, record)
+    for folder in sorted(place.glob("*" + SUFFIX)):
+        # Under another name, it is this slide's only if that name is gone: a copy of a slide has work of its own.
+        if (record := _record(folder)) and slide.matches(record["fingerprint"]):
+            namesake = slide.path is not None and (slide.path.parent / record["name"]).exists()
+            if record["name"] == slide.name or not namesake:
+                return _checked(folder, record)
+    # A folder whose record is lost is still the work of the slide that it is named after.
+    return next((folder for folder in (distinct, plain) if folder.is_dir() and _record(folder) is None), None)
+
+
+def _checked(folder: Path, record: dict) -> Path:
+    if record.get("version") != VERSION:
+        raise InputError(f"{folder}: written by a newer napari-malaria; update to open it")
+    return folder
+
+
+def _copy_writable(source: Path, target: Path) -> None:
+    """Carry on from work that lies in a read-only place. A copy that is cut short never takes the original's place."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
+        for file in source.rglob("*"):
+            if file.is_file() and not file.is_symlink():
+                copy = Path(scratch, "copy", file.relative_to(source))
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(file, copy)
+        Path(scratch, "copy").mkdir(exist_ok=True)
+        Path(scratch, "copy").rename(target)
+
+
+def _claim(folder: Path, slide: Slide) -> None:
+    record = {"version": VERSION, "fingerprint": slide.fingerprint, "name": slide.name}
+    folder.mkdir(parents=True, exist_ok=True)
+    if _record(folder) != record:
+        draft = folder / f"{RECORD}.{os.urandom(4).hex()}"
+        draft.write_text(json.dumps(record))
+        draft.replace(folder / RECORD)
