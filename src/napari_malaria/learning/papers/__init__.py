@@ -1,0 +1,1 @@
+"""Training for the networks of the two papers."""

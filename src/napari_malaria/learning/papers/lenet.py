@@ -1,0 +1,49 @@
+"""Trains LeNet-5 on any source of labelled crops."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from napari_malaria.learning.papers.loop import OnStep, Schedule, Step, Validation, fit, seeded
+from napari_malaria.methods.papers.lenet_network import Channels, LeNet5
+from napari_malaria.progress import Progress, unwatched
+
+
+class Labelled(NamedTuple):
+    crops: np.ndarray  # (cell, 50, 50, 3), levels of 0 to 255
+    infected: np.ndarray  # bool
+
+    def draw(self, random: np.random.Generator, size: int = 64) -> "Labelled":
+        rows = random.integers(len(self.crops), size=size)
+        return Labelled(self.crops[rows], self.infected[rows])
+
+
+def validated(network: LeNet5, cells: Labelled) -> Validation:
+    scores = network.scores(cells.crops)
+    truth_scores = np.where(cells.infected, scores, 1 - scores)
+    return Validation(float(-np.log(truth_scores.clip(1e-6)).mean()), float((truth_scores > 0.5).mean()))
+
+
+def train_lenet(
+    draw: Callable[[np.random.Generator], Labelled],
+    validation: Labelled | None,
+    schedule: Schedule,
+    *,
+    start: Channels | LeNet5 = "rgb",
+    on_step: OnStep | None = None,
+    progress: Progress = unwatched,
+) -> tuple[LeNet5, list[Step]]:
+    """Trains a new network on those channels, or goes on with a given one. `draw` makes each step's batch."""
+    network = start if isinstance(start, LeNet5) else seeded(lambda: LeNet5(start), schedule.seed)
+    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def batch_loss(random: np.random.Generator) -> torch.Tensor:
+        crops, infected = draw(random)
+        return binary_cross_entropy_with_logits(network(torch.tensor(crops)), torch.tensor(infected).float())
+
+    validate = None if validation is None else lambda: validated(network, validation)
+    return network, fit(network, batch_loss, schedule, validate=validate, on_step=on_step, progress=progress)

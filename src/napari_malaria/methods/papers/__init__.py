@@ -1,0 +1,1 @@
+"""The detectors of the two papers, as published and as repaired."""
