@@ -1,0 +1,1 @@
+"""Marks in other programs' files."""

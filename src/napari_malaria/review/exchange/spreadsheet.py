@@ -1,0 +1,92 @@
+"""CSV as spreadsheets save it, and CSV in which a user's text stays text when a spreadsheet opens it."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+
+from charset_normalizer import from_bytes
+
+from napari_malaria.errors import InputError
+from napari_malaria.review.exchange.files import read_whole, replacing
+
+SEPARATORS = ",;\t|"
+MOST_LINES_ABOVE_HEADER = 50
+LONGEST_CELL = 1 << 24  # a region's outline is one cell
+# Spreadsheets run a cell that starts so as a formula. A leading apostrophe is their sign for text.
+_FORMULA = re.compile(r"'*(?:\s*[=+\-@＝＋－＠]|[\t\r\n])")  # noqa: RUF001
+
+
+def as_text(value: str) -> str:
+    return "'" + value if _FORMULA.match(value) else value
+
+
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Whole or not at all. Strings are kept as text; numbers go as they are; None and NaN leave the cell empty."""
+    with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(map(as_text, header))
+        writer.writerows([_written(value) for value in row] for row in rows)
+
+
+def _written(value: object) -> object:
+    if isinstance(value, str):
+        return as_text(value)
+    return None if isinstance(value, float) and math.isnan(value) else value
+
+
+class Row:
+    """One line's cells, by the header's names in lower case with `_` between words."""
+
+    def __init__(self, cells: dict[str, str], where: str, separator: str) -> None:
+        self._cells, self.where, self._separator = cells, where, separator
+
+    def text(self, *names: str) -> str:
+        """The first of those columns that is filled, as it was before `write_csv` guarded it."""
+        value = next((self._cells[name] for name in names if self._cells.get(name, "").strip()), "")
+        return value[1:] if value.startswith("'") and _FORMULA.match(value) else value
+
+    def number(self, *names: str) -> float | None:
+        """None for an empty cell or NaN. Takes a decimal comma, and refuses one that could be parting thousands."""
+        text = self.text(*names).strip()
+        plain = re.sub(r"[\s'’]", "", text).replace("−", "-")
+        if plain.lower() in ("", "na", "n/a", "#n/a", "nan", "null", "none", "-"):
+            return None
+        if self._separator != ";" and re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", plain):
+            raise InputError(f"{self.where}: {text!r} could be thousands or a decimal. Save it without separators.")
+        if "," in plain and "." in plain:
+            plain = plain.replace(min(",.", key=plain.rindex), "")
+        try:
+            return float(plain.replace(",", "."))
+        except ValueError:
+            raise InputError(f"{self.where}: {names[0]} is {text[:40]!r}, which is not a number") from None
+
+
+def read_csv(path: Path, *layouts: Collection[str]) -> Iterator[Row]:
+    """The filled rows under the first line that holds all the column names of one of the `layouts`."""
+    text = str(from_bytes(read_whole(path), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best() or "")
+    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_CELL))
+    try:
+        for separator in SEPARATORS:
+            lines = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+            for line in islice(lines, MOST_LINES_ABOVE_HEADER):
+                header = [re.sub(r"\W+", "_", name.lower()).strip("_") for name in line]
+                if any(set(layout) <= set(header) for layout in layouts):
+                    break
+            else:
+                continue
+            if twice := [name for layout in layouts for name in layout if header.count(name) > 1]:
+                raise InputError(f"{path}: two columns are named {twice[0]}")
+            for cells in lines:
+                where = f"{path}, line {lines.line_num}"
+                if "".join(cells[len(header) :]).strip():
+                    raise InputError(f"{where}: more cells than the header has. Is a decimal comma or a note unquoted?")
+                if cells != line and "".join(cells).strip():
+                    yield Row(dict(zip(header, cells, strict=False)), where, separator)
+            return
+    except csv.Error as error:
+        raise InputError(f"{path}: not a table that can be read ({error})") from error
+    raise InputError(f"{path}: no header line with the columns {', '.join(layouts[0])}")

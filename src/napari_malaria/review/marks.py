@@ -1,0 +1,97 @@
+"""What a reader puts on a slide. Both kinds are anchored to slide coordinates, never to an analysis's cell numbers."""
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated
+from uuid import uuid4
+
+from pydantic import Field
+
+from napari_malaria.cells import Label
+
+if TYPE_CHECKING:
+    from shapely import Geometry
+
+FARTHEST_PX = 10_000_000
+Coordinate = Annotated[float, Field(ge=-FARTHEST_PX, le=FARTHEST_PX)]
+# Polygons alone: nested collections in a file from elsewhere could exhaust the stack of the library that parses them.
+Shape = Annotated[str, Field(pattern=r"^((MULTI)?POLYGON \([-+0-9.,e() ]*\))?$")]
+
+
+def new_id() -> str:
+    return str(uuid4())
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def shape_of(geometry: "Geometry") -> str:
+    """The well-known text of a valid polygon that covers `geometry`, to a hundredth of a pixel; "" if it has no area."""
+    import shapely
+
+    if not geometry.is_valid:
+        geometry = shapely.make_valid(geometry, method="structure", keep_collapsed=False)
+    return shapely.set_precision(geometry, 0.01).normalize().wkt if geometry.area > 0.01 else ""
+
+
+def geometry_of(shape: str) -> "Geometry":
+    import shapely
+
+    return shapely.from_wkt(shape or None, on_invalid="ignore") or shapely.Polygon()
+
+
+@dataclass(frozen=True, slots=True)
+class Mark:
+    """A reader's call on the cell at (x, y)."""
+
+    x: Coordinate
+    y: Coordinate
+    label: Label
+    image: str = ""  # the field's file name in a folder of fields; "" on a slide of one picture
+    picture: str = ""  # that field's fingerprint
+    shape: Shape = ""  # the cell's outline as well-known text; "" for a bare point
+    note: str = ""
+    class_name: str = ""  # another program's name for the class, where it is none of ours
+    score: Annotated[float, Field(ge=0, le=1)] | None = None  # the machine's, when the mark was made
+    reader: str = ""
+    time: str = ""
+    id: str = field(default_factory=new_id)
+
+    @property
+    def unmapped(self) -> bool:
+        """Its class came from another program and has not been matched to one of ours. It stands as unsure."""
+        return self.label is Label.UNSURE and bool(self.class_name)
+
+
+class Purpose(StrEnum):
+    COUNT = "count"  # once a slide has such an area, only cells inside one are counted
+    LEAVE_OUT = "leave_out"
+    NOTE = "note"  # imported, and without effect on the count
+
+    @property
+    def caption(self) -> str:
+        return self.replace("_", " ").capitalize()
+
+
+@dataclass(frozen=True, slots=True)
+class Area:
+    """A region that a reader drew."""
+
+    shape: Shape
+    purpose: Purpose
+    image: str = ""
+    picture: str = ""
+    note: str = ""
+    class_name: str = ""
+    reader: str = ""
+    time: str = ""
+    id: str = field(default_factory=new_id)
+
+    @property
+    def unmapped(self) -> bool:
+        return self.purpose is Purpose.NOTE and bool(self.class_name)
+
+
+Item = Mark | Area

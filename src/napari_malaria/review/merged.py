@@ -1,0 +1,163 @@
+"""An analysis as one reader has corrected it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from napari_malaria.analysis.result import Analysis
+from napari_malaria.cells import Cells, Tally
+from napari_malaria.review.marks import Area, Mark, Purpose, geometry_of
+from napari_malaria.review.matching import NO_CELL, cells_under
+
+USUAL_DIAMETER_PX = 80.0  # until an analysis or an estimate says better
+MARKED_BY_NOBODY = 0
+
+
+class Merged:
+    """The analysis's cells in their own rows, then a row for each mark that lies on none of them.
+
+    A mark overrides the cell under it. Of several marks on one cell the most central does, and the others are cells
+    that the machine had run together. Rows never move: an added cell's row stays, with label 0, once its mark is gone.
+    """
+
+    def __init__(
+        self,
+        images: Sequence[str],
+        analysis: Analysis | None = None,
+        marks: Iterable[Mark] = (),
+        areas: Iterable[Area] = (),
+        cell_diameter: float | None = None,
+    ) -> None:
+        self.images, self.analysis = tuple(images), analysis
+        self.found = analysis.cells if analysis else Cells.empty()
+        self.diameter = (analysis and analysis.cell_diameter_px) or cell_diameter or USUAL_DIAMETER_PX
+        self.cells = replace(self.found, label=self.found.label.copy(), counted=self.found.counted.copy())
+        self.reviewed = np.zeros(len(self.found), bool)
+        self.mark_at: dict[int, Mark] = {}
+        self.row_of: dict[str, int] = {}
+        self.areas: tuple[Area, ...] = ()
+        self._numbers = {name: number for number, name in enumerate(self.images)}
+        self._claims: dict[int, dict[str, tuple[float, Mark]]] = {}  # row -> the marks on that cell, by distance
+        self._claimed: dict[str, int] = {}
+        self._own_rows: dict[str, int] = {}
+        self.update(list(marks))
+        if areas := tuple(areas):
+            self.set_areas(areas)
+
+    @property
+    def machine_label(self) -> np.ndarray:
+        """The machine's call for each row; 0 for a cell that the reader added."""
+        return np.pad(self.found.label, (0, len(self.cells) - len(self.found)))
+
+    @property
+    def tally(self) -> Tally:
+        return Tally.of(self.cells.label[self.cells.counted])
+
+    def image_number(self, name: str) -> int:
+        """Which picture a mark's `image` names; -1 for a field that has left the folder."""
+        return self._numbers.get(name, -1) if name else 0
+
+    def update(self, put: Sequence[Mark], remove: Iterable[str] = ()) -> np.ndarray:
+        """Follow changed marks, at a cost that hardly depends on the number of cells. Returns the rows that changed."""
+        contested: set[int] = set()
+        changed: set[int] = set()
+        for mark_id in (*remove, *(mark.id for mark in put)):
+            if (row := self._claimed.pop(mark_id, None)) is not None:
+                del self._claims[row][mark_id]
+                contested.add(row)
+            self._release(mark_id, changed)
+        put = [mark for mark in put if self.image_number(mark.image) >= 0]
+        added = []
+        rows, distances = cells_under(self.found, *self.positions(put))
+        for mark, row, distance in zip(put, rows.tolist(), distances.tolist(), strict=True):
+            if row == NO_CELL:
+                added.append(mark)
+            else:
+                self._claims.setdefault(row, {})[mark.id] = distance, mark
+                self._claimed[mark.id] = row
+                contested.add(row)
+        for row in sorted(contested):
+            rivals = [mark for _, mark in sorted(self._claims[row].values(), key=lambda claim: (claim[0], claim[1].id))]
+            for mark in rivals:
+                self._release(mark.id, changed)
+            if rivals:
+                self._hold(row, rivals[0], changed)
+            added += rivals[1:]
+        self._add(added, changed)
+        return np.array(sorted(changed), int)
+
+    def positions(self, marks: Sequence[Mark]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Picture number, x and y of each mark."""
+        image = np.array([self.image_number(mark.image) for mark in marks], np.int32)
+        return image, np.array([mark.x for mark in marks]), np.array([mark.y for mark in marks])
+
+    def set_areas(self, areas: Iterable[Area]) -> None:
+        self.areas = tuple(areas)
+        self.cells.counted[:] = self._counted(np.arange(len(self.cells)))
+
+    def _hold(self, row: int, mark: Mark, changed: set[int]) -> None:
+        self.mark_at[row], self.row_of[mark.id] = mark, row
+        self.cells.label[row], self.reviewed[row] = mark.label, True
+        changed.add(row)
+
+    def _release(self, mark_id: str, changed: set[int]) -> None:
+        if (row := self.row_of.pop(mark_id, None)) is None:
+            return
+        del self.mark_at[row]
+        self.reviewed[row] = False
+        if row < len(self.found):
+            self.cells.label[row] = self.found.label[row]
+        else:
+            self.cells.label[row], self.cells.counted[row] = MARKED_BY_NOBODY, False
+        changed.add(row)
+
+    def _add(self, marks: list[Mark], changed: set[int]) -> None:
+        if not marks:
+            return
+        for mark in marks:
+            self._own_rows.setdefault(mark.id, len(self.found) + len(self._own_rows))
+        if lacking := len(self.found) + len(self._own_rows) - len(self.cells):
+            self.cells = Cells.joined([self.cells, Cells.at(np.zeros(lacking), 0, 0)])
+            self.reviewed = np.pad(self.reviewed, (0, lacking))
+        rows = np.array([self._own_rows[mark.id] for mark in marks])
+        self.cells.image[rows], self.cells.x[rows], self.cells.y[rows] = self.positions(marks)
+        radii = [np.sqrt(geometry_of(mark.shape).area / np.pi) if mark.shape else self.diameter / 2 for mark in marks]
+        self.cells.radii[rows] = np.clip(radii, 1, 10_000)[:, None]
+        for row, mark in zip(rows.tolist(), marks, strict=True):
+            self._hold(row, mark, changed)
+        self.cells.counted[rows] = self._counted(rows)
+
+    def _counted(self, rows: np.ndarray) -> np.ndarray:
+        """Counted by the analysis, inside an area to count if there is one, and outside every area to leave out."""
+        image, x, y = self.cells.image[rows], self.cells.x[rows], self.cells.y[rows]
+        found = rows < len(self.found)
+        counted = self.cells.label[rows] != MARKED_BY_NOBODY
+        counted[found] = self.found.counted[rows[found]]
+        counted[~found] &= self._analysed(image[~found], x[~found], y[~found])
+        if any(area.purpose is Purpose.COUNT for area in self.areas):
+            counted &= self._inside(Purpose.COUNT, image, x, y)
+        return counted & ~self._inside(Purpose.LEAVE_OUT, image, x, y)
+
+    def _analysed(self, image: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """A parasite added where no red cells were counted would raise the parasitaemia, so it is not counted either."""
+        analysed = np.ones(len(x), bool)
+        if self.analysis is None or not len(x) or not len(self.found):
+            return analysed
+        if region := self.analysis.region:
+            analysed = (image == region.image) & region.contains(x, y)
+        for gap in self.analysis.left_out:
+            analysed &= ~((image == gap.image) & gap.box.contains(x, y))
+        return analysed
+
+    def _inside(self, purpose: Purpose, image: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        inside = np.zeros(len(x), bool)
+        for area in self.areas:
+            if area.purpose is purpose:
+                import shapely
+
+                polygon = geometry_of(area.shape)
+                x0, y0, x1, y1 = polygon.bounds
+                near = (x >= x0) & (x <= x1) & (y >= y0) & (y <= y1) & (image == self.image_number(area.image))
+                inside[near] |= shapely.intersects_xy(polygon, x[near], y[near])
+        return inside

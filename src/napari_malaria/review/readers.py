@@ -1,0 +1,59 @@
+"""Who reads, and where each reader's marks on a slide are kept."""
+
+import hashlib
+import re
+import unicodedata
+from contextlib import suppress
+from pathlib import Path
+
+from napari_malaria.errors import InputError
+from napari_malaria.review.logbook import Damaged, Logbook
+from napari_malaria.review.store import MarkStore
+from napari_malaria.slides import Slide
+from napari_malaria.slides.work import work_folder
+
+FOLDER = "marks"
+SUFFIX = ".sqlite"
+
+
+def reader_name(typed: str) -> str:
+    name = " ".join(unicodedata.normalize("NFC", typed).encode(errors="replace").decode().split())
+    if not name:
+        raise InputError("A reader needs a name: it is stored with each mark.")
+    return name
+
+
+def file_stem(reader: str) -> str:
+    """Safe on every system. Names that differ only in letter case or spacing are one reader; no others share a stem."""
+    name = reader_name(reader).casefold()
+    legible = re.sub(r"[^a-z0-9]+", "-", unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode())
+    return f"{legible.strip('-')[:40] or 'reader'}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+
+
+def open_marks(slide: Slide, reader: str) -> MarkStore:
+    """That reader's marks on the slide. Nothing is written until there is something to keep."""
+    stem = file_stem(reader)
+    return MarkStore(
+        lambda create: work_folder(slide, create=create) / FOLDER / (stem + SUFFIX),
+        reader_name(reader),
+        slide.fingerprint,
+        copies=[path for path, name in _files(slide) if file_stem(name) == stem],
+        same_subject=slide.matches,
+    )
+
+
+def readers_of(slide: Slide) -> list[str]:
+    """Everyone who has a marks file on this slide."""
+    return sorted({file_stem(name): name for _, name in _files(slide)}.values())
+
+
+def _files(slide: Slide) -> list[tuple[Path, str]]:
+    """Marks files and their readers. A file that was handed over, or doubled by a sync service, may have any name."""
+    files = []
+    for path in sorted((work_folder(slide) / FOLDER).glob("*" + SUFFIX)):
+        for copy in (path, path.with_name(path.name + ".spare")):
+            with suppress(Damaged):
+                if (about := Logbook(copy).about()) and about[0].strip() and slide.matches(about[1]):
+                    files.append((path, about[0]))
+                    break
+    return files

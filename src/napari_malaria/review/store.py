@@ -1,0 +1,172 @@
+"""One reader's marks, kept on disk from the moment they are made, with history, undo and redo."""
+
+import sqlite3
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+from psygnal import Signal
+
+from napari_malaria.errors import InputError
+from napari_malaria.review.logbook import Damaged, Logbook, Step
+from napari_malaria.review.marks import Area, Item, Mark, new_id, now
+
+Changes = dict[str, Item | None]  # by id; None where there is no such item
+
+
+class MarkStore:
+    """Steps go to the file at `home`, and to a spare copy beside it. Steps found only in `copies` are taken in.
+
+    A change is on the disk before it is in `marks` or `areas`. One that can't be saved raises `InputError` and changes
+    nothing. `subject` says what is marked, such as a slide's fingerprint: a file on another subject is refused.
+    A `home` that may move is a function, which is told whether the place is wanted for writing.
+    """
+
+    changed = Signal(object)  # the `Changes` that would put things back: each changed id, with what it was before
+    noticed = Signal(str)
+
+    def __init__(
+        self,
+        home: Path | Callable[[bool], Path],
+        reader: str,
+        subject: str = "",
+        *,
+        copies: Iterable[Path] = (),
+        same_subject: Callable[[str], bool] | None = None,
+    ) -> None:
+        self.reader, self.subject = reader, subject
+        self._home = home if callable(home) else lambda _: home
+        self._same_subject = same_subject or subject.__eq__
+        self.path = self._home(False)
+        self.marks: dict[str, Mark] = {}
+        self.areas: dict[str, Area] = {}
+        self.notices: list[str] = []  # what the reader should be told about their files
+        self._steps: dict[str, Step] = {}
+        self._undoable: list[tuple[str, Changes]] = []
+        self._redoable: list[tuple[str, Changes]] = []
+        self._books = {path: _with_spare(path) for path in (self.path, *copies)}
+        self._read_new()
+        book, spare = self._books[self.path]
+        if spare.ids - book.ids:
+            self._notice(f"Your marks were restored from their spare copy: {len(self.marks):,} marks.")
+        if len(book.ids) < len(self._steps):
+            with suppress(InputError):  # they are still where they were read from
+                self._save([])
+
+    @property
+    def history(self) -> list[Step]:
+        return list(self._steps.values())
+
+    @property
+    def next_undo(self) -> str | None:
+        """The action that `undo` would take back."""
+        return self._undoable[-1][0] if self._undoable else None
+
+    @property
+    def next_redo(self) -> str | None:
+        return self._redoable[-1][0] if self._redoable else None
+
+    def item(self, item_id: str) -> Item | None:
+        return self.marks.get(item_id) or self.areas.get(item_id)
+
+    def change(self, action: str, put: Iterable[Item] = (), remove: Iterable[str] = ()) -> None:
+        """One step to undo. An item replaces the one with its id, and is signed and dated unless it is already."""
+        self.refresh()
+        time = now()
+        changes: Changes = dict.fromkeys(remove)
+        for item in put:
+            signed = item.reader and item.time
+            changes[item.id] = item if signed else replace(item, reader=item.reader or self.reader, time=time)
+        self._commit(action, "do", {key: item for key, item in changes.items() if item != self.item(key)})
+
+    def undo(self) -> Changes:
+        """Take back the last step. Returns what stood before this call under each id that it changed."""
+        return self._revert("undo", self._undoable)
+
+    def redo(self) -> Changes:
+        return self._revert("redo", self._redoable)
+
+    def refresh(self) -> None:
+        """Take in what another window or a command has added."""
+        if self._read_new():
+            self._notice("Another window or command also marks under your name here. Its marks are shown too.")
+
+    def _revert(self, kind: Literal["undo", "redo"], stack: list[tuple[str, Changes]]) -> Changes:
+        self.refresh()
+        return self._commit(stack[-1][0], kind, stack[-1][1]) if stack else {}
+
+    def _commit(self, action: str, kind: Literal["do", "undo", "redo"], changes: Changes) -> Changes:
+        if not changes:
+            return {}
+        marks = tuple(item for item in changes.values() if isinstance(item, Mark))
+        areas = tuple(item for item in changes.values() if isinstance(item, Area))
+        removed = tuple(key for key, item in changes.items() if item is None)
+        step = Step(new_id(), now(), self.reader, action, kind, marks, areas, removed)
+        self._save([step])
+        return self._apply(step)
+
+    def _apply(self, step: Step) -> Changes:
+        ids = [*step.removed, *(item.id for item in step.marks), *(item.id for item in step.areas)]
+        before = {key: self.item(key) for key in ids}
+        for key in ids:
+            self.marks.pop(key, None)
+            self.areas.pop(key, None)
+        self.marks.update((mark.id, mark) for mark in step.marks)
+        self.areas.update((area.id, area) for area in step.areas)
+        self._steps[step.id] = step
+        if step.kind == "undo":
+            del self._undoable[-1:]
+            self._redoable.append((step.action, before))
+        else:
+            del self._redoable[-1 if step.kind == "redo" else 0 :]
+            self._undoable.append((step.action, before))
+        self.changed.emit(before)
+        return before
+
+    def _read_new(self) -> bool:
+        count = len(self._steps)
+        for book, spare in self._books:
+            for source in (book, spare):
+                try:
+                    if not source.ids and (about := source.about()) and self.subject not in ("", about[1]):
+                        raise InputError(f"{source.path}: these marks were made on another slide")
+                    steps = source.unread(self._steps)
+                except Damaged as damage:
+                    self._set_aside(source, damage, tell=source is book)
+                else:
+                    for step in steps:
+                        self._apply(step)
+        return len(self._steps) > count
+
+    def _set_aside(self, book: Logbook, damage: Damaged, *, tell: bool) -> None:
+        kept = book.path
+        with suppress(OSError):  # in a read-only folder it stays where it is
+            kept = book.set_aside()
+        if tell:
+            self._notice(f"{damage}. It is kept as {kept.name}.")
+
+    def _save(self, new: list[Step]) -> None:
+        try:
+            path = self._home(True)
+            book, spare = self._books.setdefault(path, _with_spare(path))
+            self._append(book, new)
+        except (OSError, sqlite3.Error) as error:
+            cause = getattr(error, "strerror", None) or error
+            raise InputError(f"Not saved: {self.path} can't be written ({cause}). Earlier marks are safe.") from error
+        with suppress(OSError, sqlite3.Error, Damaged):  # the spare catches up with the next step
+            self._append(spare, new)
+        if path != self.path:
+            self._notice(f"{self.path.parent} is read-only or gone. Your marks are now kept in {path.parent}.")
+            self.path = path
+
+    def _append(self, book: Logbook, new: list[Step]) -> None:
+        behind = len(book.ids) < len(self._steps)
+        missing = [step for step in self._steps.values() if step.id not in book.ids] if behind else []
+        book.append([*missing, *new], self.reader, self.subject)
+
+    def _notice(self, message: str) -> None:
+        if message not in self.notices:
+            self.notices.append(message)
+            self.noticed.emit(message)
