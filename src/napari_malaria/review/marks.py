@@ -28,7 +28,7 @@ def now() -> str:
 
 
 def shape_of(geometry: "Geometry") -> str:
-    """The well-known text of a valid polygon that covers `geometry`, to a hundredth of a pixel; "" if it has no area."""
+    """Well-known text for a valid polygon that covers `geometry`, to a hundredth of a pixel; "" if it has no area."""
     import shapely
 
     if not geometry.is_valid:

@@ -7,8 +7,10 @@ import numpy as np
 
 from napari_malaria.analysis.result import Analysis
 from napari_malaria.cells import Cells, Tally
+from napari_malaria.review.anchors import GONE, Anchors
 from napari_malaria.review.marks import Area, Mark, Purpose, geometry_of
 from napari_malaria.review.matching import NO_CELL, cells_under
+from napari_malaria.slides import Slide
 
 USUAL_DIAMETER_PX = 80.0  # until an analysis or an estimate says better
 MARKED_BY_NOBODY = 0
@@ -23,13 +25,13 @@ class Merged:
 
     def __init__(
         self,
-        images: Sequence[str],
+        slide: Slide,
         analysis: Analysis | None = None,
         marks: Iterable[Mark] = (),
         areas: Iterable[Area] = (),
         cell_diameter: float | None = None,
     ) -> None:
-        self.images, self.analysis = tuple(images), analysis
+        self.anchors, self.analysis = Anchors(slide), analysis
         self.found = analysis.cells if analysis else Cells.empty()
         self.diameter = (analysis and analysis.cell_diameter_px) or cell_diameter or USUAL_DIAMETER_PX
         self.cells = replace(self.found, label=self.found.label.copy(), counted=self.found.counted.copy())
@@ -37,7 +39,6 @@ class Merged:
         self.mark_at: dict[int, Mark] = {}
         self.row_of: dict[str, int] = {}
         self.areas: tuple[Area, ...] = ()
-        self._numbers = {name: number for number, name in enumerate(self.images)}
         self._claims: dict[int, dict[str, tuple[float, Mark]]] = {}  # row -> the marks on that cell, by distance
         self._claimed: dict[str, int] = {}
         self._own_rows: dict[str, int] = {}
@@ -51,12 +52,13 @@ class Merged:
         return np.pad(self.found.label, (0, len(self.cells) - len(self.found)))
 
     @property
+    def reader_label(self) -> np.ndarray:
+        """The reader's call for each row; 0 where there is none."""
+        return self.cells.label * self.reviewed
+
+    @property
     def tally(self) -> Tally:
         return Tally.of(self.cells.label[self.cells.counted])
-
-    def image_number(self, name: str) -> int:
-        """Which picture a mark's `image` names; -1 for a field that has left the folder."""
-        return self._numbers.get(name, -1) if name else 0
 
     def update(self, put: Sequence[Mark], remove: Iterable[str] = ()) -> np.ndarray:
         """Follow changed marks, at a cost that hardly depends on the number of cells. Returns the rows that changed."""
@@ -67,7 +69,7 @@ class Merged:
                 del self._claims[row][mark_id]
                 contested.add(row)
             self._release(mark_id, changed)
-        put = [mark for mark in put if self.image_number(mark.image) >= 0]
+        put = [mark for mark in put if self.anchors.number(mark) != GONE]
         added = []
         rows, distances = cells_under(self.found, *self.positions(put))
         for mark, row, distance in zip(put, rows.tolist(), distances.tolist(), strict=True):
@@ -89,11 +91,11 @@ class Merged:
 
     def positions(self, marks: Sequence[Mark]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Picture number, x and y of each mark."""
-        image = np.array([self.image_number(mark.image) for mark in marks], np.int32)
+        image = np.array([self.anchors.number(mark) for mark in marks], np.int32)
         return image, np.array([mark.x for mark in marks]), np.array([mark.y for mark in marks])
 
     def set_areas(self, areas: Iterable[Area]) -> None:
-        self.areas = tuple(areas)
+        self.areas = tuple(area for area in areas if self.anchors.number(area) != GONE)
         self.cells.counted[:] = self._counted(np.arange(len(self.cells)))
 
     def _hold(self, row: int, mark: Mark, changed: set[int]) -> None:
@@ -140,7 +142,7 @@ class Merged:
         return counted & ~self._inside(Purpose.LEAVE_OUT, image, x, y)
 
     def _analysed(self, image: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-        """A parasite added where no red cells were counted would raise the parasitaemia, so it is not counted either."""
+        """A parasite added where no red cells were counted would raise the parasitaemia, so it is left out too."""
         analysed = np.ones(len(x), bool)
         if self.analysis is None or not len(x) or not len(self.found):
             return analysed
@@ -158,6 +160,6 @@ class Merged:
 
                 polygon = geometry_of(area.shape)
                 x0, y0, x1, y1 = polygon.bounds
-                near = (x >= x0) & (x <= x1) & (y >= y0) & (y <= y1) & (image == self.image_number(area.image))
+                near = (x >= x0) & (x <= x1) & (y >= y0) & (y <= y1) & (image == self.anchors.number(area))
                 inside[near] |= shapely.intersects_xy(polygon, x[near], y[near])
         return inside

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from napari_malaria.errors import InputError
 from napari_malaria.review.logbook import Damaged, Logbook
-from napari_malaria.review.store import MarkStore
+from napari_malaria.review.store import SPARE, MarkStore
 from napari_malaria.slides import Slide
 from napari_malaria.slides.work import work_folder
 
@@ -51,7 +51,7 @@ def _files(slide: Slide) -> list[tuple[Path, str]]:
     """Marks files and their readers. A file that was handed over, or doubled by a sync service, may have any name."""
     files = []
     for path in sorted((work_folder(slide) / FOLDER).glob("*" + SUFFIX)):
-        for copy in (path, path.with_name(path.name + ".spare")):
+        for copy in (path, path.with_name(path.name + SPARE)):
             with suppress(Damaged):
                 if (about := Logbook(copy).about()) and about[0].strip() and slide.matches(about[1]):
                     files.append((path, about[0]))

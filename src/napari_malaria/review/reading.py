@@ -30,17 +30,13 @@ class Reading:
     def __init__(self, slide: Slide, reader: str | MarkStore, analysis: Analysis | None = None) -> None:
         self.slide = slide
         self.store = open_marks(slide, reader) if isinstance(reader, str) else reader
+        self._last_changed = np.empty(0, int)
         self.set_analysis(analysis)
         self.store.changed.connect(self._follow)
 
     def set_analysis(self, analysis: Analysis | None, cell_diameter: float | None = None) -> None:
-        names = [picture.name for picture in self.slide.pictures]
-        self.merged = Merged(names, analysis, self.store.marks.values(), self.store.areas.values(), cell_diameter)
+        self.merged = Merged(self.slide, analysis, self.store.marks.values(), self.store.areas.values(), cell_diameter)
         self.replaced.emit()
-
-    def image_name(self, image: int) -> str:
-        """A slide of one picture may be renamed, so its marks do not name it."""
-        return self.merged.images[image] if self.slide.is_folder else ""
 
     def row_at(self, x: float, y: float, image: int = 0) -> int | None:
         row = int(cells_under(self.merged.cells, np.array([image]), np.array([x]), np.array([y]))[0][0])
@@ -64,7 +60,7 @@ class Reading:
             self.decide([row], label)
             return row
         self._check_on_picture(x, y, image)
-        mark = Mark(round(float(x), 2), round(float(y), 2), label, self.image_name(image))
+        mark = Mark(round(float(x), 2), round(float(y), 2), label, **self.merged.anchors.anchor(image))
         self.store.change(f"Add {label.caption.lower()}", [mark])
         return self.merged.row_of[mark.id]
 
@@ -100,7 +96,7 @@ class Reading:
         shape = shape_of(shapely.Polygon(region.vertices)) if len(region.vertices) > 2 else ""
         if not shape:
             raise InputError("That region has no area. Drag around the cells that you mean.")
-        area = Area(shape, purpose, self.image_name(region.image))
+        area = Area(shape, purpose, **self.merged.anchors.anchor(region.image))
         self.store.change(f"Region to {purpose.caption.lower()}", [area])
         return self.store.areas[area.id]
 
@@ -130,21 +126,19 @@ class Reading:
         """Each cell's mark, or a new one that says what the machine said."""
         rows = [int(row) for row in rows if self.merged.cells.label[row]]
         cells = self.merged.cells[rows]
+        outlines = cells.outlines(OUTLINE_VERTICES)
         return [
             self.merged.mark_at.get(row)
             or Mark(
-                round(float(x), 2),
-                round(float(y), 2),
-                Label(label),
-                self.image_name(image),
-                _outline_shape(outline),
-                score=None if np.isnan(score) else round(float(score), 4),
+                round(float(cells.x[at]), 2),
+                round(float(cells.y[at]), 2),
+                Label(cells.label[at]),
+                shape=_outline_shape(outlines[at]),
+                score=None if np.isnan(cells.score[at]) else round(float(cells.score[at]), 4),
+                **self.merged.anchors.anchor(int(cells.image[at])),
             )
-            for row, x, y, label, image, score, outline in zip(
-                rows, cells.x, cells.y, cells.label, cells.image, cells.score, cells.outlines(OUTLINE_VERTICES),
-                strict=True,
-            )
-        ]  # fmt: skip
+            for at, row in enumerate(rows)
+        ]
 
     def _check_on_picture(self, x: float, y: float, image: int) -> None:
         if not self.slide.pictures[image].box.contains(np.array(x), np.array(y)):

@@ -1,7 +1,7 @@
 """One reader's marks, kept on disk from the moment they are made, with history, undo and redo."""
 
 import sqlite3
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -13,6 +13,7 @@ from napari_malaria.errors import InputError
 from napari_malaria.review.logbook import Damaged, Logbook, Step
 from napari_malaria.review.marks import Area, Item, Mark, new_id, now
 
+SPARE = ".spare"
 Changes = dict[str, Item | None]  # by id; None where there is no such item
 
 
@@ -127,10 +128,10 @@ class MarkStore:
 
     def _read_new(self) -> bool:
         count = len(self._steps)
-        for book, spare in self._books:
+        for book, spare in self._books.values():
             for source in (book, spare):
                 try:
-                    if not source.ids and (about := source.about()) and self.subject not in ("", about[1]):
+                    if not source.ids and (about := source.about()) and not self._same_subject(about[1]):
                         raise InputError(f"{source.path}: these marks were made on another slide")
                     steps = source.unread(self._steps)
                 except Damaged as damage:
@@ -170,3 +171,7 @@ class MarkStore:
         if message not in self.notices:
             self.notices.append(message)
             self.noticed.emit(message)
+
+
+def _with_spare(path: Path) -> tuple[Logbook, Logbook]:
+    return Logbook(path), Logbook(path.with_name(path.name + SPARE), durable=False)
