@@ -9,6 +9,7 @@ from uuid import uuid4
 from pydantic import Field
 
 from napari_malaria.cells import Label
+from napari_malaria.errors import InputError
 
 if TYPE_CHECKING:
     from shapely import Geometry
@@ -16,7 +17,9 @@ if TYPE_CHECKING:
 FARTHEST_PX = 10_000_000
 Coordinate = Annotated[float, Field(ge=-FARTHEST_PX, le=FARTHEST_PX)]
 # Polygons alone: nested collections in a file from elsewhere could exhaust the stack of the library that parses them.
-Shape = Annotated[str, Field(pattern=r"^((MULTI)?POLYGON \([-+0-9.,e() ]*\))?$")]
+SHAPE_PATTERN = r"^((MULTI)?POLYGON \([-+0-9.,e() ]*\))?$"
+Shape = Annotated[str, Field(pattern=SHAPE_PATTERN)]
+MOST_WINDINGS = 100  # an outline's length in widths; mending one takes time in the square of its crossings
 
 
 def new_id() -> str:
@@ -32,8 +35,11 @@ def shape_of(geometry: "Geometry") -> str:
     import shapely
 
     if not geometry.is_valid:
+        if geometry.length > MOST_WINDINGS * geometry.envelope.length / 4 > 0:
+            raise InputError("this outline crosses itself too often to be a cell or a region")
         geometry = shapely.make_valid(geometry, method="structure", keep_collapsed=False)
-    return shapely.set_precision(geometry, 0.01).normalize().wkt if geometry.area > 0.01 else ""
+    rounded = shapely.set_precision(geometry, 0.01) if geometry.area else None
+    return rounded.normalize().wkt if rounded else ""
 
 
 def geometry_of(shape: str) -> "Geometry":
@@ -73,6 +79,9 @@ class Purpose(StrEnum):
     @property
     def caption(self) -> str:
         return self.replace("_", " ").capitalize()
+
+
+AREA_COLOURS = {Purpose.COUNT: (0, 158, 115), Purpose.LEAVE_OUT: (96, 96, 96), Purpose.NOTE: (0, 114, 178)}
 
 
 @dataclass(frozen=True, slots=True)

@@ -144,10 +144,12 @@ class Merged:
     def _analysed(self, image: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         """A parasite added where no red cells were counted would raise the parasitaemia, so it is left out too."""
         analysed = np.ones(len(x), bool)
+        for number in np.unique(image).tolist():
+            analysed &= (image != number) | self.anchors.slide.pictures[number].box.grown(1).contains(x, y)
         if self.analysis is None or not len(x) or not len(self.found):
             return analysed
         if region := self.analysis.region:
-            analysed = (image == region.image) & region.contains(x, y)
+            analysed &= (image == region.image) & region.contains(x, y)
         for gap in self.analysis.left_out:
             analysed &= ~((image == gap.image) & gap.box.contains(x, y))
         return analysed

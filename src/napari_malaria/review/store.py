@@ -57,6 +57,10 @@ class MarkStore:
                 self._save([])
 
     @property
+    def items(self) -> list[Item]:
+        return [*self.marks.values(), *self.areas.values()]
+
+    @property
     def history(self) -> list[Step]:
         return list(self._steps.values())
 
@@ -143,8 +147,9 @@ class MarkStore:
 
     def _set_aside(self, book: Logbook, damage: Damaged, *, tell: bool) -> None:
         kept = book.path
-        with suppress(OSError):  # in a read-only folder it stays where it is
-            kept = book.set_aside()
+        if kept.name in (self.path.name, self.path.name + SPARE) and kept.parent == self.path.parent:
+            with suppress(OSError):  # in a read-only folder it stays where it is
+                kept = book.set_aside()
         if tell:
             self._notice(f"{damage}. It is kept as {kept.name}.")
 

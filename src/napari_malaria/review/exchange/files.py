@@ -1,5 +1,6 @@
 """Reading a file within a limit, and writing one whole or not at all."""
 
+import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,7 +8,7 @@ from pathlib import Path
 
 from napari_malaria.errors import InputError
 
-LARGEST_FILE_MB = 500
+LARGEST_FILE_MB = 300
 
 
 def read_whole(path: Path) -> bytes:
@@ -34,3 +35,8 @@ def replacing(path: Path) -> Iterator[Path]:
     finally:
         if draft.exists():
             draft.unlink()
+
+
+def write_json(path: Path, document: object) -> None:
+    with replacing(path) as draft:
+        draft.write_text(json.dumps(document, allow_nan=False), encoding="ascii")

@@ -1,0 +1,98 @@
+"""The JSON of machine-learning datasets: COCO and BBBC041."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import shapely
+from shapely.geometry import mapping, shape
+
+from napari_malaria.cells import Label
+from napari_malaria.review.exchange.drawing import (
+    Drawing,
+    class_of,
+    details_of,
+    read_details,
+    score_of,
+    text_of,
+)
+from napari_malaria.review.exchange.files import write_json
+from napari_malaria.review.marks import Area, Item, geometry_of
+from napari_malaria.slides import Slide
+
+
+def read_bbbc041(path: Path, entries: list[dict[str, Any]]) -> Iterator[Drawing]:
+    for entry in entries:
+        image = text_of(entry["image"]["pathname"])
+        for number, cell in enumerate(entry["objects"], 1):
+            low, high = cell["bounding_box"]["minimum"], cell["bounding_box"]["maximum"]
+            box = shapely.box(low["c"], low["r"], high["c"], high["r"])
+            yield Drawing(f"{path}, object {number} of {image}", box, text_of(cell["category"]), image)
+
+
+def read_coco(path: Path, document: dict[str, Any]) -> Iterator[Drawing]:
+    images = {image["id"]: text_of(image["file_name"]) for image in document["images"]}
+    categories = {category["id"]: text_of(category["name"]) for category in document["categories"]}
+    for number, entry in enumerate([*document["annotations"], *document.get("regions", ())], 1):
+        ours = entry.get("napari_malaria") or {}
+        x, y, width, height = entry["bbox"]
+        yield Drawing(
+            f"{path}, annotation {number}",
+            shape(ours["geometry"]) if ours else shapely.box(x, y, x + width, y + height),
+            categories[entry["category_id"]] if "category_id" in entry else text_of(ours["class"]),
+            images[entry["image_id"]],
+            note=text_of(ours.get("note")),
+            id=text_of(ours.get("id")),
+            score=score_of(ours.get("score")),
+            **read_details(ours),
+        )
+
+
+def write_coco(path: Path, slide: Slide, items: Sequence[tuple[int, Item]], diameter: float) -> None:
+    """A bare point gets a box of the cell `diameter`. Regions are no objects to learn, so they have a list apart."""
+    categories = {label.key: int(label) for label in Label}
+    annotations: list[dict[str, Any]] = []
+    regions = []
+    for image, item in items:
+        geometry = outline = geometry_of(item.shape)
+        if not outline and not isinstance(item, Area):
+            geometry = shapely.Point(item.x, item.y)
+            outline = geometry.buffer(diameter / 2, quad_segs=4)
+        picture = shapely.box(*slide.pictures[image].box)
+        outline = outline if picture.contains(outline) else outline & picture or outline
+        x0, y0, x1, y1 = outline.bounds
+        ours = {**details_of(item), "id": item.id, "note": item.note, "geometry": mapping(geometry)}
+        entry = {"image_id": image + 1, "bbox": [round(side, 2) for side in (x0, y0, x1 - x0, y1 - y0)]}
+        if isinstance(item, Area):
+            regions.append({**entry, "napari_malaria": {**ours, "class": class_of(item)}})
+            continue
+        rings = shapely.get_exterior_ring(shapely.get_parts(outline))
+        annotations.append(
+            {
+                "id": len(annotations) + 1,
+                **entry,
+                "category_id": categories.setdefault(class_of(item), len(categories) + 1),
+                "segmentation": [
+                    shapely.get_coordinates(ring)[:-1].round(2).ravel().tolist() for ring in rings if ring
+                ],
+                "area": round(outline.area, 2),
+                "iscrowd": 0,
+                "napari_malaria": {**ours, "score": item.score},
+            }
+        )
+    images = [
+        {"id": image + 1, "file_name": picture.name, "width": picture.box.width, "height": picture.box.height}
+        for image in sorted({image for image, _ in items} if slide.is_folder else {0})
+        for picture in [slide.pictures[image]]
+    ]
+    write_json(
+        path,
+        {
+            "info": {"description": f"Marks on {slide.name}"},
+            "licenses": [],
+            "images": images,
+            "categories": [{"id": number, "name": name} for name, number in categories.items()],
+            "annotations": annotations,
+            "regions": regions,
+        },
+    )

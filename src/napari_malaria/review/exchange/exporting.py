@@ -1,0 +1,62 @@
+"""A reader's marks, or what all readers agree on, as a file."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from napari_malaria.cells import Cells, Label
+from napari_malaria.errors import InputError
+from napari_malaria.review.anchors import GONE, Anchors
+from napari_malaria.review.consensus import consensus_of
+from napari_malaria.review.exchange.formats import write_items
+from napari_malaria.review.marks import Item, Mark
+from napari_malaria.review.merged import USUAL_DIAMETER_PX, Merged
+from napari_malaria.review.readers import open_marks, readers_of
+from napari_malaria.slides import Slide
+
+
+def cell_diameter_of(slide: Slide) -> float:
+    from napari_malaria.analysis.diameter import estimate_diameter
+    from napari_malaria.analysis.store import load_analysis
+
+    analysis = load_analysis(slide)
+    return (analysis and analysis.cell_diameter_px) or estimate_diameter(slide) or USUAL_DIAMETER_PX
+
+
+def export_items(path: Path, slide: Slide, items: Iterable[Item], diameter: float, image: int | None = None) -> str:
+    """The format follows from the suffix. `image` picks one field of a folder. Returns what was written, in words."""
+    anchors = Anchors(slide)
+    numbered = [(anchors.number(item), item) for item in items]
+    wanted = [(number, item) for number, item in numbered if number != GONE and image in (None, number)]
+    write_items(path, slide, sorted(wanted, key=_reading_order), diameter)
+    marks = sum(isinstance(item, Mark) for _, item in wanted)
+    gone = sum(number == GONE for number, _ in numbered)
+    absent = f" {gone:,} more are on fields that have left the folder." if gone else ""
+    return f"Wrote {marks:,} marks and {len(wanted) - marks:,} regions to {path}.{absent}"
+
+
+def _reading_order(entry: tuple[int, Item]) -> tuple[object, ...]:
+    number, item = entry
+    return (0, number, item.y, item.x) if isinstance(item, Mark) else (1, number, item.shape)
+
+
+def export_consensus(path: Path, slide: Slide, diameter: float, image: int | None = None) -> str:
+    marked: dict[str, Cells] = {
+        reader: Merged(slide, None, open_marks(slide, reader).marks.values(), cell_diameter=diameter).cells
+        for reader in readers_of(slide)
+    }
+    if len(marked) < 2:
+        raise InputError(f"{slide.path or slide.name}: a consensus needs two readers' marks, and it has {len(marked)}")
+    agreed = consensus_of(marked, diameter)
+    anchors, cells = Anchors(slide), agreed.cells
+    marks = [
+        Mark(
+            round(float(cells.x[row]), 2),
+            round(float(cells.y[row]), 2),
+            Label(cells.label[row]),
+            reader="; ".join(reader for reader, vote in zip(agreed.readers, votes, strict=True) if vote),
+            **anchors.anchor(int(cells.image[row])),
+        )
+        for row, votes in enumerate(agreed.votes)
+    ]
+    written = export_items(path, slide, marks, diameter, image)
+    return f"{written} Left out: {agreed.disputed:,} cells in dispute, {agreed.read_once:,} read only once."

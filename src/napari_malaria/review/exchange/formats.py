@@ -1,0 +1,61 @@
+"""Which format a file is in."""
+
+import json
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+from shapely.errors import ShapelyError
+
+from napari_malaria.errors import InputError
+from napari_malaria.review.exchange.datasets import read_bbbc041, read_coco, write_coco
+from napari_malaria.review.exchange.drawing import Drawing
+from napari_malaria.review.exchange.files import read_whole
+from napari_malaria.review.exchange.qupath import read_geojson, write_geojson
+from napari_malaria.review.exchange.table import read_table, write_table
+from napari_malaria.review.exchange.xml_formats import read_xml
+from napari_malaria.review.marks import Item
+from napari_malaria.slides import Slide
+
+MOST_MARKS = 500_000
+IMPORTED = (".csv", ".tsv", ".txt", ".geojson", ".json", ".xml")
+WRITERS = {".csv": write_table, ".geojson": write_geojson, ".json": write_coco}
+
+
+def read_drawings(path: Path, slide: Slide) -> list[Drawing]:
+    try:
+        with np.errstate(all="ignore"):  # coordinates that are no numbers are named later, with their place
+            drawings = list(islice(_drawings(path, slide), MOST_MARKS + 1))
+    except RecursionError:
+        raise InputError(f"{path}: nested too deeply to be annotations") from None
+    except KeyError as error:
+        raise InputError(f"{path}: an annotation lacks its {error}") from error
+    except (ValueError, TypeError, AttributeError, IndexError, OverflowError, ShapelyError) as error:
+        raise InputError(f"{path}: not annotations that can be read ({str(error)[:200]})") from error
+    if len(drawings) > MOST_MARKS:
+        raise InputError(f"{path}: more than {MOST_MARKS:,} annotations, the most that are imported at once")
+    return drawings
+
+
+def _drawings(path: Path, slide: Slide) -> Iterable[Drawing]:
+    suffix = path.suffix.lower()
+    if suffix not in IMPORTED:
+        raise InputError(f"{path}: marks are imported from {', '.join(IMPORTED)} files")
+    if suffix == ".xml":
+        return read_xml(path)
+    if not suffix.endswith("json"):
+        return read_table(path)
+    document = json.loads(read_whole(path))
+    if isinstance(document, dict) and "annotations" in document:
+        return read_coco(path, document)
+    if isinstance(document, list) and document and "objects" in document[0]:
+        return read_bbbc041(path, document)
+    return read_geojson(path, document, slide)
+
+
+def write_items(path: Path, slide: Slide, items: Sequence[tuple[int, Item]], diameter: float) -> None:
+    """Each item comes with the number of its picture."""
+    if path.suffix.lower() not in WRITERS:
+        raise InputError(f"{path}: marks are exported as .csv, .geojson (QuPath) or .json (COCO)")
+    WRITERS[path.suffix.lower()](path, slide, items, diameter)
