@@ -3,11 +3,14 @@
 from importlib import import_module
 from typing import Any
 
+__version__ = "0.1.0"
+
 # Imported on first use, so that napari's start and `--help` pay nothing for them.
 _HOMES = {
     "InputError": "errors",
     "Region": "geometry",
     "analyze": "analysis.run",
+    "classify": "analysis.classify",
     "interpolate": "learning.interpolation",
     "open_slide": "slides",
 }
@@ -15,8 +18,6 @@ __all__ = [*_HOMES]
 
 
 def __getattr__(name: str) -> Any:
-    if name == "__version__":
-        return import_module("importlib.metadata").version("napari-malaria")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -29,6 +29,15 @@ class Analysis:
     def tally(self) -> Tally:
         return Tally.of(self.cells.label[self.cells.counted])
 
+    def headline(self) -> str:
+        tally = self.tally
+        if tally.interval_percent is None:
+            return "No red cells were counted, so there is no parasitaemia."
+        low, high = tally.interval_percent
+        cells = f"{tally.red_cells:,} red cells, {tally.infected_cells:,} infected, {tally.gametocytes:,} gametocytes"
+        figure = f"{tally.percent:.3g}% (95% interval {low:.3g} to {high:.3g}%)"
+        return f"{cells}. {'Partial machine' if self.partial else 'Machine'} parasitaemia: {figure}, not yet reviewed."
+
     def summary(self) -> dict[str, Any]:
         tally = self.tally
         return {

@@ -1,5 +1,6 @@
 """What the analysis asks of a method."""
 
+import hashlib
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,17 +11,22 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
+import napari_malaria
 from napari_malaria.cells import Cells
 from napari_malaria.errors import InputError
 from napari_malaria.geometry import Box, LeftOut
 
 WEIGHTS = Path(__file__).parents[1] / "weights"
 
+# In a run, a block's core and its margin start on these multiples of its pixels, counted over the whole picture.
+BLOCK_GRID = 256
+MARGIN_GRID = 16
+
 # By name, so that a run imports only the method that it uses.
 METHODS = {
     "default": ("default.method", "DefaultMethod"),
-    "otsu-lenet": ("otsu_lenet", "OtsuLenet"),
-    "unet-hue": ("unet_hue", "UnetHue"),
+    "otsu-lenet": ("papers.otsu_lenet", "OtsuLenet"),
+    "unet-hue": ("papers.unet_hue", "UnetHue"),
 }
 
 
@@ -57,10 +63,21 @@ class Method(BaseModel):
         """The files of the trained models that this method runs."""
         return ()
 
+    def version(self) -> str:
+        """Changes with any change of the trained models."""
+        return hashlib.sha256(b"".join(path.read_bytes() for path in self.weights())).hexdigest()[:12]
 
-def method_named(name: str) -> Method:
-    """That method, with its default settings."""
+    def identity(self) -> str:
+        """Changes with whatever could change the cells: settings, models or the program's release."""
+        return f"{napari_malaria.__version__} {self.name} {self.model_dump_json()} {self.version()}"
+
+
+def method_named(name: str, model: Path | None = None) -> Method:
+    """That method with its default settings, and with a user's own `model` if given."""
     if name not in METHODS:
         raise InputError(f"There is no method {name!r}. Choose one of {', '.join(METHODS)}.")
     module, kind = METHODS[name]
-    return getattr(import_module(f"napari_malaria.methods.{module}"), kind)()
+    method: type[Method] = getattr(import_module(f"napari_malaria.methods.{module}"), kind)
+    if model and "model" not in method.model_fields:
+        raise InputError(f"{model}: the method {name} takes no model file")
+    return method.model_validate({"model": model.absolute()} if model else {})

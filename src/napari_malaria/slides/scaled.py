@@ -46,15 +46,35 @@ def read_scaled(picture: Picture, box: Box, scale: float, *, browsing: bool = Fa
 
 
 def read_squares(
-    picture: Picture, x: np.ndarray, y: np.ndarray, span: float, size: int, *, browsing: bool = False
+    picture: Picture,
+    x: np.ndarray,
+    y: np.ndarray,
+    span: float,
+    size: int,
+    *,
+    level: int | None = None,
+    browsing: bool = False,
+    gaps: list[LeftOut] | None = None,
 ) -> np.ndarray:
-    """Pictures `size` pixels square of the `span` full-resolution pixels around each (x, y)."""
-    index = level_for(picture, size / span)
-    downsample = picture.levels[index].downsample
+    """Pictures `size` pixels square of the `span` full-resolution pixels around each (x, y).
+
+    Whatever could not be read is added to `gaps`.
+    """
+    index = level_for(picture, size / span) if level is None else level
+    width, height, downsample = picture.levels[index]
     side = max(round(span / downsample), 1)
     squares = np.empty((len(x), size, size, 3), np.uint8)
     for square, across, down in zip(squares, x, y, strict=True):
         left, top = (math.floor(centre / downsample - side / 2 + 0.5) for centre in (across, down))
-        patch = picture.read(index, Box(left, top, left + side, top + side), browsing=browsing)
-        square[:] = resized(patch.pixels, size, size)
+        box = Box(left, top, left + side, top + side)
+        inside = box.clipped(Box(0, 0, width, height))
+        if not inside.area:
+            inside = box
+        pixels, lost = picture.read(index, inside, browsing=browsing)
+        if gaps is not None:
+            gaps.extend(lost)
+        if inside != box:  # the picture's own edge, continued, misleads a model less than a white bar does
+            borders = inside.y0 - box.y0, box.y1 - inside.y1, inside.x0 - box.x0, box.x1 - inside.x1
+            pixels = cv2.copyMakeBorder(pixels, *borders, cv2.BORDER_REPLICATE)
+        square[:] = resized(pixels, size, size)
     return squares

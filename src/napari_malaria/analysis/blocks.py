@@ -1,0 +1,102 @@
+"""Cuts a picture into blocks at a method's scale, so that a cell looks the same whichever block it falls in."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from napari_malaria.geometry import Box, LeftOut
+from napari_malaria.methods.method import BLOCK_GRID, MARGIN_GRID, Block
+from napari_malaria.slides.picture import Picture
+from napari_malaria.slides.scaled import SHORTFALL, level_for, read_scaled, read_squares
+
+MARGIN_CELLS = 3
+# Up to here the stored pixels are read, which is quick, finds every damaged tile, and is the same in any container.
+FULL_RESOLUTION_PIXELS = 32_000_000
+GLANCE_CELL_PX = 4
+FAINTEST_CELL = 6  # grey levels against the glass
+_NEAR = np.ones((3, 3), np.uint8)
+_UNIT = 16
+
+
+class Placed(NamedTuple):
+    """A block whose (x, y) lies at `origin + (x, y) / scale` in full resolution."""
+
+    block: Block
+    origin: tuple[float, float]
+    scale: float
+    gaps: list[LeftOut]  # grows when `block.detail` meets a damaged tile
+
+
+@dataclass(frozen=True)
+class Canvas:
+    """A picture as a method sees it. The scale is a ratio of small whole numbers, so overlapping reads agree."""
+
+    picture: Picture
+    diameter: float  # in full-resolution pixels
+    level: int
+    halvings: int
+    steps: int  # how many pixels are made of each `_UNIT`, after the halvings
+
+    @classmethod
+    def of(cls, picture: Picture, diameter: float, cell_px: float) -> "Canvas":
+        level = level_for(picture, cell_px / diameter) if picture.box.area > FULL_RESOLUTION_PIXELS else 0
+        ratio = cell_px / diameter * picture.levels[level].downsample
+        halvings = max(math.floor(-math.log2(ratio * SHORTFALL)), 0)
+        return cls(picture, diameter, level, halvings, round(ratio * 2**halvings * _UNIT))
+
+    @property
+    def scale(self) -> float:
+        return self.steps / (_UNIT << self.halvings) / self.picture.levels[self.level].downsample
+
+    def cores(self, box: Box, block_cells: int) -> list[Box]:
+        """The blocks that cover a full-resolution box, in this canvas's pixels."""
+        side = max(round(block_cells * self.diameter * self.scale / BLOCK_GRID), 1) * BLOCK_GRID
+        wanted = _snapped(box.scaled(self.scale), BLOCK_GRID).clipped(self.picture.box.scaled(self.scale))
+        return [
+            Box(x, y, min(x + side, wanted.x1), min(y + side, wanted.y1))
+            for y in range(wanted.y0, wanted.y1, side)
+            for x in range(wanted.x0, wanted.x1, side)
+        ]
+
+    def read(self, core: Box) -> Placed:
+        level, unit = self.picture.levels[self.level], _UNIT << self.halvings
+        wanted = _snapped(core.grown(round(MARGIN_CELLS * self.diameter * self.scale)), MARGIN_GRID)
+        wanted = wanted.clipped(self.picture.box.scaled(self.scale))
+        units = Box(*(edge // self.steps for edge in _snapped(wanted, self.steps)))
+        source = units.scaled(unit).clipped(Box(0, 0, level.width, level.height))
+        pixels, lost = self.picture.read(self.level, source)
+        for ratio in [0.5] * self.halvings + [self.steps / _UNIT] * (self.steps != _UNIT):
+            if min(pixels.shape[:2]) > 2:
+                pixels = cv2.resize(pixels, None, fx=ratio, fy=ratio)
+        pixels = pixels[wanted.moved(-units.x0 * self.steps, -units.y0 * self.steps).slices]
+        origin = wanted.x0 / self.scale, wanted.y0 / self.scale
+        gaps = list(lost)
+
+        def detail(x: np.ndarray, y: np.ndarray, span: float, size: int) -> np.ndarray:
+            x, y = origin[0] + x / self.scale, origin[1] + y / self.scale
+            level = None if self.picture.box.area > FULL_RESOLUTION_PIXELS else 0
+            return read_squares(self.picture, x, y, span / self.scale, size, level=level, gaps=gaps)
+
+        block = Block(pixels, self.diameter * self.scale, core.moved(-wanted.x0, -wanted.y0), detail)
+        return Placed(block, origin, self.scale, gaps)
+
+    def is_blank(self, core: Box) -> bool:
+        """Whether a glance at a far coarser level shows nothing but glass, or the dark beyond the lit field."""
+        if self.picture.box.area <= FULL_RESOLUTION_PIXELS:
+            return False
+        box = core.scaled(1 / self.scale).grown(round(self.diameter)).clipped(self.picture.box)
+        glance = read_scaled(self.picture, box, GLANCE_CELL_PX / self.diameter)
+        return not glance.gaps and cv2.morphologyEx(glance.pixels, cv2.MORPH_GRADIENT, _NEAR).max() < FAINTEST_CELL
+
+
+def _snapped(box: Box, grid: int) -> Box:
+    return Box(box.x0 // grid * grid, box.y0 // grid * grid, -(-box.x1 // grid) * grid, -(-box.y1 // grid) * grid)
+
+
+def read_block(picture: Picture, box: Box, diameter: float, cell_px: float) -> Placed:
+    """A full-resolution box as one block, as a method would be given it."""
+    canvas = Canvas.of(picture, diameter, cell_px)
+    return canvas.read(box.clipped(picture.box).scaled(canvas.scale))

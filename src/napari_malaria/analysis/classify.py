@@ -1,0 +1,65 @@
+"""Judges a folder of cut-out cells."""
+
+import csv
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from napari_malaria.cells import Label
+from napari_malaria.errors import InputError
+from napari_malaria.files import replacing
+from napari_malaria.methods.classifiers import cutout_classifier
+from napari_malaria.progress import Progress, unwatched
+from napari_malaria.spreadsheet import as_text
+
+SUFFIXES = {".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".bmp"}
+MAX_CUTOUT_SIDE = 2048
+_BATCH = 256
+
+
+class Call(NamedTuple):
+    file: str  # relative to the folder
+    label: Label
+    score: float
+
+
+def cutout_files(folder: Path) -> list[Path]:
+    if not folder.is_dir():
+        raise InputError(f"{folder}: not a folder")
+    files = [path for path in folder.rglob("*") if path.suffix.lower() in SUFFIXES and not path.name.startswith(".")]
+    if not files:
+        raise InputError(f"{folder}: no pictures in it or its subfolders")
+    return sorted(files)
+
+
+def read_cutout(path: Path) -> np.ndarray:
+    """RGB uint8; what is transparent becomes black, like the surroundings of NIH's cut-outs."""
+    try:
+        with Image.open(path) as image:
+            if max(image.size) > MAX_CUTOUT_SIDE:
+                raise InputError(f"{path}: over {MAX_CUTOUT_SIDE} px, too large for one cell. Analyse it as a field.")
+            return np.asarray(image.convert("RGBA").convert("RGBa"))[..., :3].copy()
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        raise InputError(f"{path}: not a picture that can be read ({error})") from error
+
+
+def classify(folder: Path | str, model: Path | str = "default", progress: Progress = unwatched) -> list[Call]:
+    """`model` is "default", "lenet5" or a model file."""
+    folder = Path(folder)
+    files, classifier, calls = cutout_files(folder), cutout_classifier(model), []
+    for start in range(0, len(files), _BATCH):
+        progress(start, len(files))
+        batch = files[start : start + _BATCH]
+        labels, scores = classifier([read_cutout(path) for path in batch])
+        for path, label, score in zip(batch, labels, scores, strict=True):
+            calls.append(Call(path.relative_to(folder).as_posix(), Label(label), float(score)))
+    return calls
+
+
+def write_calls(calls: list[Call], path: Path) -> None:
+    with replacing(path) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
+        table = csv.writer(file)
+        table.writerow(Call._fields)
+        table.writerows((as_text(call.file), call.label.key, f"{call.score:.6g}") for call in calls)

@@ -1,0 +1,126 @@
+"""Analyses, and the finished blocks of an unfinished one, in the slide's work folder."""
+
+import hashlib
+import json
+import shutil
+import zipfile
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from napari_malaria.analysis.result import Analysis
+from napari_malaria.analysis.task import Task
+from napari_malaria.cells import Cells
+from napari_malaria.errors import InputError
+from napari_malaria.files import replacing
+from napari_malaria.geometry import Box, LeftOut, Region
+from napari_malaria.methods.method import Findings
+from napari_malaria.slides import Slide
+from napari_malaria.slides.work import work_folder
+
+VERSION = 1
+_DAMAGE = (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile)
+
+
+def _write(path: Path, findings: Findings, about: dict[str, Any]) -> None:
+    text = json.dumps(about | {"version": VERSION, "left_out": findings.left_out})
+    with replacing(path) as scratch:
+        np.savez(scratch, allow_pickle=False, about=np.frombuffer(text.encode(), np.uint8), **findings.cells.columns())
+
+
+def _about(path: Path) -> dict[str, Any]:
+    with path.open("rb") as file, np.load(file) as stored:
+        about = json.loads(stored["about"].tobytes())
+    if about["version"] > VERSION:
+        raise InputError(f"{path}: written by a newer napari-malaria; update to open it")
+    return about
+
+
+def _read(path: Path) -> tuple[Findings, dict[str, Any]]:
+    about = _about(path)
+    with path.open("rb") as file, np.load(file) as stored:
+        cells = Cells.at(**{name: stored[name] for name in Cells.empty().columns()})
+    return Findings(cells, tuple(LeftOut(Box(*box), reason, image) for box, reason, image in about["left_out"])), about
+
+
+def _analysis_file(slide: Slide, method: str, *, create: bool = False) -> Path:
+    return work_folder(slide, create=create) / f"analysis-{method}.npz"
+
+
+def save_analysis(slide: Slide, analysis: Analysis) -> None:
+    """A partial analysis never takes the place of a whole one."""
+    path = _analysis_file(slide, analysis.method, create=True)
+    try:
+        stored = _about(path)
+    except _DAMAGE:
+        pass
+    else:
+        if analysis.partial and stored["finished"] and not stored["region"]:
+            return
+    about = {name: value for name, value in vars(analysis).items() if name != "cells"}
+    about["region"] = asdict(analysis.region) if analysis.region else None
+    about["pictures"] = [picture.fingerprint for picture in slide.pictures]
+    _write(path, Findings(analysis.cells, analysis.left_out), about)
+
+
+def load_analysis(slide: Slide, method: str = "default") -> Analysis | None:
+    path = _analysis_file(slide, method)
+    if not path.exists():
+        return None
+    try:
+        (cells, left_out), about = _read(path)
+        now = _positions_now(slide, about["images"], about["pictures"])
+        region = about["region"] and Region(
+            tuple(map(tuple, about["region"]["vertices"])), now[about["region"]["image"]]
+        )
+        if max(now) < 0 or (region and region.image < 0):
+            return None
+        cells = replace(cells, image=np.array(now, np.int32)[cells.image])
+        return Analysis(
+            cells[cells.image >= 0],
+            tuple(slide.names),
+            about["method"],
+            about["model_version"],
+            about["cell_diameter_px"],
+            tuple(area._replace(image=now[area.image]) for area in left_out if now[area.image] >= 0),
+            tuple(about["warnings"]),
+            region,
+            about["finished"] and len(set(now) - {-1}) == len(slide.pictures),
+        )
+    except (*_DAMAGE, IndexError) as error:
+        raise InputError(f"{path}: this stored analysis is damaged ({error}). Analyse the slide again.") from error
+
+
+def _positions_now(slide: Slide, names: list[str], fingerprints: list[str]) -> list[int]:
+    """Where each stored picture is today, or -1: a folder's fields may be added, renamed or removed."""
+    free = {(picture.name, picture.fingerprint): at for at, picture in enumerate(slide.pictures)}
+    same = [free.pop(stored, -1) for stored in zip(names, fingerprints, strict=True)]
+    renamed = {fingerprint: at for (_, fingerprint), at in free.items()}
+    return [at if at >= 0 else renamed.pop(fingerprint, -1) for at, fingerprint in zip(same, fingerprints, strict=True)]
+
+
+class KeptBlocks:
+    """The finished blocks of one run. Other settings, weights, program or slide data have a folder of their own."""
+
+    def __init__(self, slide: Slide, task: Task) -> None:
+        method = task.method
+        run = slide.stamp, method.identity(), task.diameter, task.region
+        self._all = work_folder(slide, create=True) / f"blocks-{method.name}"
+        self._folder = self._all / hashlib.sha256(repr(run).encode()).hexdigest()[:16]
+        self._whole = task.region is None
+
+    def get(self, task: Task) -> Findings | None:
+        try:
+            return _read(self._folder / f"{task.name}.npz")[0]
+        except _DAMAGE:
+            return None
+
+    def put(self, task: Task, findings: Findings) -> None:
+        # A tile that could not be read may be there next time.
+        if not any(area.reason in ("absent", "unreadable") for area in findings.left_out):
+            _write(self._folder / f"{task.name}.npz", findings, {})
+
+    def discard(self) -> None:
+        shutil.rmtree(self._all if self._whole else self._folder, ignore_errors=True)

@@ -1,0 +1,62 @@
+"""Cut-out cells in class folders: `infected/` and `uninfected/`, NIH's `Parasitized/` and `Uninfected/`, or stages."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from napari_malaria.analysis.classify import cutout_files, read_cutout
+from napari_malaria.cells import INFECTED, Label
+from napari_malaria.errors import InputError
+
+CLASS_FOLDERS = {label.key: label for label in Label if label is not Label.UNSURE} | {
+    "uninfected": Label.RED_CELL,
+    "parasitized": Label.INFECTED,
+}
+
+
+class Cutout(NamedTuple):
+    path: Path
+    label: Label
+    patient: str  # empty where unknown
+
+    @property
+    def infected(self) -> bool:
+        return self.label in INFECTED
+
+    def pixels(self) -> np.ndarray:
+        return read_cutout(self.path)
+
+
+def class_folders(folder: Path) -> list[Cutout]:
+    """The patient is the `patient` or `slide` of a `manifest.csv` there, or the number in one of NIH's file names."""
+    patients = _patients_in(folder / "manifest.csv") if (folder / "manifest.csv").exists() else {}
+    cutouts = []
+    for path in cutout_files(folder):
+        if label := CLASS_FOLDERS.get(path.parent.name.lower().replace(" ", "_")):
+            nih = re.match(r"C\d+", path.name)
+            cutouts.append(Cutout(path, label, patients.get(path.name, nih[0] if nih else "")))
+    if not cutouts:
+        raise InputError(f"{folder}: no pictures in class folders such as infected/ and uninfected/")
+    return cutouts
+
+
+def _patients_in(manifest: Path) -> dict[str, str]:
+    table = pd.read_csv(manifest, sep=None, engine="python", dtype=str, encoding="utf-8-sig").fillna("")
+    rows = table.rename(columns=str.lower).to_dict("records")
+    return {Path(row.get("file", "")).name: row.get("patient") or row.get("slide", "") for row in rows}
+
+
+def nih_cutouts(data: Path, split: str, *, disputed: bool = False) -> list[Cutout]:
+    """`crops/SPLIT` of the labelled data; with `disputed`, also those whose label was later judged wrong."""
+    doubted = set() if disputed else set((data / "crops" / "disputed.txt").read_text().split())
+    return [cutout for cutout in class_folders(data / "crops" / split) if cutout.path.name not in doubted]
+
+
+def held_out(patients: Sequence[str], share: float = 0.2, seed: int = 0) -> np.ndarray:
+    """Which rows to keep out of training: all those of about `share` of the patients."""
+    names = np.random.default_rng(seed).permutation(sorted(set(patients)))
+    return np.isin(patients, names[: max(round(len(names) * share), 1)])

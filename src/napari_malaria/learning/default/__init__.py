@@ -1,0 +1,1 @@
+"""Trains the default method's four networks."""

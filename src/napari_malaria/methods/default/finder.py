@@ -1,0 +1,32 @@
+"""Finds the centre of every cell, touching ones apart."""
+
+import cv2
+import numpy as np
+
+from napari_malaria.methods.method import WEIGHTS
+from napari_malaria.methods.runtime import Network
+
+FINDER = WEIGHTS / "finder.onnx"
+STRIDE = 2  # of the network's map, in the evened picture's pixels
+LEAST_PEAK = -0.6  # a logit
+
+
+def centres(finder: Network, evened: np.ndarray, least: float = LEAST_PEAK) -> tuple[np.ndarray, np.ndarray]:
+    heat = finder(evened[None])[0][0, 0]
+    peaks = (heat >= cv2.dilate(heat, np.ones((3, 3), np.uint8))) & (heat > least)
+    rows, columns = np.divmod(np.flatnonzero(peaks), heat.shape[1])
+
+    def beside(down: int, across: int) -> np.ndarray:
+        return heat[(rows + down).clip(0, len(heat) - 1), (columns + across).clip(0, heat.shape[1] - 1)]
+
+    top = beside(0, 0)
+    # Of two equal neighbours, the first stands for both.
+    first = np.ones(len(top), bool)
+    for down, across in ((0, -1), (-1, -1), (-1, 0), (-1, 1)):
+        first &= (beside(down, across) < top) | (rows + down < 0) | (columns + across < 0)
+
+    def vertex(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+        return (after - before) / (2 * (2 * top - before - after) + 1e-6)
+
+    x, y = columns + vertex(beside(0, -1), beside(0, 1)), rows + vertex(beside(-1, 0), beside(1, 0))
+    return (x[first] + 0.5) * STRIDE, (y[first] + 0.5) * STRIDE
