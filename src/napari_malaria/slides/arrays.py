@@ -1,8 +1,8 @@
 """Pictures held in arrays: NumPy, dask, zarr, or anything else that slices like them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -10,25 +10,18 @@ import numpy as np
 from napari_malaria.errors import InputError
 from napari_malaria.geometry import Box
 from napari_malaria.slides.fingerprints import digest
-from napari_malaria.slides.picture import Level, Patch, glass, paste
+from napari_malaria.slides.picture import pyramid_of
 from napari_malaria.slides.pixels import as_rgb, white_of
 from napari_malaria.slides.tiled import Tile, TiledPicture
 
-TILE = (512, 512)
-SAMPLE_SIDE = 128
+WHOLLY_SAMPLED_PIXELS = 4096**2
 
 
-def pyramid_of(sizes: Sequence[tuple[int, int]]) -> list[Level]:
-    """Levels from their (width, height). A factor that is whole but for the rounding of the sizes is taken as whole."""
-    full = sizes[0]
-    levels = []
-    for size in sizes:
-        factor = max(full) / max(size)
-        is_whole = all(abs(side / round(factor) - shrunk) < 1 for side, shrunk in zip(full, size, strict=True))
-        power = 2 ** round(np.log2(factor))
-        is_power = all(abs(side / power - shrunk) < 1 for side, shrunk in zip(full, size, strict=True))
-        levels.append(Level(*size, power if is_power else round(factor) if is_whole else factor))
-    return levels
+def _tile_size(array: Any) -> tuple[int, int]:
+    """Whole chunks where the array has them, so that none is computed twice for one read."""
+    chunks = getattr(array, "chunksize", None) or getattr(array, "chunks", None) or (512, 512)
+    height, width = (min(side * -(-128 // side), 4096) for side in chunks[:2])
+    return width, height
 
 
 class ArrayPicture(TiledPicture):
@@ -38,23 +31,24 @@ class ArrayPicture(TiledPicture):
         for array in arrays:
             if len(array.shape) != 3 or array.shape[2] not in (3, 4) or 0 in array.shape:
                 raise InputError(f"{name}: not an RGB picture (its shape is {tuple(array.shape)})")
-        super().__init__(pyramid_of([(array.shape[1], array.shape[0]) for array in arrays]), [TILE] * len(arrays))
+        super().__init__(pyramid_of([array.shape[1::-1] for array in arrays]), [_tile_size(array) for array in arrays])
 
-    def _samples(self) -> list[np.ndarray]:
-        """All of a small picture; squares spread over a large one."""
-        array, level = self._arrays[-1], self.levels[self.stored_levels - 1]
-        if level.box.area <= 4096**2:
-            return [np.asarray(array[level.box.slices])]
-        corners = product(*(np.linspace(0, max(side - SAMPLE_SIDE, 0), 5, dtype=int) for side in level[:2]))
-        return [np.asarray(array[Box(x, y, x + SAMPLE_SIDE, y + SAMPLE_SIDE).slices]) for x, y in corners]
+    def _samples(self) -> Iterator[np.ndarray]:
+        """All of a small coarsest level; tiles spread over a large one."""
+        level = self.stored_levels - 1
+        box = self.levels[level].box
+        for tile in self.tiles(level, box) if box.area <= WHOLLY_SAMPLED_PIXELS else self.sample_tiles(level):
+            with suppress(Exception):  # a damaged tile is reported when it is read
+                yield np.asarray(self._arrays[level][self.tile_box(tile).slices])
 
     @cached_property
     def _white(self) -> float:
         return 255 if self._arrays[0].dtype == np.uint8 else max(map(white_of, self._samples()))
 
-    @cached_property
+    @property
     def fingerprint(self) -> str:
-        return digest([ascii(tuple(self.box)).encode(), *(sample.tobytes() for sample in self._samples())])
+        size = f"{self.box.width} {self.box.height}".encode()
+        return digest([size, *(digest([sample.tobytes()]).encode() for sample in self._samples())])
 
-    def _decode(self, tile: Tile, box: Box) -> np.ndarray:
+    def _decode(self, tile: Tile, box: Box) -> np.ndarray | None:
         return as_rgb(np.asarray(self._arrays[tile.level][box.slices]), self._white)

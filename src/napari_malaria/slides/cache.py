@@ -26,7 +26,8 @@ class PatchCache:
 
     def put(self, key: Hashable, patch: Patch) -> None:
         with self._lock:
-            if self._patches.setdefault(key, patch) is patch:
+            if key not in self._patches:
+                self._patches[key] = patch
                 self._free -= patch.pixels.nbytes + ENTRY_BYTES
             while self._free < 0 and len(self._patches) > 1:
                 self._free += self._patches.popitem(last=False)[1].pixels.nbytes + ENTRY_BYTES
@@ -35,4 +36,4 @@ class PatchCache:
 # The budgets are the whole program's, however many slides are open. Keys are unique to one opened picture.
 BROWSED = PatchCache(256)
 RECENT = PatchCache(32)  # for the small reads of an analysis, which often share a tile
-FIELDS = PatchCache(256)
+COSTLY = PatchCache(256)  # whole fields, and overviews that took a pass over the slide to make

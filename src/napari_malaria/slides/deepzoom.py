@@ -1,48 +1,38 @@
-"""DeepZoom pyramids: an XML descriptor beside a `_files` folder of tiles."""
+"""DeepZoom pyramids: a descriptor beside a `_files` folder of tiles."""
 
 import os
+import re
+from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from napari_malaria.errors import InputError
 from napari_malaria.geometry import Box
+from napari_malaria.slides.decoding import decode
+from napari_malaria.slides.descriptor import read_descriptor, tiles_folder
+from napari_malaria.slides.faults import gone
 from napari_malaria.slides.fingerprints import digest, file_stamp
-from napari_malaria.slides.limits import MAX_DESCRIPTOR_BYTES, MAX_TILE_SIDE, check_size
-from napari_malaria.slides.picture import Level
-from napari_malaria.slides.pixels import decode
+from napari_malaria.slides.limits import MAX_TILE_BYTES
+from napari_malaria.slides.picture import OVERVIEW_SIDE
 from napari_malaria.slides.tiled import Tile, TiledPicture
 
-SUFFIXES = (".dzi", ".xml")
+LISTED_TILES = 4096  # a level with more is not listed merely to open the slide
+TELLING_BYTES = 4096  # a tile of blank glass is smaller
+FIRST_READ = 65536
+OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
 
 
-class Descriptor(NamedTuple):
-    width: int
-    height: int
-    tile_size: int
-    overlap: int
-    format: str
-    microns_per_pixel: float | None = None
-
-
-def read_descriptor(path: Path) -> Descriptor:
-    from defusedxml import ElementTree
-
-    root = ElementTree.fromstring(path.read_bytes())
-    size = root.find("{*}Size")
-    return Descriptor(
-        *(int(x) for x in (size.get("Width"), size.get("Height"), root.get("TileSize"), root.get("Overlap"))),
-        root.get("Format"),
-    )
-
-
-def all_levels(width: int, height: int) -> list[Level]:
-    """Full resolution first, down to one pixel. The folders are numbered from the other end."""
-    levels = [Level(width, height, 1)]
-    while levels[-1].box.area > 1:
-        levels.append(levels[-1].halved())
-    return levels
+def _read_bytes(file: str) -> bytes:
+    """Three system calls for the usual tile, where `Path.read_bytes` makes seven."""
+    handle = os.open(file, OPEN_FLAGS)
+    try:
+        data = os.read(handle, FIRST_READ)
+        if len(data) == FIRST_READ:
+            data += os.read(handle, min(os.fstat(handle).st_size, MAX_TILE_BYTES))
+        return data
+    finally:
+        os.close(handle)
 
 
 class DeepZoom(TiledPicture):
@@ -51,26 +41,99 @@ class DeepZoom(TiledPicture):
     def __init__(self, path: Path) -> None:
         self.path, self.name = path, path.name
         self._about = about = read_descriptor(path)
-        self._root = path.with_name(path.stem + "_files")
-        levels = all_levels(about.width, about.height)
-        keep = next(i for i, level in enumerate(levels) if max(level[:2]) <= min(about.tile_size, 512)) + 1
-        self._folders = [f"{self._root}/{len(levels) - 1 - i}" for i in range(keep)]
-        super().__init__(levels[:keep], [(about.tile_size, about.tile_size)] * keep)
+        self.microns_per_pixel = about.microns_per_pixel
+        self._root = tiles_folder(path)
+        if not self._root.is_dir():
+            raise InputError(f"{path}: its folder of tiles, {self._root.name}, is not beside it")
+
+        numbered = {folder.name for folder in self._root.iterdir()}
+        levels, self._folders = [], []
+        for number, level in reversed(list(enumerate(reversed(about.levels)))):
+            if str(number) in numbered or not levels:
+                levels.append(level)
+                self._folders.append(str(self._root / str(number)))
+                if max(level.width, level.height) <= min(about.tile_size, OVERVIEW_SIDE):
+                    break
+        super().__init__(levels, [(about.tile_size, about.tile_size)] * len(levels))
+
+        self._listings: dict[int, tuple[int, np.ndarray]] = {}
+        self._suffix = self._tile_suffix()
+        self.warnings = self._absence_warning()
+
+    def _tile_suffix(self) -> str:
+        """The descriptor's format, as the tiles spell it: writers mix `jpg`, `jpeg` and capitals."""
+        wanted = self._about.format.lower().replace("jpeg", "jpg")
+        for folder in reversed(self._folders):
+            with suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as entries:
+                for entry in entries:
+                    suffix = entry.name.rpartition(".")[2]
+                    if entry.name[0].isdigit() and suffix.lower().replace("jpeg", "jpg") == wanted:
+                        return suffix
+        raise InputError(f"{self.path}: {self._root.name} holds no {self._about.format} tiles of a picture this size")
+
+    def _absence_warning(self) -> tuple[str, ...]:
+        total = self.grid(0, self.box).area
+        if total <= LISTED_TILES:
+            lacking = total - int(self._present(0).sum())
+            amount = lacking and f"{lacking} of its {total} full-resolution tiles {'is' if lacking == 1 else 'are'}"
+        else:
+            amount = any(not Path(self._file(tile)).exists() for tile in self.sample_tiles(0, 2)) and "some tiles are"
+        return (f"{self.name}: {amount} absent, and shown as glass.",) if amount else ()
 
     def _file(self, tile: Tile) -> str:
-        return f"{self._folders[tile.level]}/{tile.column}_{tile.row}.{self._about.format}"
+        return f"{self._folders[tile.level]}/{tile.column}_{tile.row}.{self._suffix}"
 
-    def _lacks(self, tile: Tile) -> bool:
-        return not os.path.exists(self._file(tile))
+    def check_present(self) -> None:
+        if not (self.path.exists() and self._root.exists()):
+            raise gone(self.path)
+
+    def _present(self, level: int) -> np.ndarray:
+        folder = Path(self._folders[level])
+        changed = folder.stat().st_mtime_ns if folder.is_dir() else 0
+        if level not in self._listings or self._listings[level][0] != changed:
+            grid = self.grid(level, self.levels[level].box)
+            names = "/".join(["", *(os.listdir(folder) if changed else ()), ""])  # noqa: PTH208 (millions of names)
+            found = re.findall(rf"/(\d{{1,9}})_(\d{{1,9}})\.{self._suffix}(?=/)", names, re.ASCII)
+            columns, rows = np.array(found, dtype=np.int64).reshape(-1, 2).T
+            inside = grid.contains(columns, rows)
+            present = np.zeros((grid.height, grid.width), bool)
+            present[rows[inside], columns[inside]] = True
+            self._listings[level] = changed, present
+        return self._listings[level][1]
 
     def _decode(self, tile: Tile, box: Box) -> np.ndarray | None:
         try:
-            data = Path(self._file(tile)).read_bytes()
+            data = _read_bytes(self._file(tile))
         except FileNotFoundError:
             return None
         overlap = self._about.overlap
-        return decode(data)[min(overlap, box.y0) :, min(overlap, box.x0) :]
+        pixels = decode(data, (self._about.tile_size + 2 * overlap) ** 2)
+        pixels = pixels[min(overlap, box.y0) :, min(overlap, box.x0) :]
+        short_rows, short_columns = box.y1 - box.y0 - pixels.shape[0], box.x1 - box.x0 - pixels.shape[1]
+        if tile.level and max(short_rows, short_columns) == 1:  # its writer rounded the level's size down
+            return np.pad(pixels, ((0, max(short_rows, 0)), (0, max(short_columns, 0)), (0, 0)), mode="edge")
+        return pixels
 
     @property
     def fingerprint(self) -> str:
-        return digest([Path(self._file(Tile(self.stored_levels - 1, 0, 0))).read_bytes()])
+        """From the overview, which sums up every pixel and outlives the loss of a tile; from more where it is blank."""
+        self.check_present()
+        parts = [f"{self.box.width} {self.box.height}".encode()]
+        for level in reversed(range(self.stored_levels)):
+            for tile in self.sample_tiles(level):
+                with suppress(OSError):
+                    parts.append(_read_bytes(self._file(tile)))
+            if max(map(len, parts)) > TELLING_BYTES:
+                break
+        return digest(parts)
+
+    @property
+    def stamp(self) -> str:
+        """A folder's date changes when a tile is added, removed or replaced. Small levels are checked tile by tile."""
+        self.check_present()
+        paths = [self.path]
+        for level, folder in enumerate(map(Path, self._folders)):
+            if folder.is_dir():
+                is_small = self.grid(level, self.levels[level].box).area <= LISTED_TILES
+                paths += [folder, *(sorted(folder.glob(f"*.{self._suffix}")) if is_small else ())]
+        return file_stamp(paths)

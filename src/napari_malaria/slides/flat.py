@@ -1,40 +1,132 @@
-"""Photographed fields: small enough to decode whole."""
+"""Images without tiles: decoded whole if they are small, and unpacked to disk if they are not."""
 
+import shutil
+import tempfile
 import threading
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
 from napari_malaria.errors import InputError
-from napari_malaria.geometry import Box
-from napari_malaria.slides.cache import FIELDS
+from napari_malaria.geometry import Box, LeftOut
+from napari_malaria.slides.cache import COSTLY
+from napari_malaria.slides.decoding import decode, open_image
+from napari_malaria.slides.faults import damaged
+from napari_malaria.slides.limits import MAX_FLAT_PIXELS, MAX_IN_MEMORY_PIXELS, check_size
 from napari_malaria.slides.picture import Level, Patch, Picture, down_to_overview, glass, paste
-from napari_malaria.slides.pixels import decode, halved
+from napari_malaria.slides.pixels import halved
+from napari_malaria.slides.tiled import Tile, TiledPicture
+
+UNPACKED_TILE = 256
+NO_PYRAMID = "{} has no pyramid, so it is slow to open and to zoom out of. `napari-malaria convert` makes one."
+
+
+def open_flat(path: Path) -> Picture:
+    """A JPEG, PNG, BMP or WebP image."""
+    with path.open("rb") as file:
+        image = open_image(file)
+    if image.width * image.height > MAX_IN_MEMORY_PIXELS:
+        return Unpacked(path, *image.size, loader=f"{str(image.format).lower()}load")
+    return Field(path, *image.size, lambda: Patch(decode(path.read_bytes(), MAX_IN_MEMORY_PIXELS, is_tile=False)))
 
 
 class Field(Picture):
-    """Decoded on the first read, and again only after the cache has dropped it."""
+    """Decoded on the first read, and again only after the cache has dropped it. A damaged one is all gap."""
 
     path: Path
 
-    def __init__(self, path: Path, width: int, height: int) -> None:
+    def __init__(self, path: Path, width: int, height: int, load: Callable[[], Patch]) -> None:
+        check_size(path, width, height)
         self.path, self.name = path, path.name
         self.levels = down_to_overview(Level(width, height, 1))
+        self._load = load
+        self._damage: str | None = None
         self._key = object()
         self._decoding = threading.RLock()
 
-    def read(self, level: int, box: Box, *, browsing: bool = False) -> Patch:
-        source, place = self._pixels(level), self.levels[level].box
-        if box.clipped(place) == box:
-            return Patch(source[box.slices].copy())
-        pixels = glass(box)
-        paste(source, place, pixels, box)
-        return Patch(pixels)
+    def check_readable(self) -> None:
+        self._level(0)
+        if self._damage:
+            raise InputError(self._damage)
 
-    def _pixels(self, level: int) -> np.ndarray:
+    def read(self, level: int, box: Box, *, browsing: bool = False) -> Patch:
+        source, place = self._level(level), self.levels[level].box
+        area = box.scaled(self.levels[level].downsample)
+        gaps = tuple(gap for gap in source.gaps if gap.box.clipped(area).area)
+        if box.clipped(place) == box:
+            return Patch(source.pixels[box.slices].copy(), gaps)
+        pixels = glass(box)
+        paste(source.pixels, place, pixels, box)
+        return Patch(pixels, gaps)
+
+    def _level(self, level: int) -> Patch:
         with self._decoding:
-            patch = FIELDS.get((self._key, level))
+            patch = COSTLY.get((self._key, level))
             if patch is None:
-                patch = Patch(halved(self._pixels(level - 1)) if level else decode(self.path.read_bytes()))
-                FIELDS.put((self._key, level), patch)
-            return patch.pixels
+                finer = self._level(level - 1) if level else None
+                patch = Patch(halved(finer.pixels), finer.gaps) if finer else self._loaded()
+                COSTLY.put((self._key, level), patch)
+            return patch
+
+    def _loaded(self) -> Patch:
+        try:
+            patch = self._load()
+            if patch.pixels.shape[:2] != (self.box.height, self.box.width):
+                raise ValueError("its size has changed")
+        except MemoryError:
+            raise
+        except Exception as error:  # each codec has errors of its own, and one field must not cost the folder
+            self.check_present()
+            self._damage = str(damaged(self.path, error))
+            return Patch(glass(self.box), (LeftOut(self.box, "unreadable"),))
+        return patch
+
+
+class Unpacked(TiledPicture):
+    """An image that can only be decoded from the top. The first read streams it into a temporary tiled file."""
+
+    path: Path
+
+    def __init__(self, path: Path, width: int, height: int, loader: str) -> None:
+        check_size(path, width, height, MAX_FLAT_PIXELS)
+        if loader == "bmpload":
+            raise InputError(f"{path}: a BMP this large can't be read; save it as TIFF or PNG")
+        self.path, self.name = path, path.name
+        self.warnings = (NO_PYRAMID.format(self.name),)
+        super().__init__([Level(width, height, 1)], [(UNPACKED_TILE, UNPACKED_TILE)])
+        self._loader = loader
+        self._unpacking = threading.Lock()
+        self._unpacked: TiledPicture | None = None
+
+    def check_readable(self) -> None:
+        """Left to the first read, so that opening stays quick."""
+
+    def _decode(self, tile: Tile, box: Box) -> np.ndarray | None:
+        with self._unpacking:
+            self._unpacked = self._unpacked or self._unpack()
+        return self._unpacked._decode(tile, box)
+
+    def _unpack(self) -> TiledPicture:
+        import platformdirs
+        import pyvips
+
+        from napari_malaria.slides.tiff import Tiff
+
+        try:
+            # Not the system's temporary folder, which may lie in memory.
+            place = platformdirs.user_cache_path("napari-malaria", appauthor=False, ensure_exists=True)
+            self._scratch = tempfile.TemporaryDirectory(dir=place, ignore_cleanup_errors=True)
+            copy = Path(self._scratch.name, "unpacked.tiff")
+            source = pyvips.Source.new_from_file(str(self.path))
+            image = getattr(pyvips.Image, f"{self._loader}_source")(source, access="sequential", fail_on="truncated")
+            tiles = {"tile": True, "tile_width": UNPACKED_TILE, "tile_height": UNPACKED_TILE}
+            image.tiffsave(str(copy), bigtiff=True, **tiles)
+            unpacked = Tiff(copy)
+        except (pyvips.Error, OSError) as error:
+            self.check_present()
+            cause = " ".join(str(error).split())
+            raise InputError(f"{self.path}: it is damaged, or the disk is too full to unpack it ({cause})") from error
+        # Where an open file can be deleted, not even a crash leaves the patient's image behind.
+        shutil.rmtree(self._scratch.name, ignore_errors=True)
+        return unpacked

@@ -1,37 +1,65 @@
 """From a path or an array to a slide."""
 
 import os
-import re
 from pathlib import Path
 from typing import Any
 
 from napari_malaria.errors import InputError
+from napari_malaria.geometry import Box
 from napari_malaria.slides.arrays import ArrayPicture
-from napari_malaria.slides.deepzoom import DeepZoom
-from napari_malaria.slides.flat import Field
-from napari_malaria.slides.picture import Picture
-from napari_malaria.slides.pixels import open_image
-from napari_malaria.slides.slide import Fields, Folder, Slide
-
-
-def open_picture(path: Path) -> Picture:
-    if path.suffix.lower() in (".dzi", ".xml"):
-        return DeepZoom(path)
-    return Field(path, *open_image(path.read_bytes()).size)
+from napari_malaria.slides.descriptor import TILES_SUFFIX, descriptor_of
+from napari_malaria.slides.faults import blamed_on
+from napari_malaria.slides.formats import ZARR_MARKS, is_zarr, open_picture
+from napari_malaria.slides.slide import Slide
 
 
 def open_slide(path: str | os.PathLike[str]) -> Slide:
-    path = Path(path).absolute()
-    if not path.exists():
-        raise InputError(f"{path}: no such file or folder")
-    if not path.is_dir():
-        return Slide.of(open_picture(path))
-    files = [file for file in path.iterdir() if file.suffix.lower() in (".jpg", ".jpeg", ".png")]
-    files.sort(key=lambda file: [int(p) if p.isdigit() else p for p in re.split(r"(\d+)", file.name.lower())])
-    return Folder(Fields(files, open_picture), path.name, path)
+    """A whole slide, an image or a folder of fields. What can't be read raises `InputError`, with the cause."""
+    path = Path(os.path.abspath(Path(path).expanduser()))  # noqa: PTH100 (`resolve` would swap a link for its target)
+    with blamed_on(path):
+        if path.is_dir() and not is_zarr(path):
+            return _open_folder(path)
+        picture = open_picture(path.parent if path.name in ZARR_MARKS else path)
+        picture.check_readable()
+        return Slide.of(picture)
 
 
 def slide_from_array(data: Any, name: str = "image", microns_per_pixel: float | None = None) -> Slide:
     """A slide over an RGB or RGBA array, in memory or lazy, or over a list of them with full resolution first."""
     is_pyramid = isinstance(data, list | tuple) or hasattr(data, "shapes")  # napari's MultiScaleData has `shapes`
     return Slide.of(ArrayPicture(list(data) if is_pyramid else [data], name, microns_per_pixel))
+
+
+def _open_folder(path: Path) -> Slide:
+    from napari_malaria.slides.folder import Folder, contents, listed
+
+    if descriptor := descriptor_of(path):
+        return open_slide(descriptor)
+    if (path / "Slidedat.ini").is_file():
+        return open_slide(path.with_name(f"{path.name}.mrxs"))
+    fields, scans, unread = contents(path)
+    if fields:
+        warnings = [f"Whole slides are not fields, and are left out: {listed(scans)}."] if scans else []
+        warnings += [f"Pictures in a format that can't be read are left out: {listed(unread)}."] if unread else []
+        folder = Folder(path, fields, warnings)
+        if all(picture.read(0, Box(0, 0, 1, 1)).gaps for picture in folder.pictures):
+            open_slide(fields[0])  # raises the cause, unless only a corner of it is damaged
+        return folder
+    if len(scans) == 1 or _is_one_dicom_series(scans):
+        return open_slide(scans[0])
+    if scans:
+        raise InputError(f"{path}: it holds {len(scans)} whole slides ({listed(scans)}); open one of them")
+    if unread:
+        raise InputError(f"{path}: its pictures ({listed(unread)}) can't be read; export them as JPEG, PNG or TIFF")
+    if path.name.lower().endswith(TILES_SUFFIX):
+        raise InputError(f"{path}: its descriptor, {path.name[: -len(TILES_SUFFIX)]}.dzi, is not beside it")
+    inner = [folder for folder in sorted(path.iterdir()) if folder.is_dir() and not folder.name.startswith(".")]
+    advice = f"; open one of the folders inside it ({listed(inner)})" if inner else ""
+    raise InputError(f"{path}: the folder holds no pictures{advice}")
+
+
+def _is_one_dicom_series(files: list[Path]) -> bool:
+    """A DICOM slide is a folder with one file for each level."""
+    if {file.suffix.lower() for file in files} != {".dcm"}:
+        return False
+    return len({open_picture(file).fingerprint for file in files}) == 1

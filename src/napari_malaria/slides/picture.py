@@ -1,12 +1,15 @@
 """One picture of a slide, as a pyramid of levels."""
 
+import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from napari_malaria.geometry import Box, LeftOut
+from napari_malaria.slides.faults import gone
 from napari_malaria.slides.fingerprints import file_fingerprint, file_stamp
 
 GLASS = 255
@@ -54,11 +57,13 @@ class Picture(ABC):
         """Tells this picture from others by its content, wherever it lies and whatever it is called."""
         if self.path is None:
             raise NotImplementedError
+        self.check_present()
         return file_fingerprint(self.path)
 
     @property
     def stamp(self) -> str:
         """Changes when the data is written to, even where the fingerprint does not look."""
+        self.check_present()
         return self.fingerprint if self.path is None else file_stamp([self.path])
 
     @abstractmethod
@@ -72,6 +77,27 @@ class Picture(ABC):
     def absent(self, box: Box) -> tuple[LeftOut, ...]:
         """The full-resolution tiles under `box` that the file lacks, found without decoding any."""
         return ()
+
+    def check_readable(self) -> None:  # noqa: B027
+        """Refuse a picture of which nothing can be decoded."""
+
+    def check_present(self) -> None:
+        """Tell a slide that has gone from one that is damaged."""
+        if self.path is not None and not self.path.exists():
+            raise gone(self.path)
+
+
+def pyramid_of(sizes: Sequence[tuple[int, int]]) -> list[Level]:
+    """Levels from their (width, height). A factor that is whole but for the rounding of the sizes is taken as whole."""
+
+    def level(width: int, height: int) -> Level:
+        factor = max(sizes[0]) / max(width, height)
+        for whole in (2 ** round(math.log2(factor)), max(round(factor), 1)):
+            if abs(sizes[0][0] / whole - width) < 1 and abs(sizes[0][1] / whole - height) < 1:
+                return Level(width, height, whole)
+        return Level(width, height, factor)
+
+    return [level(*size) for size in sizes]
 
 
 def down_to_overview(*levels: Level) -> tuple[Level, ...]:
@@ -87,7 +113,7 @@ def glass(box: Box) -> np.ndarray:
 
 def paste(source: np.ndarray, source_box: Box, target: np.ndarray, target_box: Box) -> None:
     """Copy the pixels that the two boxes share."""
-    shared = source_box.clipped(target_box)
-    if shared.area:
-        inside = source[shared.moved(-source_box.x0, -source_box.y0).slices]
-        target[shared.moved(-target_box.x0, -target_box.y0).slices] = inside
+    (sx, sy, source_x1, source_y1), (tx, ty, target_x1, target_y1) = source_box, target_box  # plain numbers: hot path
+    x0, y0, x1, y1 = max(sx, tx), max(sy, ty), min(source_x1, target_x1), min(source_y1, target_y1)
+    if x0 < x1 and y0 < y1:
+        target[y0 - ty : y1 - ty, x0 - tx : x1 - tx] = source[y0 - sy : y1 - sy, x0 - sx : x1 - sx]

@@ -1,14 +1,10 @@
 """One specimen: a scan, a photograph, or a folder of photographed fields."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import overload
 
-from napari_malaria.slides.fingerprints import file_fingerprint, file_stamp
 from napari_malaria.slides.picture import Picture
-
-FINGERPRINTED_FIELDS = 16
 
 
 class Slide:
@@ -24,6 +20,9 @@ class Slide:
 
     def __repr__(self) -> str:
         return f"<Slide {self.name!r}>"
+
+    def __deepcopy__(self, memo: dict) -> "Slide":
+        return self  # it is only ever read, and napari copies a layer's metadata along with the layer
 
     @property
     def is_folder(self) -> bool:
@@ -47,60 +46,3 @@ class Slide:
     def matches(self, fingerprint: str) -> bool:
         """Whether work stored with that fingerprint was done on this specimen."""
         return fingerprint == self.fingerprint
-
-
-class Fields(Sequence[Picture]):
-    """A folder's pictures, each opened on first use."""
-
-    def __init__(self, files: Sequence[Path], open_picture: Callable[[Path], Picture]) -> None:
-        self.files = files
-        self._open = open_picture
-        self._opened: dict[Path, Picture] = {}
-
-    def __len__(self) -> int:
-        return len(self.files)
-
-    @overload
-    def __getitem__(self, index: int) -> Picture: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[Picture]: ...
-    def __getitem__(self, index: int | slice) -> Picture | list[Picture]:
-        if isinstance(index, slice):
-            return [self[each] for each in range(len(self))[index]]
-        file = self.files[index]
-        return self._opened.get(file) or self._opened.setdefault(file, self._open(file))
-
-
-class Folder(Slide):
-    """It stays the same specimen when fields are added, removed or renamed."""
-
-    pictures: Fields
-
-    @property
-    def is_folder(self) -> bool:
-        return True
-
-    @property
-    def names(self) -> list[str]:
-        return [file.name for file in self.pictures.files]
-
-    @cached_property
-    def fingerprint(self) -> str:
-        files = self.pictures.files
-        spread = files[:: -(-len(files) // FINGERPRINTED_FIELDS)]
-        return "-".join(sorted({file_fingerprint(file) for file in spread}))
-
-    @cached_property
-    def _field_fingerprints(self) -> set[str]:
-        return {file_fingerprint(file) for file in self.pictures.files}
-
-    @property
-    def stamp(self) -> str:
-        return file_stamp(self.pictures.files)
-
-    def matches(self, fingerprint: str) -> bool:
-        if fingerprint == self.fingerprint:
-            return True
-        stored, present = set(fingerprint.split("-")), self._field_fingerprints
-        # One shared picture may be a calibration slide or a logo that every folder has.
-        return len(stored & present) >= min(2, len(stored), len(present))

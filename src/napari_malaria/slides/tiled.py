@@ -2,21 +2,21 @@
 
 import os
 from abc import abstractmethod
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from napari_malaria.errors import InputError
 from napari_malaria.geometry import Box, LeftOut
-from napari_malaria.slides.cache import BROWSED, RECENT, PatchCache
-from napari_malaria.slides.picture import GLASS, Level, Patch, Picture, down_to_overview, glass, paste
+from napari_malaria.slides.cache import BROWSED, COSTLY, RECENT, PatchCache
+from napari_malaria.slides.picture import Level, Patch, Picture, down_to_overview, glass, paste
 from napari_malaria.slides.pixels import halved
 
 DERIVED_TILE = (256, 256)
+KEPT_LEVEL_PIXELS = 32 * 10**6
 FEW_TILES = 9
+MOST_MENDED_RATIO = 4.5
 NO_PIXELS = np.empty((0, 0, 3), np.uint8)
 DECODING_THREADS = min(os.cpu_count() or 1, 8)
 
@@ -33,56 +33,69 @@ class TiledPicture(Picture):
     def __init__(self, stored: list[Level], tile_sizes: list[tuple[int, int]]) -> None:
         self.levels = down_to_overview(*stored)
         self.stored_levels = len(stored)
-        self._tile_sizes = tile_sizes + [DERIVED_TILE] * (len(self.levels) - len(stored))
+        self.tile_sizes = tile_sizes + [DERIVED_TILE] * (len(self.levels) - len(stored))
         self._key = object()
 
     @abstractmethod
     def _decode(self, tile: Tile, box: Box) -> np.ndarray | None:
         """A stored tile's pixels from the corner of `box` on, or None if the file lacks it. Damage raises."""
 
-    def _lacks(self, tile: Tile) -> bool:
-        return False
+    def _present(self, level: int) -> np.ndarray | None:
+        """Which tiles of a stored level the file has, by row and column, if the format can tell."""
+        return None
 
-    def _check_present(self) -> None:
-        """Tell a slide that has gone from one that has lost a tile."""
-        if self.path is not None and not self.path.exists():
-            raise InputError(f"{self.path}: the slide has gone: it was moved or deleted, or its disk was disconnected")
+    def grid(self, level: int, box: Box) -> Box:
+        """The columns and rows of the tiles under `box`."""
+        width, height = self.tile_sizes[level]
+        x0, y0, x1, y1 = box = box.clipped(self.levels[level].box)
+        return Box(x0 // width, y0 // height, -(-x1 // width), -(-y1 // height)) if box.area else Box(0, 0, 0, 0)
 
-    def tiles(self, level: int, box: Box) -> Iterator[Tile]:
-        width, height = self._tile_sizes[level]
-        box = box.clipped(self.levels[level].box)
-        if box.area:
-            rows, columns = range(box.y0 // height, -(-box.y1 // height)), range(box.x0 // width, -(-box.x1 // width))
-            yield from (Tile(level, column, row) for row, column in product(rows, columns))
+    def tiles(self, level: int, box: Box) -> list[Tile]:
+        x0, y0, x1, y1 = self.grid(level, box)
+        return [Tile(level, column, row) for row in range(y0, y1) for column in range(x0, x1)]
+
+    def sample_tiles(self, level: int, across: int = 5) -> list[Tile]:
+        """Tiles spread evenly over a level, with its corners."""
+        grid = self.grid(level, self.levels[level].box)
+        columns, rows = (sorted({(n - 1) * step // (across - 1) for step in range(across)}) for n in grid[2:])
+        return [Tile(level, column, row) for row in rows for column in columns]
 
     def tile_box(self, tile: Tile) -> Box:
-        level, (width, height) = self.levels[tile.level], self._tile_sizes[tile.level]
+        level, (width, height) = self.levels[tile.level], self.tile_sizes[tile.level]
         x, y = tile.column * width, tile.row * height
         return Box(x, y, min(x + width, level.width), min(y + height, level.height))
 
     def absent(self, box: Box) -> tuple[LeftOut, ...]:
-        gaps = tuple(LeftOut(self.tile_box(tile), "absent") for tile in self.tiles(0, box) if self._lacks(tile))
-        if gaps:
-            self._check_present()
-        return gaps
+        self.check_present()
+        present, grid = self._present(0), self.grid(0, box)
+        lacking = [] if present is None else np.argwhere(~present[grid.slices]).tolist()
+        return tuple(LeftOut(self.tile_box(Tile(0, grid.x0 + x, grid.y0 + y)), "absent") for y, x in lacking)
+
+    def check_readable(self) -> None:
+        """Refuse a slide whose full resolution, wherever it is tried, is there but can't be decoded."""
+        cause = None
+        for tile in self.sample_tiles(0):
+            try:
+                if self._sized(tile) is not None:
+                    return
+            except Exception as error:
+                cause = error
+        if cause:
+            raise InputError(f"{self.path}: its tiles are damaged and can't be decoded ({cause})") from cause
 
     def read(self, level: int, box: Box, *, browsing: bool = False) -> Patch:
-        tiles = list(self.tiles(level, box))
+        tiles = self.tiles(level, box)
         cache = BROWSED if browsing else RECENT if len(tiles) <= FEW_TILES else None
-        inside = box.clipped(self.levels[level].box) == box
-        pixels = np.empty((box.height, box.width, 3), np.uint8) if inside else glass(box)
+        is_inside = box.clipped(self.levels[level].box) == box
+        pixels = np.empty((box.height, box.width, 3), np.uint8) if is_inside else glass(box)
         gaps: set[LeftOut] = set()
         pending = iter(tiles)
 
         def work() -> None:
             for tile in pending:
-                patch, place = self._fetch(tile, cache), self.tile_box(tile)
-                if patch.gaps:
-                    gaps.update(patch.gaps)
-                if patch.pixels is NO_PIXELS:
-                    pixels[place.clipped(box).moved(-box.x0, -box.y0).slices] = GLASS
-                else:
-                    paste(patch.pixels, place, pixels, box)
+                patch, place = self.fetch(tile, cache), self.tile_box(tile)
+                paste(patch.pixels if patch.pixels.size else glass(place), place, pixels, box)
+                gaps.update(patch.gaps)
 
         cold = sum(self.cached(tile) is None for tile in tiles) if browsing else 0
         if (helpers := min(DECODING_THREADS, cold // 2) - 1) > 0:
@@ -99,34 +112,53 @@ class TiledPicture(Picture):
         """The tile, if browsing has already decoded it."""
         return BROWSED.get((self._key, tile))
 
-    def _fetch(self, tile: Tile, cache: PatchCache | None) -> Patch:
+    def fetch(self, tile: Tile, cache: PatchCache | None = BROWSED) -> Patch:
+        """One tile, shared with the cache: don't change it. One that is all gap has no pixels."""
         if cache is not None and (patch := cache.get((self._key, tile))) is not None:
             return patch
-        patch = self._stored(tile) if tile.level < self.stored_levels else self._derived(tile)
-        if patch.pixels is NO_PIXELS and tile.level > 0:
+        if tile.level >= self.stored_levels:
+            patch = self._derived(tile)
+        elif (patch := self._stored(tile)).gaps and tile.level > 0:
             patch = self._mended(tile) or patch
         if cache is not None:
             cache.put((self._key, tile), patch)
         return patch
 
-    def _stored(self, tile: Tile) -> Patch:
+    def _sized(self, tile: Tile) -> np.ndarray | None:
         box = self.tile_box(tile)
+        pixels = self._decode(tile, box)
+        if pixels is not None and (pixels.shape[0] < box.y1 - box.y0 or pixels.shape[1] < box.x1 - box.x0):
+            raise ValueError("a tile is smaller than it should be")
+        return pixels
+
+    def _stored(self, tile: Tile) -> Patch:
         try:
-            pixels = self._decode(tile, box)
+            if (pixels := self._sized(tile)) is not None:
+                return Patch(pixels)
+            reason = "absent"
         except (InputError, MemoryError):
             raise
         except Exception:  # each codec has errors of its own, and one tile must not cost the slide
-            pixels = NO_PIXELS
-        if pixels is not None and pixels.shape[0] >= box.height and pixels.shape[1] >= box.width:
-            return Patch(pixels)
-        self._check_present()
-        area = box.scaled(self.levels[tile.level].downsample).clipped(self.box)
-        return Patch(NO_PIXELS, (LeftOut(area, "absent" if pixels is None else "unreadable"),))
+            reason = "unreadable"
+        self.check_present()
+        return self._gap(tile, reason)
+
+    def _gap(self, tile: Tile, reason: str) -> Patch:
+        area = self.tile_box(tile).scaled(self.levels[tile.level].downsample).clipped(self.box)
+        return Patch(NO_PIXELS, (LeftOut(area, reason),))
 
     def _derived(self, tile: Tile) -> Patch:
-        finer = tile.level - 1
-        pixels, gaps = self.read(finer, self.tile_box(tile).scaled(2).clipped(self.levels[finer].box))
-        return Patch(halved(pixels), gaps)
+        if (patch := COSTLY.get((self._key, tile))) is not None:
+            return patch
+        box, source, finer = self.tile_box(tile), self.stored_levels - 1, tile.level - 1
+        present = self._present(source)
+        if present is not None and not present[self.grid(source, box.scaled(2 ** (tile.level - source))).slices].any():
+            return self._gap(tile, "absent")
+        pixels, gaps = self.read(finer, box.scaled(2).clipped(self.levels[finer].box))
+        patch = Patch(halved(pixels), gaps)
+        if self.levels[tile.level].box.area <= KEPT_LEVEL_PIXELS:
+            COSTLY.put((self._key, tile), patch)
+        return patch
 
     def _mended(self, tile: Tile) -> Patch | None:
         """A lost coarse tile, made from the next finer level where that has the area."""
@@ -134,15 +166,13 @@ class TiledPicture(Picture):
 
         finer, box = tile.level - 1, self.tile_box(tile)
         ratio = self.levels[tile.level].downsample / self.levels[finer].downsample
-        if ratio > 4.5:
-            return None
         source = box.scaled(ratio).clipped(self.levels[finer].box)
-        parts = {part: self._stored(part) for part in self.tiles(finer, source)}
-        if all(patch.pixels is NO_PIXELS for patch in parts.values()):
+        parts = {part: self._stored(part) for part in self.tiles(finer, source)} if ratio < MOST_MENDED_RATIO else {}
+        if all(patch.gaps for patch in parts.values()):
             return None
         pixels = glass(source)
         for part, patch in parts.items():
-            if patch.pixels is not NO_PIXELS:
+            if not patch.gaps:
                 paste(patch.pixels, self.tile_box(part), pixels, source)
         gaps = tuple(gap for patch in parts.values() for gap in patch.gaps)
         return Patch(cv2.resize(pixels, (box.width, box.height), interpolation=cv2.INTER_AREA), gaps)

@@ -19,10 +19,7 @@ VERSION = 1
 
 def work_folder(slide: Slide, *, create: bool = False) -> Path:
     """The slide's work folder, which need not exist. Pass `create` before writing there; without it nothing is made."""
-    override = os.environ.get("NAPARI_MALARIA_WORK")
-    store = Path(override).absolute() if override else _user_store()
-    beside = slide.path.parent if slide.path and not override else None
-
+    beside, store = _places(slide)
     travelling = _find(slide, beside) if beside else None
     if travelling and _is_writable(travelling):
         folder = travelling
@@ -39,10 +36,18 @@ def work_folder(slide: Slide, *, create: bool = False) -> Path:
     return folder
 
 
-def _user_store() -> Path:
+def work_folders(slide: Slide) -> list[Path]:
+    """Every work folder that the slide has. There are two once it has been worked on in a read-only place too."""
+    return [folder for place in _places(slide) if place and (folder := _find(slide, place))]
+
+
+def _places(slide: Slide) -> tuple[Path | None, Path]:
+    """The folder that the slide lies in, if work may be kept there, and the place for work that can't."""
+    if override := os.environ.get("NAPARI_MALARIA_WORK"):
+        return None, Path(override).absolute()
     import platformdirs
 
-    return platformdirs.user_data_path("napari-malaria", appauthor=False) / "work"
+    return slide.path and slide.path.parent, platformdirs.user_data_path("napari-malaria", appauthor=False) / "work"
 
 
 def _is_writable(folder: Path) -> bool:

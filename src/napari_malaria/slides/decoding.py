@@ -1,0 +1,57 @@
+"""From the bytes of a JPEG, PNG, BMP or WebP image to RGB uint8."""
+
+import io
+import re
+from importlib import import_module
+from typing import IO, TYPE_CHECKING
+
+import numpy as np
+import simplejpeg
+
+from napari_malaria.slides.pixels import as_rgb, cmyk_as_rgb
+
+if TYPE_CHECKING:
+    from PIL.ImageFile import ImageFile
+
+JPEG_MAGIC = b"\xff\xd8\xff"
+PILLOW_PLUGINS = {JPEG_MAGIC: "Jpeg", b"\x89PNG": "Png", b"BM": "Bmp", b"RIFF": "WebP"}
+IMAGE_MAGICS = tuple(PILLOW_PLUGINS)
+PNG_DEPTH_AT = 24
+
+# How libjpeg words lost data. Its other complaints are about quirks of cameras, whose pixels are sound.
+LOST_DATA = re.compile("premature end|bad huffman|bad arithmetic|instead of rst", re.IGNORECASE)
+# Cameras pad their files; a scanner's tile that ends this early has had bytes overwritten.
+ENDED_EARLY = re.compile(r"\d\d+ extraneous bytes")
+
+
+def open_image(file: IO[bytes]) -> "ImageFile":
+    """Read the header alone. Pillow's own `open` would apply its limit on pixels instead of ours."""
+    magic = file.read(4)
+    file.seek(0)
+    for start, plugin in PILLOW_PLUGINS.items():
+        if magic.startswith(start):
+            return getattr(import_module(f"PIL.{plugin}ImagePlugin"), f"{plugin}ImageFile")(file)
+    raise ValueError("not an image")
+
+
+def decode(data: bytes, most_pixels: int, *, is_tile: bool = True) -> np.ndarray:
+    """The pixels as they are stored, without EXIF rotation. Damage raises."""
+    if data.startswith(JPEG_MAGIC):
+        try:
+            height, width, colours, _ = simplejpeg.decode_jpeg_header(data)
+            if colours in ("YCbCr", "RGB", "Gray") and width * height <= most_pixels:
+                return simplejpeg.decode_jpeg(data)
+        except ValueError as complaint:
+            if LOST_DATA.search(str(complaint)) or (is_tile and ENDED_EARLY.search(str(complaint))):
+                raise
+    image = open_image(io.BytesIO(data))
+    if image.width * image.height > most_pixels:
+        raise ValueError(f"{image.width} × {image.height} pixels is more than it should hold")
+    # Faster than Pillow, which would also drop the low byte of 16 bits, where 12-bit data lies.
+    if image.format == "PNG" and (data[PNG_DEPTH_AT] == 16 or image.mode in ("RGB", "RGBA")):
+        import imagecodecs
+
+        return as_rgb(imagecodecs.png_decode(data))
+    if image.mode == "CMYK":
+        return cmyk_as_rgb(np.asarray(image), image.info.get("icc_profile"))
+    return as_rgb(np.asarray(image.convert("RGBA" if image.has_transparency_data else "RGB")))

@@ -1,0 +1,64 @@
+"""Which reader a file needs. Each is imported only then, since some take longer than analysing a field."""
+
+from pathlib import Path
+
+from napari_malaria.errors import InputError
+from napari_malaria.slides import descriptor, scanners
+from napari_malaria.slides.decoding import IMAGE_MAGICS
+from napari_malaria.slides.deepzoom import DeepZoom
+from napari_malaria.slides.faults import blamed_on
+from napari_malaria.slides.flat import open_flat
+from napari_malaria.slides.picture import Picture
+
+TIFF_SUFFIXES = (".tif", ".tiff", ".btf", ".tf8")
+FIELD_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".webp", *TIFF_SUFFIXES)
+SLIDE_SUFFIXES = (".dzi", ".svs", ".qptiff", ".zarr", *scanners.SUFFIXES)
+SUFFIXES = (*SLIDE_SUFFIXES, ".xml", *FIELD_SUFFIXES)
+UNREAD_SUFFIXES = (".heic", ".heif", ".avif", ".gif", ".jp2", ".jxl", ".dng", ".cr2", ".cr3", ".nef", ".arw")
+TIFF_MAGICS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+ZARR_MARKS = ("zarr.json", ".zattrs", ".zgroup", ".zarray")
+
+
+def is_zarr(folder: Path) -> bool:
+    return any((folder / mark).is_file() for mark in ZARR_MARKS)
+
+
+def open_picture(path: Path) -> Picture:
+    with blamed_on(path):
+        if path.is_dir():
+            from napari_malaria.slides.omezarr import OmeZarr
+
+            return OmeZarr(path)
+        if not path.stat().st_size:
+            raise InputError(f"{path}: the file is empty")
+        suffix = path.suffix.lower()
+        if suffix in descriptor.SUFFIXES:
+            return DeepZoom(path)
+        if suffix in scanners.SUFFIXES:
+            return scanners.Scan(path)
+        if suffix in UNREAD_SUFFIXES:
+            raise InputError(f"{path}: {suffix[1:].upper()} pictures are not supported; export it as JPEG, PNG or TIFF")
+        with path.open("rb") as file:
+            magic = file.read(4)
+        if magic.startswith(IMAGE_MAGICS):
+            return open_flat(path)
+        if magic in TIFF_MAGICS:
+            return _open_tiff(path)
+        if scanners.vendor_of(path):
+            return scanners.Scan(path)
+        raise InputError(f"{path}: not a picture or a slide in a supported format")
+
+
+def _open_tiff(path: Path) -> Picture:
+    import tifffile
+
+    from napari_malaria.slides.tiff import open_tiff
+
+    with tifffile.TiffFile(path) as tiff:
+        page = tiff.pages.first if tiff.pages else None
+    # Other makers' TIFFs have overlapping or displaced tiles, and Aperio's JPEG 2000 a colour space of its own.
+    if page is not None and (page.is_tiled or page.is_ndpi) and not page.is_ome:
+        is_plain_svs = page.is_svs and page.compression == tifffile.COMPRESSION.JPEG
+        if not is_plain_svs and (page.is_svs or scanners.vendor_of(path) not in (None, "generic-tiff")):
+            return scanners.Scan(path)
+    return open_tiff(path)
