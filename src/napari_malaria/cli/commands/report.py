@@ -1,0 +1,120 @@
+"""From marks to answers: `count` and `report`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from napari_malaria.cli.progress_bar import progress_bar
+from napari_malaria.errors import InputError
+
+app = typer.Typer()
+
+Reader = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Whose marks. Needed where several readers have some.")
+]
+Method = Annotated[str, typer.Option(help="Whose analysis: default, otsu-lenet or unet-hue.")]
+Guideline = Annotated[str | None, typer.Option(help="Severity threshold: strictest, over-2, from-5 or over-10.")]
+RedCells = Annotated[float | None, typer.Option(metavar="MILLIONS", help="The patient's count per µL, such as 4.2.")]
+
+
+@app.command()
+def count(
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Analysed slides, images or folders.")],
+    reader: Reader = None,
+    method: Method = "default",
+    guideline: Guideline = None,
+    red_cells: RedCells = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print a line of JSON for each specimen.")] = False,
+    out: Annotated[Path | None, typer.Option(metavar="FILE.csv", help="Also write a row for each specimen.")] = None,
+) -> None:
+    """Print the machine's and the reader's parasitaemia, and whether review can stop. Changes nothing."""
+    import json
+
+    from napari_malaria.review import wording
+    from napari_malaria.review.count.stopping import advice
+    from napari_malaria.review.findings import Findings, stored_work
+    from napari_malaria.slides import open_slide
+
+    rows = []
+    for path in paths:
+        merged, details = stored_work(slide := open_slide(path), reader, method)
+        details.laboratory = details.laboratory.changed(**_given(guideline=guideline))
+        details.specimen = details.specimen.changed(**_given(red_cells=red_cells))
+        findings = Findings.of(merged, details)
+        findings.require_work(path)
+        rows.append({"slide": slide.name} | findings.summary())
+        guide = advice(findings.count, findings.guideline).text
+        typer.echo(json.dumps(rows[-1]) if as_json else f"{slide.name}\n{wording.as_text(findings)}\n{guide}\n")
+    if out:
+        from napari_malaria.review.exchange.spreadsheet import write_csv
+
+        write_csv(out, list(rows[0]), [list(row.values()) for row in rows])
+
+
+@app.command()
+def report(
+    path: Annotated[Path, typer.Argument(help="A slide, an image or a folder of fields.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Gets the PDF and the HTML. Or name one .pdf or .html.")],
+    reader: Reader = None,
+    specimen: Annotated[str | None, typer.Option(metavar="ID")] = None,
+    patient: Annotated[str | None, typer.Option(metavar="ID", help="Finds this patient's earlier reports.")] = None,
+    collected: Annotated[str | None, typer.Option(metavar="DATE", help="As 2026-03-04 or '2026-03-04 14:30'.")] = None,
+    species: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="falciparum, vivax, ovale, malariae or knowlesi. Repeatable."),
+    ] = None,
+    comment: Annotated[str | None, typer.Option(metavar="TEXT")] = None,
+    red_cells: RedCells = None,
+    white_cells: Annotated[float | None, typer.Option(metavar="THOUSANDS", help="Per µL, such as 7.5.")] = None,
+    thick_film: Annotated[
+        tuple[int, int] | None, typer.Option(metavar="PARASITES WHITE_CELLS", help="The reader's thick-film tally.")
+    ] = None,
+    laboratory: Annotated[str | None, typer.Option(metavar="NAME", help="For the heading.")] = None,
+    guideline: Guideline = None,
+    method: Method = "default",
+    sign: Annotated[bool, typer.Option("--sign", help="Sign off as the reader, or sign an amendment.")] = False,
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="Why a signed report is amended.")] = "",
+    signed: Annotated[
+        int | None, typer.Option(metavar="N", help="Only copy out a signed report; 1 is the first.")
+    ] = None,
+) -> None:
+    """Write the one-page report: a draft until it is signed. What you give is remembered for the next time."""
+    from napari_malaria.review.findings import stored_work
+    from napari_malaria.review.report.making import Case, signed_report
+    from napari_malaria.slides import open_slide
+
+    slide = open_slide(path)
+    if signed is not None:
+        made = signed_report(slide, signed)
+    else:
+        merged, details = stored_work(slide, reader, method)
+        tally = thick_film and dict(details.remarks.thick_film) | {
+            "parasites": thick_film[0],
+            "white_cells": thick_film[1],
+        }
+        remarks = _given(species=species and _species_names(species), comment=comment, thick_film=tally)
+        if (remarks or sign) and not details.reader:
+            raise InputError("Give --reader NAME: species, comment, thick film and signature are a reader's.")
+        counts = _given(red_cells=red_cells, white_cells=white_cells)
+        details.change(
+            specimen=_given(identifier=specimen, patient=patient, collected=collected) | counts,
+            remarks=remarks,
+            laboratory=_given(name=laboratory, guideline=guideline),
+        )
+        case = Case.of(merged, details)
+        case.record.findings.require_work(path)
+        with progress_bar("Report") as progress:
+            made = case.sign(reason, progress) if sign else case.report(progress)
+    typer.echo(f"{made.record.status}: {', '.join(map(str, made.save(out)))}")
+
+
+def _given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _species_names(typed: list[str]) -> list[str]:
+    """'P. vivax', 'Plasmodium vivax' and 'Vivax' are one name. An empty one names none."""
+    return [
+        words[-1] for text in typed for name in text.lower().split(",") if (words := name.replace(".", " ").split())
+    ]

@@ -1,0 +1,129 @@
+"""The count: the machine's figure, the reader's, and how far the reader's could still move."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from napari_malaria.cells import Label, Tally, is_infected
+from napari_malaria.review.count.intervals import pool_limits, sampled_interval
+from napari_malaria.review.count.sample import BATCH, Calls, Sample
+
+
+class Figure(NamedTuple):
+    """A parasitaemia and its 95% interval, in percent."""
+
+    percent: float
+    low: float
+    high: float
+
+    def per_microlitre(self, red_cells_per_microlitre: float) -> tuple[float, float, float]:
+        scale = red_cells_per_microlitre / 100
+        return self.percent * scale, self.low * scale, self.high * scale
+
+
+class Span(NamedTuple):
+    """The infected cells that a full review would confirm: limits that are certain, or a sample's 95% limits."""
+
+    fewest: float
+    estimate: float
+    most: float
+
+
+@dataclass(frozen=True)
+class Sampled:
+    pool: int
+    checked: int
+    infected: int
+
+
+@dataclass(frozen=True)
+class Count:
+    """Everything is over the counted cells, except `parasites_outside`."""
+
+    red_cells: int  # after the reader's corrections
+    machine: Tally
+    confirmed: Tally  # the reader's own decisions
+    unreviewed: int  # suspects
+    parasites_outside: int  # confirmed in areas that are left out of the count
+    span: Span
+    figure: Figure | None  # the reader's; None without red cells to count against
+    sampled: Sampled | None = None  # when the figure rests on a sample
+    sample_left: int = 0  # drawn, and still to be reviewed
+
+    @property
+    def machine_figure(self) -> Figure | None:
+        percent, interval = self.machine.percent, self.machine.interval_percent
+        return None if percent is None or interval is None else Figure(percent, *interval)
+
+    @property
+    def unsure(self) -> int:
+        return self.confirmed.by_label[Label.UNSURE]
+
+    @property
+    def parasite_seen(self) -> bool:
+        return bool(self.confirmed.infected_cells or self.confirmed.gametocytes or self.parasites_outside)
+
+    @property
+    def is_minimum(self) -> bool:
+        """Unreviewed suspects can only add to the figure."""
+        return bool(self.unreviewed) and self.sampled is None
+
+
+def count_calls(calls: Calls, sample: Sample | None = None) -> Count:
+    """Only what the reader confirmed, or what their random sample implies, enters the reader's figure.
+
+    Unsure cells, and unreviewed suspects that no sample speaks for, raise the upper limit alone.
+    """
+    reviewed = calls.decided > 0
+    counted = Tally.of(np.where(reviewed, calls.decided, calls.machine)[calls.counted])
+    confirmed = Tally.of(calls.decided[reviewed & calls.counted])
+    waiting = is_infected(calls.machine) & ~reviewed & calls.counted
+    infected = is_infected(calls.decided) & (calls.decided != Label.GAMETOCYTE) & calls.counted
+    unsure = (calls.decided == Label.UNSURE) & calls.counted
+
+    no_rows = np.empty(0, int)
+    pool, drawn = (sample and sample.rows(calls)) or (no_rows, no_rows)
+    checked = drawn[: _whole_batches(reviewed[drawn])]
+    if not len(checked) or reviewed[pool].all():
+        pool = checked = no_rows
+    open_in_pool = int(waiting[pool].sum())
+    unsampled = int(waiting.sum()) - open_in_pool
+
+    def span_of(hit: np.ndarray) -> Span:
+        known = int(np.count_nonzero(hit))
+        if not len(pool):
+            return Span(known, known, known)
+        hits = int(hit[checked].sum())
+        fewest, most = pool_limits(hits, len(checked), len(pool))
+        # Cells reviewed since, outside the sample, were not picked at random: they only bound the estimate.
+        unseen = np.array([fewest, hits * len(pool) / len(checked), most]) - hit[pool].sum()
+        return Span(*(known + unseen.clip(0, open_in_pool)).tolist())
+
+    span = span_of(infected)
+    figure = None
+    # Marks on parasites alone are no count: they would read as 100%.
+    if counted.by_label[Label.RED_CELL] or (counted.red_cells and calls.machine[calls.counted].any()):
+        utmost = Span(*(cells + unsampled for cells in span_of(infected | unsure)))
+        low = sampled_interval(*span, counted.red_cells)[0]
+        high = sampled_interval(*utmost, counted.red_cells + counted.by_label[Label.UNSURE])[1]
+        figure = Figure(100 * span.estimate / counted.red_cells, 100 * low, 100 * high)
+    return Count(
+        red_cells=counted.red_cells,
+        machine=Tally.of(calls.machine[calls.counted]),
+        confirmed=confirmed,
+        unreviewed=open_in_pool + unsampled,
+        parasites_outside=int(np.count_nonzero(is_infected(calls.decided) & ~calls.counted)),
+        span=span._replace(most=span.most + unsampled),
+        figure=figure,
+        sampled=Sampled(len(pool), len(checked), int(infected[checked].sum())) if len(pool) else None,
+        sample_left=int(np.count_nonzero(~reviewed[drawn])),
+    )
+
+
+def _whole_batches(reviewed: np.ndarray) -> int:
+    """How much of a sample can be used: a skipped cell may be a hard one, so nothing after it counts."""
+    unbroken = len(reviewed) if reviewed.all() else int(reviewed.argmin())
+    batches = unbroken // BATCH * BATCH
+    # A region drawn afterwards may have shortened the last batch.
+    return unbroken if unbroken == len(reviewed) >= BATCH // 2 else batches

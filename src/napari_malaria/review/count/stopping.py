@@ -1,0 +1,45 @@
+"""When review can stop: what the unreviewed suspects could still change."""
+
+from typing import NamedTuple
+
+from napari_malaria.review.count.figures import Count
+from napari_malaria.review.count.guidelines import Guideline
+from napari_malaria.review.count.numbers import counted, percent
+from napari_malaria.review.count.sample import BATCH
+
+SETTLED = 0.1  # of the figure: well inside the 25% by which expert microscopists' counts differ
+WORTH_SAMPLING = 3 * BATCH // 2
+
+
+class Advice(NamedTuple):
+    can_stop: bool
+    text: str
+    offer_sample: bool = False
+
+
+def advice(count: Count, guideline: Guideline) -> Advice:
+    if count.figure is None:
+        return Advice(False, "No red cells are counted yet. Analyse the slide first.")
+    if not count.unreviewed:
+        return Advice(True, "Review can stop: no suspect is left." + _unsure_reminder(count))
+    if count.sample_left:
+        return Advice(False, f"Go on: {counted(count.sample_left, 'cell')} of the random sample still to review.")
+
+    suspects = counted(count.unreviewed, "unreviewed suspect")
+    span = count.span
+    fewest, estimate, most = (100 * cells / count.red_cells for cells in span)
+    outcome = f"{suspects} could put the figure anywhere from {percent(fewest)} to {percent(most)}"
+    if not estimate:
+        reason = f"no infected cell is confirmed, and {suspects} could make it {percent(most)}."
+    elif guideline.is_severe(fewest) != guideline.is_severe(most):
+        reason = f"{outcome}, on either side of the severity threshold."
+    elif max(span.most - span.estimate, span.estimate - span.fewest) > SETTLED * span.estimate:
+        reason = f"{outcome}."
+    else:
+        change = "would move the figure by a tenth at most, and not across the severity threshold."
+        return Advice(True, f"Review can stop: {suspects} {change}{_unsure_reminder(count)}")
+    return Advice(False, f"Go on: {reason}", offer_sample=count.unreviewed > WORTH_SAMPLING)
+
+
+def _unsure_reminder(count: Count) -> str:
+    return f" The interval allows for {counted(count.unsure, 'cell')} marked unsure." if count.unsure else ""

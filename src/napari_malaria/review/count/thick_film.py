@@ -1,0 +1,29 @@
+"""Parasites against white cells on a thick film, as the reader tallies them."""
+
+from pydantic import BaseModel, ConfigDict, NonNegativeInt
+
+from napari_malaria.cells import exact_interval
+
+
+class ThickFilm(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    parasites: NonNegativeInt = 0  # asexual ones
+    gametocytes: NonNegativeInt = 0
+    white_cells: NonNegativeInt = 0
+
+    @property
+    def started(self) -> bool:
+        return bool(self.parasites or self.gametocytes or self.white_cells)
+
+    @property
+    def white_cells_needed(self) -> int:
+        return 200 if self.parasites >= 100 else 500
+
+    def per_microlitre(self, white_cells_per_microlitre: float) -> tuple[float, float, float] | None:
+        """The density and its exact 95% limits, as a ratio of two counts. None until a white cell is counted."""
+        if not self.white_cells:
+            return None
+        low, high = (share / (1 - share) for share in exact_interval(self.parasites, self.parasites + self.white_cells))
+        scale = white_cells_per_microlitre
+        return scale * self.parasites / self.white_cells, scale * low, scale * high

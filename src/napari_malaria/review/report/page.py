@@ -1,0 +1,113 @@
+"""The page: one HTML template, which is also laid out as the PDF."""
+
+import base64
+import importlib.util
+import io
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import jinja2
+import numpy as np
+import plutoprint
+from markupsafe import Markup
+from PIL import Image
+
+from napari_malaria.cells import Label
+from napari_malaria.cells.colours import hex_colour
+from napari_malaria.review import wording
+from napari_malaria.review.report.archive import Record
+from napari_malaria.review.report.slide_map import SlideMap
+
+MOST_EARLIER = 6
+MOST_NOTES = 8
+FONT_SIZES_PT = (9, 8.4, 7.8, 7.2, 6.6, 6)  # the largest that keeps the report to one page is used
+# A face that every installation has. Scripts that it lacks come from the system's fonts.
+FONTS = """
+@font-face { font-family: Report; src: url(font:DejaVuSans.ttf) }
+@font-face { font-family: Report; font-weight: bold; src: url(font:DejaVuSans-Bold.ttf) }
+"""
+
+
+class Strip(NamedTuple):
+    """Pictures of some of the confirmed parasites of one stage."""
+
+    label: Label
+    total: int
+    outside: int  # of the total, in areas that are left out
+    pictures: Sequence[np.ndarray]
+
+
+class _FontsOnly(plutoprint.ResourceFetcher):
+    """Takes the place of the fetcher that can reach files and the network."""
+
+    def fetch_url(self, url: str) -> plutoprint.ResourceData:
+        matplotlib = importlib.util.find_spec("matplotlib")
+        assert matplotlib and matplotlib.origin
+        font = "DejaVuSans-Bold.ttf" if url.endswith("Bold.ttf") else "DejaVuSans.ttf"
+        return plutoprint.ResourceData((Path(matplotlib.origin).parent / "mpl-data/fonts/ttf" / font).read_bytes())
+
+
+def html_page(
+    record: Record, earlier: Sequence[Record], slide_map: SlideMap, fields: int, strips: Sequence[Strip]
+) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, ""), autoescape=True, undefined=jinja2.StrictUndefined
+    )
+    environment.filters.update(jpeg=_jpeg_address, time=lambda time: f"{time:%Y-%m-%d %H:%M %z}", colour=hex_colour)
+    environment.filters["breakable"] = _breakable
+    notes = wording.quality_notes(record.findings)
+    if len(notes) > MOST_NOTES:
+        notes[MOST_NOTES - 1 :] = [f"{len(notes) - MOST_NOTES + 1} further warnings are kept with the analysis."]
+    return environment.get_template("page.html").render(
+        record=record,
+        findings=record.findings,
+        wording=wording,
+        earlier=earlier[-MOST_EARLIER:],
+        earlier_in_all=len(earlier),
+        map=slide_map,
+        fields=fields,
+        strips=strips,
+        notes=notes,
+    )
+
+
+def pdf_page(html: str) -> bytes:
+    stream = io.BytesIO()
+    _laid_out(html).write_to_pdf_stream(stream)
+    return stream.getvalue()
+
+
+def png_page(html: str, width: int) -> bytes:
+    """The PDF's page as a picture."""
+    book = _laid_out(html)
+    page_width, page_height = (side / plutoprint.UNITS_PX for side in book.get_page_size_at(0))
+    stream = io.BytesIO()
+    with plutoprint.ImageCanvas(width, round(width * page_height / page_width)) as canvas:
+        canvas.clear_surface(1, 1, 1)
+        canvas.scale(width / page_width, width / page_width)
+        book.render_page(canvas, 0)
+        canvas.write_to_png_stream(stream)
+    return stream.getvalue()
+
+
+def _laid_out(html: str) -> plutoprint.Book:
+    for size in FONT_SIZES_PT:
+        book = plutoprint.Book(plutoprint.PAGE_SIZE_A4)
+        book.custom_resource_fetcher = _FontsOnly()
+        book.load_html(html, user_style=f"{FONTS} html {{ font-size: {size}pt !important }}")
+        if book.get_page_count() == 1:
+            break
+    return book
+
+
+def _breakable(text: str) -> Markup:
+    """Escaped, and free to wrap inside a very long word. CSS's own rule for that makes PlutoBook split every word."""
+    return Markup("<wbr>").join(re.findall(r".*?[!-~]{24}(?=[!-~])|.+", " ".join(text.split())))
+
+
+def _jpeg_address(pixels: np.ndarray) -> str:
+    stream = io.BytesIO()
+    Image.fromarray(pixels).save(stream, "JPEG", quality=90, subsampling=0)
+    return f"data:image/jpeg;base64,{base64.b64encode(stream.getvalue()).decode()}"

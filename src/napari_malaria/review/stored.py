@@ -1,0 +1,53 @@
+"""Small versioned JSON files."""
+
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from napari_malaria.errors import InputError
+from napari_malaria.files import replacing
+
+VERSION = 1
+
+
+class _Versioned(BaseModel):
+    version: int = VERSION
+
+
+class Stored(_Versioned):
+    model_config = ConfigDict(frozen=True, str_strip_whitespace=True, allow_inf_nan=False)
+
+    @classmethod
+    def parse(cls, data: bytes, source: Path) -> Self:
+        try:
+            if _Versioned.model_validate_json(data).version > VERSION:
+                raise InputError(f"{source}: saved by a newer napari-malaria. Update it to open this file.")
+            return cls.model_validate_json(data)
+        except ValidationError as error:
+            raise InputError(f"{source}: damaged ({cls._fault(error)})") from error
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        """The defaults, where there is no such file."""
+        return cls.parse(path.read_bytes(), path) if path.exists() else cls()
+
+    def save(self, path: Path) -> None:
+        with replacing(path) as scratch:
+            scratch.write_text(self.model_dump_json(), encoding="utf-8")
+
+    def changed(self, **values: Any) -> Self:
+        """A copy with what a user typed, or an `InputError` that says what is wrong with it."""
+        try:
+            return self.model_validate(dict(self) | values)
+        except ValidationError as error:
+            raise InputError(self._fault(error)) from error
+
+    @classmethod
+    def _fault(cls, error: ValidationError) -> str:
+        fault = error.errors()[0]
+        cause = fault["msg"].removeprefix("Value error, ")
+        if not fault["loc"]:
+            return cause
+        name = str(fault["loc"][0])
+        return f"{getattr(cls.model_fields.get(name), 'title', None) or name}: {cause}"
