@@ -1,0 +1,45 @@
+# napari reads the copy in src/napari_malaria/. A test keeps the one at the top equal to it.
+name: napari-malaria
+display_name: Malaria
+categories: [Annotation, Segmentation, Measurement]
+contributions:
+  commands:
+    - id: napari-malaria.read
+      title: Open a slide
+      python_name: napari_malaria.viewer.reader:napari_get_reader
+    - id: napari-malaria.sample
+      title: Open the simulated sample
+      python_name: napari_malaria.viewer.sample:sample_layers
+    - id: napari-malaria.analyse
+      title: Analyse
+      python_name: napari_malaria.viewer.analyse:AnalyseDock
+    - id: napari-malaria.annotate
+      title: Annotate
+      python_name: napari_malaria.viewer.annotate.dock:AnnotateDock
+    - id: napari-malaria.report
+      title: Report
+      python_name: napari_malaria.viewer.report.dock:ReportDock
+    - id: napari-malaria.panels
+      title: Panels
+      python_name: napari_malaria.viewer.panels.dock:PanelsDock
+  readers:
+    - command: napari-malaria.read
+      accepts_directories: true
+      filename_patterns: [
+        "*.dzi", "*.svs", "*.qptiff", "*.zarr", "*.ndpi", "*.vms", "*.vmu", "*.scn", "*.mrxs", "*.svslide",
+        "*.bif", "*.czi", "*.dcm", "*.avs", "*.xml", "*.jpg", "*.jpeg", "*.jpe", "*.jfif", "*.png", "*.bmp",
+        "*.webp", "*.tif", "*.tiff", "*.btf", "*.tf8"
+      ]
+  sample_data:
+    - command: napari-malaria.sample
+      key: simulated_smear
+      display_name: Simulated thin smear
+  widgets:
+    - command: napari-malaria.analyse
+      display_name: Analyse
+    - command: napari-malaria.annotate
+      display_name: Annotate
+    - command: napari-malaria.report
+      display_name: Report
+    - command: napari-malaria.panels
+      display_name: Panels

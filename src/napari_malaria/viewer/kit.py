@@ -1,0 +1,202 @@
+"""What makes every dock look and behave alike."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import napari
+from psygnal import SignalInstance
+from qtpy.QtCore import QEvent, QSize, Qt, Signal
+from qtpy.QtWidgets import (
+    QFrame,
+    QHBoxLayout,
+    QLabel,
+    QPushButton,
+    QScrollArea,
+    QSizePolicy,
+    QStackedLayout,
+    QToolButton,
+    QVBoxLayout,
+    QWidget,
+)
+
+from napari_malaria.errors import InputError
+from napari_malaria.viewer.session import Session
+
+# Greys and tints are translucent, so that they suit napari's dark and light themes alike.
+STYLE = """
+QLabel[role="heading"] { font-weight: bold; padding-top: 6px; }
+QLabel[role="hint"] { color: #8a9099; }
+QLabel[role="figure"] { font-size: 22pt; font-weight: bold; }
+QLabel[role="say"], QLabel[role="warn"], QLabel[role="fail"] { padding: 6px; border-radius: 3px; }
+QLabel[role="say"] { background: rgba(128, 128, 128, 40); }
+QLabel[role="warn"] { background: rgba(230, 159, 0, 60); }
+QLabel[role="fail"] { background: rgba(213, 60, 0, 80); }
+QPushButton { padding: 4px 8px; }
+QPushButton[primary="true"] { background: #0072b2; color: white; font-weight: bold; padding: 8px; }
+QPushButton[primary="true"]:hover { background: #0a84c9; }
+QPushButton[primary="true"]:disabled { background: rgba(128, 128, 128, 60); color: #8a9099; }
+QToolButton[role="section"] { border: none; background: transparent; font-weight: bold; padding: 4px 0; }
+"""
+NO_SLIDE = "Drop a slide, a photograph or a folder of fields on the window, or open one from the File menu."
+
+
+def label(text: str = "", role: str = "") -> QLabel:
+    """Text that stays text, whoever typed it."""
+    widget = QLabel(text)
+    widget.setTextFormat(Qt.TextFormat.PlainText)
+    widget.setWordWrap(True)
+    widget.setProperty("role", role)
+    return widget
+
+
+def heading(text: str) -> QLabel:
+    return label(text, "heading")
+
+
+def hint(text: str = "") -> QLabel:
+    return label(text, "hint")
+
+
+def button(text: str, tip: str, on_click: Callable[[], object], primary: bool = False) -> QPushButton:
+    widget = QPushButton(text)
+    widget.setToolTip(tip)
+    widget.setProperty("primary", primary)
+    widget.clicked.connect(lambda _checked=False: on_click())
+    return widget
+
+
+def row(*widgets: QWidget | None) -> QWidget:
+    """Side by side. None takes up the slack."""
+    holder = QWidget()
+    layout = QHBoxLayout(holder)
+    layout.setContentsMargins(0, 0, 0, 0)
+    layout.setSpacing(4)
+    for widget in widgets:
+        if widget is None:
+            layout.addStretch()
+        else:
+            layout.addWidget(widget)
+    return holder
+
+
+def column_in(holder: QWidget, margin: int = 0) -> QVBoxLayout:
+    layout = QVBoxLayout(holder)
+    layout.setContentsMargins(margin, margin, margin, margin)
+    layout.setSpacing(6)
+    return layout
+
+
+class Section(QWidget):
+    """Controls that most users never need, folded away under a title."""
+
+    def __init__(self, title: str, open: bool = False) -> None:
+        super().__init__()
+        self._title, self._toggle, self._body = title, QToolButton(), QWidget()
+        self.column = column_in(self._body)
+        self._toggle.setProperty("role", "section")
+        self._toggle.setToolTip("Show or hide these controls")
+        self._toggle.clicked.connect(lambda: self.unfold(self._body.isHidden()))
+        outer = column_in(self)
+        outer.addWidget(self._toggle)
+        outer.addWidget(self._body)
+        self.unfold(open)
+
+    def unfold(self, open: bool = True) -> None:
+        self._toggle.setText(f"{'▾' if open else '▸'} {self._title}")
+        self._body.setVisible(open)
+
+
+class Message(QLabel):
+    """A note that takes no room while there is nothing to say."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.setTextFormat(Qt.TextFormat.PlainText)
+        self.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self.setWordWrap(True)
+        self.setMinimumWidth(1)  # a long path must not widen the dock
+        self.hide()
+
+    def say(self, text: str, role: str = "say") -> None:
+        self.setText(text)
+        self.setHidden(not text)
+        if role != self.property("role"):
+            self.setProperty("role", role)
+            self.style().unpolish(self)
+            self.style().polish(self)
+
+    def warn(self, text: str) -> None:
+        self.say(text, "warn")
+
+    def fail(self, text: str) -> None:
+        self.say(text, "fail")
+
+    def clear(self) -> None:
+        self.say("")
+
+    @contextmanager
+    def catching(self) -> Iterator[None]:
+        try:
+            yield
+        except (InputError, OSError) as error:
+            self.fail(str(error))
+
+
+class Dock(QWidget):
+    """A column of controls over the viewer's session."""
+
+    closed = Signal()
+
+    def __init__(self, napari_viewer: napari.Viewer, *, scrolls: bool = True, needs_slide: bool = True) -> None:
+        super().__init__()
+        self.session = Session.of(napari_viewer)
+        self.setStyleSheet(STYLE)
+        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
+        connections: list[tuple[SignalInstance, Callable[..., Any]]] = []
+        self._connections = connections
+
+        def disconnect() -> None:
+            while connections:
+                signal, slot = connections.pop()
+                signal.disconnect(slot)
+
+        self.closed.connect(disconnect)
+        self.destroyed.connect(disconnect)
+
+        body = QWidget()
+        self.column = column_in(body, margin=6)
+        self._pages = QStackedLayout(self)
+        self._pages.addWidget(self._scrolling(body) if scrolls else body)
+        if needs_slide:
+            empty = hint(NO_SLIDE)
+            empty.setAlignment(Qt.AlignmentFlag.AlignCenter)
+            empty.setMargin(24)
+            self._pages.addWidget(empty)
+            self.follow(self.session.slide_changed, self._turn_page)
+            self._turn_page()
+
+    def follow(self, signal: SignalInstance, slot: Callable[..., Any]) -> None:
+        """Connect for as long as this dock is open."""
+        signal.connect(slot)
+        self._connections.append((signal, slot))
+
+    def sizeHint(self) -> QSize:
+        return QSize(350, 600)
+
+    def changeEvent(self, event: Any) -> None:
+        # napari closes a dock by taking the widget out of it.
+        if event.type() == QEvent.Type.ParentChange and self.parent() is None:
+            self.closed.emit()
+        super().changeEvent(event)
+
+    def _turn_page(self) -> None:
+        self._pages.setCurrentIndex(int(self.session.slide is None))
+
+    @staticmethod
+    def _scrolling(body: QWidget) -> QScrollArea:
+        area = QScrollArea()
+        area.setWidgetResizable(True)
+        area.setFrameShape(QFrame.Shape.NoFrame)
+        area.setWidget(body)
+        return area

@@ -1,0 +1,70 @@
+"""One real napari window serves every test, because each takes seconds to make."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+
+@pytest.fixture(scope="session")
+def shared_viewer(qapp):
+    import napari
+    from napari.settings import get_settings
+
+    get_settings().application.confirm_close_window = False
+    viewer = napari.Viewer(show=False)
+    yield viewer
+    viewer.close()
+
+
+@pytest.fixture
+def viewer(shared_viewer, qtbot):
+    from napari_malaria.viewer.session import Session
+
+    callbacks = list(shared_viewer.mouse_drag_callbacks)
+    yield shared_viewer
+    for widget in list(shared_viewer.window.dock_widgets.values()):
+        holder = getattr(widget, "native", widget).parent()
+        shared_viewer.window.remove_dock_widget(holder)
+    Session.of(shared_viewer).close()
+    shared_viewer.layers.clear()
+    shared_viewer.mouse_drag_callbacks[:] = callbacks
+
+
+@pytest.fixture
+def session(viewer):
+    from napari_malaria.viewer.session import Session
+
+    return Session.of(viewer)
+
+
+@pytest.fixture
+def add_dock(viewer):
+    def add(kind):
+        dock = kind(viewer)
+        viewer.window.add_dock_widget(dock, name=kind.__name__)
+        return dock
+
+    return add
+
+
+@pytest.fixture
+def finish(qtbot):
+    return lambda job, seconds=120: qtbot.waitUntil(lambda: not job.running, timeout=1000 * seconds)
+
+
+@pytest.fixture
+def click(session):
+    """Press and release at a position on the slide, through the callbacks that napari calls."""
+
+    def press(x, y, button=1, modifiers=()):
+        position = tuple(session.view.to_world((x, y)))
+        event = SimpleNamespace(type="mouse_press", pos=np.zeros(2), position=position, button=button)
+        event.modifiers, event.handled, event.is_dragging = modifiers, False, False
+        ours = [call for call in session.viewer.mouse_drag_callbacks if call.__module__.startswith("napari_malaria")]
+        handlers = [handler for call in ours if (handler := call(session.viewer, event)) is not None]
+        for event.type in "mouse_press", "mouse_release":
+            for handler in handlers:
+                next(handler, None)
+
+    return press
