@@ -1,6 +1,6 @@
 """Pictures held in arrays: NumPy, dask, zarr, or anything else that slices like them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -33,22 +33,23 @@ class ArrayPicture(TiledPicture):
                 raise InputError(f"{name}: not an RGB picture (its shape is {tuple(array.shape)})")
         super().__init__(pyramid_of([array.shape[1::-1] for array in arrays]), [_tile_size(array) for array in arrays])
 
-    def _samples(self) -> Iterator[np.ndarray]:
-        """All of a small coarsest level; tiles spread over a large one."""
-        level = self.stored_levels - 1
-        box = self.levels[level].box
-        for tile in self.tiles(level, box) if box.area <= WHOLLY_SAMPLED_PIXELS else self.sample_tiles(level):
-            with suppress(Exception):  # a damaged tile is reported when it is read
-                yield np.asarray(self._arrays[level][self.tile_box(tile).slices])
+    def _samples(self, tile: Tile) -> np.ndarray:
+        return np.asarray(self._arrays[tile.level][self.tile_box(tile).slices])
 
     @cached_property
-    def _white(self) -> float:
-        return 255 if self._arrays[0].dtype == np.uint8 else max(map(white_of, self._samples()))
+    def _white(self) -> float | None:
+        return 255 if self._arrays[0].dtype == np.uint8 else self._sampled_white(lambda t: white_of(self._samples(t)))
 
     @property
     def fingerprint(self) -> str:
-        size = f"{self.box.width} {self.box.height}".encode()
-        return digest([size, *(digest([sample.tobytes()]).encode() for sample in self._samples())])
+        """From all of a small coarsest level, or from tiles spread over a large one."""
+        level = self.stored_levels - 1
+        box = self.levels[level].box
+        parts = [f"{self.box.width} {self.box.height}"]
+        for tile in self.tiles(level, box) if box.area <= WHOLLY_SAMPLED_PIXELS else self.sample_tiles(level):
+            with suppress(Exception):  # a damaged tile is reported when it is read
+                parts.append(digest([self._samples(tile).tobytes()]))
+        return digest(map(str.encode, parts))
 
     def _decode(self, tile: Tile, box: Box) -> np.ndarray | None:
-        return as_rgb(np.asarray(self._arrays[tile.level][box.slices]), self._white)
+        return as_rgb(self._samples(tile), self._white)

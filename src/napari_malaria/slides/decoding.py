@@ -8,13 +8,14 @@ from typing import IO, TYPE_CHECKING
 import numpy as np
 import simplejpeg
 
-from napari_malaria.slides.pixels import as_rgb, cmyk_as_rgb
+from napari_malaria.slides.pixels import as_rgb, cmyk_as_rgb, white_of
 
 if TYPE_CHECKING:
     from PIL.ImageFile import ImageFile
 
 JPEG_MAGIC = b"\xff\xd8\xff"
-PILLOW_PLUGINS = {JPEG_MAGIC: "Jpeg", b"\x89PNG": "Png", b"BM": "Bmp", b"RIFF": "WebP"}
+PNG_MAGIC = b"\x89PNG"
+PILLOW_PLUGINS = {JPEG_MAGIC: "Jpeg", PNG_MAGIC: "Png", b"BM": "Bmp", b"RIFF": "WebP"}
 IMAGE_MAGICS = tuple(PILLOW_PLUGINS)
 PNG_DEPTH_AT = 24
 
@@ -34,7 +35,31 @@ def open_image(file: IO[bytes]) -> "ImageFile":
     raise ValueError("not an image")
 
 
-def decode(data: bytes, most_pixels: int, *, is_tile: bool = True) -> np.ndarray:
+def _is_deep_png(data: bytes) -> bool:
+    return data.startswith(PNG_MAGIC) and data[PNG_DEPTH_AT : PNG_DEPTH_AT + 1] == bytes([16])
+
+
+def stored_white(data: bytes, most_pixels: int) -> float:
+    """What stands for full brightness in this image, so that a pyramid's darker tiles can be given the same."""
+    return white_of(_png_samples(data, most_pixels)) if _is_deep_png(data) else 255
+
+
+def _checked(data: bytes, most_pixels: int) -> "ImageFile":
+    image = open_image(io.BytesIO(data))
+    if image.width * image.height > most_pixels:
+        raise ValueError(f"{image.width} × {image.height} pixels is more than it should hold")
+    return image
+
+
+def _png_samples(data: bytes, most_pixels: int) -> np.ndarray:
+    """Faster than Pillow, which would also drop the low byte of 16 bits, where 12-bit data lies."""
+    import imagecodecs
+
+    _checked(data, most_pixels)
+    return np.atleast_3d(imagecodecs.png_decode(data))
+
+
+def decode(data: bytes, most_pixels: int, white: float | None = None, *, is_tile: bool = True) -> np.ndarray:
     """The pixels as they are stored, without EXIF rotation. Damage raises."""
     if data.startswith(JPEG_MAGIC):
         try:
@@ -44,14 +69,9 @@ def decode(data: bytes, most_pixels: int, *, is_tile: bool = True) -> np.ndarray
         except ValueError as complaint:
             if LOST_DATA.search(str(complaint)) or (is_tile and ENDED_EARLY.search(str(complaint))):
                 raise
-    image = open_image(io.BytesIO(data))
-    if image.width * image.height > most_pixels:
-        raise ValueError(f"{image.width} × {image.height} pixels is more than it should hold")
-    # Faster than Pillow, which would also drop the low byte of 16 bits, where 12-bit data lies.
-    if image.format == "PNG" and (data[PNG_DEPTH_AT] == 16 or image.mode in ("RGB", "RGBA")):
-        import imagecodecs
-
-        return as_rgb(imagecodecs.png_decode(data))
+    if data.startswith(PNG_MAGIC):
+        return as_rgb(_png_samples(data, most_pixels), white)
+    image = _checked(data, most_pixels)
     if image.mode == "CMYK":
         return cmyk_as_rgb(np.asarray(image), image.info.get("icc_profile"))
     return as_rgb(np.asarray(image.convert("RGBA" if image.has_transparency_data else "RGB")))

@@ -9,7 +9,7 @@ import numpy as np
 
 from napari_malaria.errors import InputError
 from napari_malaria.geometry import Box
-from napari_malaria.slides.decoding import decode
+from napari_malaria.slides.decoding import decode, open_image, stored_white
 from napari_malaria.slides.descriptor import read_descriptor, tiles_folder
 from napari_malaria.slides.faults import gone
 from napari_malaria.slides.fingerprints import digest, file_stamp
@@ -47,8 +47,9 @@ class DeepZoom(TiledPicture):
             raise InputError(f"{path}: its folder of tiles, {self._root.name}, is not beside it")
 
         numbered = {folder.name for folder in self._root.iterdir()}
+        top = self._top_number(numbered)
         levels, self._folders = [], []
-        for number, level in reversed(list(enumerate(reversed(about.levels)))):
+        for number, level in zip(range(top, -1, -1), about.levels, strict=False):
             if str(number) in numbered or not levels:
                 levels.append(level)
                 self._folders.append(str(self._root / str(number)))
@@ -58,7 +59,18 @@ class DeepZoom(TiledPicture):
 
         self._listings: dict[int, tuple[int, np.ndarray]] = {}
         self._suffix = self._tile_suffix()
+        self._most_pixels = (about.tile_size + 2 * about.overlap) ** 2
+        self._white = self._sampled_white(self._tile_white) if self._suffix.lower() == "png" else None
         self.warnings = self._absence_warning()
+
+    def _top_number(self, numbered: set[str]) -> int:
+        """The folder of full resolution. Folder 0 holds one pixel, unless libvips was told to stop short of that."""
+        usual = len(self._about.levels) - 1
+        if str(usual) not in numbered:
+            with suppress(Exception), next((self._root / "0").glob("[0-9]*_*")).open("rb") as tile:
+                if open_image(tile).size != (1, 1):
+                    return max(number for number in range(usual) if str(number) in numbered)
+        return usual
 
     def _tile_suffix(self) -> str:
         """The descriptor's format, as the tiles spell it: writers mix `jpg`, `jpeg` and capitals."""
@@ -70,6 +82,9 @@ class DeepZoom(TiledPicture):
                     if entry.name[0].isdigit() and suffix.lower().replace("jpeg", "jpg") == wanted:
                         return suffix
         raise InputError(f"{self.path}: {self._root.name} holds no {self._about.format} tiles of a picture this size")
+
+    def _tile_white(self, tile: Tile) -> float:
+        return stored_white(_read_bytes(self._file(tile)), self._most_pixels)
 
     def _absence_warning(self) -> tuple[str, ...]:
         total = self.grid(0, self.box).area
@@ -107,7 +122,7 @@ class DeepZoom(TiledPicture):
         except FileNotFoundError:
             return None
         overlap = self._about.overlap
-        pixels = decode(data, (self._about.tile_size + 2 * overlap) ** 2)
+        pixels = decode(data, self._most_pixels, self._white)
         pixels = pixels[min(overlap, box.y0) :, min(overlap, box.x0) :]
         short_rows, short_columns = box.y1 - box.y0 - pixels.shape[0], box.x1 - box.x0 - pixels.shape[1]
         if tile.level and max(short_rows, short_columns) == 1:  # its writer rounded the level's size down

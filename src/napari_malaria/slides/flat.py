@@ -115,7 +115,8 @@ class Unpacked(TiledPicture):
 
         try:
             # Not the system's temporary folder, which may lie in memory.
-            place = platformdirs.user_cache_path("napari-malaria", appauthor=False, ensure_exists=True)
+            place = platformdirs.user_cache_path("napari-malaria", appauthor=False)
+            place.mkdir(parents=True, exist_ok=True)
             self._scratch = tempfile.TemporaryDirectory(dir=place, ignore_cleanup_errors=True)
             copy = Path(self._scratch.name, "unpacked.tiff")
             source = pyvips.Source.new_from_file(str(self.path))

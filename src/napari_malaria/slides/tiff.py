@@ -3,7 +3,6 @@
 import os
 import threading
 import weakref
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -98,19 +97,13 @@ class Tiff(TiledPicture):
         self._file = path.open("rb", buffering=0)
         weakref.finalize(self, self._file.close)
         self._seeking = threading.Lock()
-        self._white = 255 if pages[0].dtype == np.uint8 else self._sampled_white()
+        is_deep = pages[0].dtype != np.uint8
+        self._white = self._sampled_white(lambda tile: white_of(self._samples(tile))) if is_deep else 255
 
     def _planes_of(self, level: int, pages: list[Any]) -> list[_Plane]:
         grid = self.grid(level, self.levels[level].box)
         colours = pages[0].samplesperpixel if pages[0].planarconfig == PLANARCONFIG.SEPARATE else 1
         return [_Plane(page, colour * grid.area, (grid.y1, grid.x1)) for page in pages for colour in range(colours)]
-
-    def _sampled_white(self) -> float:
-        whites = []
-        for tile in self.sample_tiles(self.stored_levels - 1):
-            with suppress(Exception):  # a damaged tile is reported when it is read
-                whites.append(white_of(self._samples(tile)))
-        return max(whites, default=65535)
 
     def _present(self, level: int) -> np.ndarray:
         return self._planes[level][0].lengths > 0

@@ -36,6 +36,7 @@ def read_layout(path: Path) -> Layout:
         for page in (page for pages in levels for page in pages):
             if max(map(int.__add__, page.dataoffsets, page.databytecounts), default=0) > tiff.filehandle.size:
                 raise cut_off(path)
+            _ = page.colormap, page.iccprofile  # read on first use, and by then the file is closed
         planes = len(main.pages) // len(levels[0])
         scans = sum(series.keyframe.is_tiled for series in tiff.series) if main.kind == "ome" else 1
         others = f"{planes} planes or pages" if planes > 1 else f"{scans} scans" if scans > 1 else None

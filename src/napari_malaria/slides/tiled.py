@@ -2,7 +2,9 @@
 
 import os
 from abc import abstractmethod
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -59,6 +61,14 @@ class TiledPicture(Picture):
         grid = self.grid(level, self.levels[level].box)
         columns, rows = (sorted({(n - 1) * step // (across - 1) for step in range(across)}) for n in grid[2:])
         return [Tile(level, column, row) for row in rows for column in columns]
+
+    def _sampled_white(self, white_of_tile: Callable[[Tile], float]) -> float | None:
+        """One value of full brightness for all tiles, from the coarsest stored level."""
+        whites = []
+        for tile in self.sample_tiles(self.stored_levels - 1):
+            with suppress(Exception):  # a damaged tile is reported when it is read
+                whites.append(white_of_tile(tile))
+        return max(whites, default=None)
 
     def tile_box(self, tile: Tile) -> Box:
         level, (width, height) = self.levels[tile.level], self.tile_sizes[tile.level]
