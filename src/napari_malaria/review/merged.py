@@ -1,12 +1,15 @@
 """An analysis as one reader has corrected it."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from napari_malaria.analysis.result import Analysis
+from napari_malaria.analysis.store import load_analysis
 from napari_malaria.cells import Cells, Tally
+from napari_malaria.errors import InputError
 from napari_malaria.review.anchors import GONE, Anchors
 from napari_malaria.review.marks import Area, Mark, Purpose, geometry_of
 from napari_malaria.review.matching import NO_CELL, cells_under
@@ -14,6 +17,14 @@ from napari_malaria.slides import Slide
 
 USUAL_DIAMETER_PX = 80.0  # until an analysis or an estimate says better
 MARKED_BY_NOBODY = 0
+
+
+def analysed_diameter(slide: Slide) -> float | None:
+    """The cell diameter of the stored analysis. One that can't be read must not keep a reader from their marks."""
+    with suppress(InputError):
+        if analysis := load_analysis(slide):
+            return analysis.cell_diameter_px
+    return None
 
 
 class Merged:
@@ -123,7 +134,11 @@ class Merged:
             self.cells = Cells.joined([self.cells, Cells.at(np.zeros(lacking), 0, 0)])
             self.reviewed = np.pad(self.reviewed, (0, lacking))
         rows = np.array([self._own_rows[mark.id] for mark in marks])
-        self.cells.image[rows], self.cells.x[rows], self.cells.y[rows] = self.positions(marks)
+        image, x, y = self.positions(marks)
+        if (self.cells.x[rows] != x.astype(np.float32)).any() or (self.cells.y[rows] != y.astype(np.float32)).any():
+            # New arrays, which is how a spatial index over the old ones knows that it is out of date.
+            self.cells = replace(self.cells, x=self.cells.x.copy(), y=self.cells.y.copy())
+        self.cells.image[rows], self.cells.x[rows], self.cells.y[rows] = image, x, y
         radii = [np.sqrt(geometry_of(mark.shape).area / np.pi) if mark.shape else self.diameter / 2 for mark in marks]
         self.cells.radii[rows] = np.clip(radii, 1, 10_000)[:, None]
         for row, mark in zip(rows.tolist(), marks, strict=True):

@@ -10,7 +10,7 @@ from napari_malaria.errors import InputError
 from napari_malaria.review.logbook import Damaged, Logbook
 from napari_malaria.review.store import SPARE, MarkStore
 from napari_malaria.slides import Slide
-from napari_malaria.slides.work import work_folder
+from napari_malaria.slides.work import work_folder, work_folders
 
 FOLDER = "marks"
 SUFFIX = ".sqlite"
@@ -50,7 +50,7 @@ def readers_of(slide: Slide) -> list[str]:
 def _files(slide: Slide) -> list[tuple[Path, str]]:
     """Marks files and their readers. A file that was handed over, or doubled by a sync service, may have any name."""
     files = []
-    for path in sorted((work_folder(slide) / FOLDER).glob("*" + SUFFIX)):
+    for path in sorted(path for folder in work_folders(slide) for path in (folder / FOLDER).glob("*" + SUFFIX)):
         for copy in (path, path.with_name(path.name + SPARE)):
             with suppress(Damaged):
                 if (about := Logbook(copy).about()) and about[0].strip() and slide.matches(about[1]):

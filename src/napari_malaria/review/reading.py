@@ -18,6 +18,7 @@ from napari_malaria.review.store import Changes, MarkStore
 from napari_malaria.slides import Slide
 
 OUTLINE_VERTICES = 16
+MOST_AT_ONCE = 20_000
 
 
 class Reading:
@@ -64,9 +65,9 @@ class Reading:
         self.store.change(f"Add {label.caption.lower()}", [mark])
         return self.merged.row_of[mark.id]
 
-    def move(self, row: int, x: float, y: float) -> int:
+    def move(self, row: int, x: float, y: float, image: int = 0) -> int:
         """Returns the mark's row after the move. Dropped on another mark, it takes that one's place."""
-        mark, image = self.merged.mark_at[row], int(self.merged.cells.image[row])
+        mark, anchor = self.merged.mark_at[row], self.merged.anchors.anchor(image)
         self._check_on_picture(x, y, image)
         covered = self.merged.mark_at.get(under) if (under := self.row_at(x, y, image)) is not None else None
         shape = ""
@@ -74,7 +75,7 @@ class Reading:
             from shapely.affinity import translate
 
             shape = shape_of(translate(geometry_of(mark.shape), x - mark.x, y - mark.y))
-        moved = _unsigned(mark, x=round(float(x), 2), y=round(float(y), 2), shape=shape, score=None)
+        moved = _unsigned(mark, x=round(float(x), 2), y=round(float(y), 2), shape=shape, score=None, **anchor)
         self.store.change("Move a mark", [moved], [covered.id] if covered else [])
         return self.merged.row_of[mark.id]
 
@@ -125,6 +126,8 @@ class Reading:
     def _marks_for(self, rows: Iterable[int]) -> list[Mark]:
         """Each cell's mark, or a new one that says what the machine said."""
         rows = [int(row) for row in rows if self.merged.cells.label[row]]
+        if len(rows) > MOST_AT_ONCE:
+            raise InputError(f"That is {len(rows):,} cells. One decision can cover {MOST_AT_ONCE:,} at most.")
         cells = self.merged.cells[rows]
         outlines = cells.outlines(OUTLINE_VERTICES)
         return [

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from napari_malaria.cli.progress_bar import progress_bar
 from napari_malaria.errors import InputError
 
 if TYPE_CHECKING:
@@ -30,7 +31,6 @@ def import_(
     image: Annotated[str | None, typer.Option(metavar="NAME", help="The field, for a file that names none.")] = None,
 ) -> None:
     """Add a file's marks to a reader's. Importing twice doubles nothing, and a failed import changes nothing."""
-    from napari_malaria.analysis.store import load_analysis
     from napari_malaria.review.exchange.importing import class_named, read_marks, take_in
     from napari_malaria.review.reading import Reading
     from napari_malaria.slides import open_slide
@@ -39,8 +39,9 @@ def import_(
         raise InputError(f"--map {unpaired[0]}: write it as THEIRS=OURS, such as Positive=infected")
     meanings = {theirs: class_named(ours) for theirs, _, ours in (pair.rpartition("=") for pair in classes or ())}
     slide = open_slide(path)
-    incoming = read_marks(file, slide, _field(slide, image))
-    reading = Reading(slide, reader, load_analysis(slide))
+    with progress_bar("Importing") as progress:
+        incoming = read_marks(file, slide, _field(slide, image), progress)
+    reading = Reading(slide, reader)
     imported = take_in(reading, incoming, meanings)
     _warn([*reading.store.notices, *imported.warnings])
     typer.echo(imported)

@@ -9,17 +9,15 @@ from napari_malaria.review.anchors import GONE, Anchors
 from napari_malaria.review.consensus import consensus_of
 from napari_malaria.review.exchange.formats import write_items
 from napari_malaria.review.marks import Item, Mark
-from napari_malaria.review.merged import USUAL_DIAMETER_PX, Merged
+from napari_malaria.review.merged import USUAL_DIAMETER_PX, Merged, analysed_diameter
 from napari_malaria.review.readers import open_marks, readers_of
 from napari_malaria.slides import Slide
 
 
 def cell_diameter_of(slide: Slide) -> float:
     from napari_malaria.analysis.diameter import estimate_diameter
-    from napari_malaria.analysis.store import load_analysis
 
-    analysis = load_analysis(slide)
-    return (analysis and analysis.cell_diameter_px) or estimate_diameter(slide) or USUAL_DIAMETER_PX
+    return analysed_diameter(slide) or estimate_diameter(slide) or USUAL_DIAMETER_PX
 
 
 def export_items(path: Path, slide: Slide, items: Iterable[Item], diameter: float, image: int | None = None) -> str:

@@ -1,12 +1,13 @@
 """Reading a file within a limit, and writing one whole or not at all."""
 
 import json
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TextIO
 
 from napari_malaria.errors import InputError
+from napari_malaria.files import replacing
 
 LARGEST_FILE_MB = 300
 
@@ -23,20 +24,14 @@ def read_whole(path: Path) -> bytes:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A draft to write, which takes the place of `path` only once it is complete."""
-    draft = path.with_name(f".{os.urandom(4).hex()}.draft{path.suffix}")
+def writing(path: Path) -> Iterator[TextIO]:
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        yield draft
-        draft.replace(path)
+        with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+            yield file
     except OSError as error:
         raise InputError(f"{path}: can't be written ({error.strerror})") from error
-    finally:
-        if draft.exists():
-            draft.unlink()
 
 
 def write_json(path: Path, document: object) -> None:
-    with replacing(path) as draft:
-        draft.write_text(json.dumps(document, allow_nan=False), encoding="ascii")
+    with writing(path) as file:
+        file.write(json.dumps(document, allow_nan=False))

@@ -11,13 +11,14 @@ import numpy as np
 
 from napari_malaria.cells import Label
 from napari_malaria.errors import InputError
+from napari_malaria.progress import Progress, unwatched
 from napari_malaria.review.anchors import Anchors
 from napari_malaria.review.exchange.drawing import LABELS, PURPOSES, plain
 from napari_malaria.review.exchange.formats import read_drawings
 from napari_malaria.review.exchange.placing import place
 from napari_malaria.review.marks import Area, Item, Mark, Purpose, new_id
 from napari_malaria.review.matching import NO_CELL, cells_under
-from napari_malaria.review.merged import Merged
+from napari_malaria.review.merged import Merged, analysed_diameter
 from napari_malaria.review.reading import Reading
 from napari_malaria.slides import Slide
 
@@ -42,9 +43,9 @@ class Imported(NamedTuple):
         return f"Imported {self.new:,} new, {self.changed:,} changed, {self.unchanged:,} there already."
 
 
-def read_marks(path: Path, slide: Slide, image: int | None = None) -> Incoming:
+def read_marks(path: Path, slide: Slide, image: int | None = None, progress: Progress = unwatched) -> Incoming:
     """The slow half of an import, which changes nothing. `image` is the field for a file that names none."""
-    return Incoming(path, *place(path, read_drawings(path, slide), Anchors(slide), image))
+    return Incoming(path, *place(path, read_drawings(path, slide), Anchors(slide), image, progress))
 
 
 def take_in(reading: Reading, incoming: Incoming, classes: ClassMap | None = None) -> Imported:
@@ -110,10 +111,8 @@ def _replaced_by(items: list[Item], reading: Reading) -> list[Item | None]:
     """For each item, the stored one with its id or, failing that, in its place. None is replaced twice."""
     store = reading.store
     areas = {_spot(area): area for area in store.areas.values()}
-    analysis = reading.merged.analysis
-    marked = Merged(
-        reading.slide, None, store.marks.values(), (), (analysis and analysis.cell_diameter_px) or SMALLEST_CELL_PX
-    )
+    diameter = analysed_diameter(reading.slide) or SMALLEST_CELL_PX
+    marked = Merged(reading.slide, None, store.marks.values(), cell_diameter=diameter)
     marks = {at: item for at, item in enumerate(items) if isinstance(item, Mark)}
     rows, distances = cells_under(marked.cells, *marked.positions(list(marks.values())))
 

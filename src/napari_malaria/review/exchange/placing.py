@@ -8,6 +8,7 @@ import shapely
 
 from napari_malaria.cells import Label
 from napari_malaria.errors import InputError
+from napari_malaria.progress import Progress
 from napari_malaria.review.anchors import Anchor, Anchors
 from napari_malaria.review.exchange.drawing import LABELS, PURPOSES, UNCLASSIFIED, Drawing, plain
 from napari_malaria.review.marks import FARTHEST_PX, Area, Item, Mark, Purpose, shape_of
@@ -15,11 +16,15 @@ from napari_malaria.review.marks import FARTHEST_PX, Area, Item, Mark, Purpose, 
 WIDEST_CELL_PX = 600  # three red cells at the highest magnification; a wider shape is a region
 
 
-def place(path: Path, drawings: list[Drawing], anchors: Anchors, image: int | None) -> tuple[list[Item], list[str]]:
+def place(
+    path: Path, drawings: list[Drawing], anchors: Anchors, image: int | None, progress: Progress
+) -> tuple[list[Item], list[str]]:
     """The items, and what the reader should know about those that were passed over or look misplaced."""
     numbers, warnings = _picture_numbers(path, Counter(drawing.image for drawing in drawings), anchors, image)
     items, lines, outside = [], 0, 0
-    for drawing in drawings:
+    for done, drawing in enumerate(drawings):
+        if done % 1000 == 0:
+            progress(done, len(drawings))
         if (number := numbers.get(drawing.image)) is None:
             continue
         if (item := _item(drawing, anchors.anchor(number))) is None:

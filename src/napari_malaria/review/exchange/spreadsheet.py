@@ -11,22 +11,17 @@ from pathlib import Path
 from charset_normalizer import from_bytes
 
 from napari_malaria.errors import InputError
-from napari_malaria.review.exchange.files import read_whole, replacing
+from napari_malaria.review.exchange.files import read_whole, writing
+from napari_malaria.spreadsheet import as_text, from_text
 
 SEPARATORS = ",;\t|"
 MOST_LINES_ABOVE_HEADER = 50
 LONGEST_CELL = 1 << 24  # a region's outline is one cell
-# Spreadsheets run a cell that starts so as a formula. A leading apostrophe is their sign for text.
-_FORMULA = re.compile(r"'*(?:\s*[=+\-@＝＋－＠]|[\t\r\n])")  # noqa: RUF001
-
-
-def as_text(value: str) -> str:
-    return "'" + value if _FORMULA.match(value) else value
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Whole or not at all. Strings are kept as text; numbers go as they are; None and NaN leave the cell empty."""
-    with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+    with writing(path) as file:
         writer = csv.writer(file)
         writer.writerow(map(as_text, header))
         writer.writerows([_written(value) for value in row] for row in rows)
@@ -46,8 +41,7 @@ class Row:
 
     def text(self, *names: str) -> str:
         """The first of those columns that is filled, as it was before `write_csv` guarded it."""
-        value = next((self._cells[name] for name in names if self._cells.get(name, "").strip()), "")
-        return value[1:] if value.startswith("'") and _FORMULA.match(value) else value
+        return from_text(next((self._cells[name] for name in names if self._cells.get(name, "").strip()), ""))
 
     def number(self, *names: str) -> float | None:
         """None for an empty cell or NaN. Takes a decimal comma, and refuses one that could be parting thousands."""

@@ -1,0 +1,56 @@
+"""Small things that are remembered for convenience. Losing one costs no work, so a bad file reads as none."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+import platformdirs
+from pydantic import BaseModel
+
+from napari_malaria.files import replacing
+
+VERSION = 1
+MOST_RECENT = 10
+
+
+class Remembered(BaseModel):
+    version: int = VERSION
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        with suppress(OSError, ValueError):
+            if (stored := cls.model_validate_json(path.read_bytes())).version <= VERSION:
+                return stored
+        return cls()
+
+    def write(self, path: Path) -> None:
+        """A newer release's file is left as it is."""
+        with suppress(OSError, ValueError):
+            if Remembered.model_validate_json(path.read_bytes()).version > VERSION:
+                return
+        with suppress(OSError, ValueError), replacing(path) as draft:
+            draft.write_text(self.model_dump_json(), encoding="utf-8")
+
+
+class Preferences(Remembered):
+    """Of whoever uses this account."""
+
+    reader: str = ""
+    recent: list[str] = []  # slides' paths, the latest first
+    thumbnail_px: int = 100
+
+    @classmethod
+    def load(cls) -> Self:
+        return cls.read(_path())
+
+    @classmethod
+    def change(cls, **changes: object) -> None:
+        cls.load().model_copy(update=changes).write(_path())
+
+    @classmethod
+    def opened(cls, slide: Path) -> None:
+        cls.change(recent=[*dict.fromkeys([str(slide), *cls.load().recent])][:MOST_RECENT])
+
+
+def _path() -> Path:
+    return platformdirs.user_config_path("napari-malaria", appauthor=False) / "reader.json"

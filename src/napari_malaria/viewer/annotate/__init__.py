@@ -1,0 +1,1 @@
+"""The reader's workspace: gallery, decisions, and finding the way."""

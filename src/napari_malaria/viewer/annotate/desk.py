@@ -1,0 +1,194 @@
+"""A gallery with the buttons and keys that decide its cells."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from qtpy.QtCore import QSize, Qt, Signal
+from qtpy.QtWidgets import QPushButton, QSizePolicy, QSlider, QWidget
+
+from napari_malaria.cells import STAGES, Label
+from napari_malaria.review.preferences import Preferences
+from napari_malaria.viewer.annotate.deck import Deck
+from napari_malaria.viewer.annotate.gallery import Gallery
+from napari_malaria.viewer.annotate.keys import CLASS_KEYS, Keys, shown
+from napari_malaria.viewer.kit import Message, button, column_in, hint, row
+from napari_malaria.viewer.legend import swatch
+
+BUTTON_ROWS = (
+    (Label.INFECTED, Label.RED_CELL, Label.UNSURE),
+    STAGES,
+    (Label.WHITE_CELL, Label.PLATELET, Label.ARTEFACT),
+)
+MEANINGS = {
+    Label.INFECTED: "A red cell with a parasite, of whatever stage",
+    Label.RED_CELL: "A red cell with no parasite",
+    Label.UNSURE: "You can't tell",
+    Label.RING: "A red cell with a ring form",
+    Label.TROPHOZOITE: "A red cell with a growing or mature trophozoite",
+    Label.SCHIZONT: "A red cell with a dividing parasite",
+    Label.GAMETOCYTE: "A sexual form. It is reported apart from the parasitaemia",
+    Label.WHITE_CELL: "A white cell",
+    Label.PLATELET: "A platelet on its own. A red cell with a platelet on it is uninfected",
+    Label.ARTEFACT: "Not a cell at all. A red cell with precipitate on it is uninfected",
+}
+FARTHEST_SKIP = 20_000  # decided cells passed over in search of the next undecided one
+
+
+class Desk(QWidget):
+    changed = Signal()  # after a decision, an undo or a redo
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.gallery, self.message, self.place, self.keys = Gallery(), Message(), hint(), Keys(self)
+        self.gallery.setMinimumHeight(110)
+        self.gallery.thumbnails.failed.connect(self.message.fail)
+        self.gallery.picked.connect(self.show_place)
+        self.keys.listen_on(self.gallery)
+        self.place.setWordWrap(False)
+        self.place.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+        self.size_slider = self._size_slider()
+        self.undo_button = self.key_button("Undo", "Ctrl+Z", "Take back your last step", self.undo, show_key=False)
+        self.redo_button = self.key_button("Redo", "Ctrl+Shift+Z", "Do it after all", self.redo, show_key=False)
+        self.buttons = {label: self._class_button(label) for label in CLASS_KEYS}
+        self._bind_movement()
+
+        self.column = column_in(self)
+        self.column.setSpacing(3)
+        self.column.addWidget(self.gallery, 1)
+        self.column.addWidget(self.message)
+        controls = row(self.place, self.size_slider, self.undo_button, self.redo_button)
+        controls.layout().setStretch(0, 1)
+        self.column.addWidget(controls)
+        for labels in BUTTON_ROWS:
+            self.column.addWidget(row(*(self.buttons[label] for label in labels)))
+        self.setFocusProxy(self.gallery)
+
+    def set_deck(self, deck: Deck | None) -> None:
+        self.gallery.thumbnails.clear()
+        self.gallery.deck = deck
+        self.message.clear()
+        self.show_rows([])
+
+    def show_rows(self, rows: Sequence[int] | np.ndarray) -> None:
+        """These cells in this order, with the first undecided one ready for a key."""
+        self.gallery.show_rows(rows)
+        self.gallery.verticalScrollBar().setValue(0)
+        self.gallery.go_to(self.undecided_from(0) or 0, tell=False)
+        self.show_place()
+
+    def listen_on(self, widget: QWidget) -> None:
+        """Hear the keys anywhere within that widget."""
+        self.keys.listen_on(widget)
+        self.keys.reaches = widget.isAncestorOf
+
+    def decide(self, label: Label) -> None:
+        if self.gallery.deck is not None and (rows := self.gallery.chosen):
+            self.settle(partial(self.gallery.deck.decide, rows, label))
+
+    def settle(self, decision: Callable[[], object], advance: bool = True) -> bool:
+        """Make a decision on the chosen cells and, once it is saved, go on to the next. Says whether it was."""
+        gallery = self.gallery
+        last = max(gallery.chosen_positions, default=None)
+        revisiting = gallery.deck is not None and all(gallery.deck.card(row).decided for row in gallery.chosen)
+        if not self.attempt(decision):
+            return False
+        if advance and last is not None:
+            following = last + 1 if revisiting else self.undecided_from(last + 1)
+            if following is None or following >= len(gallery.rows):
+                following = self.undecided_from(0)
+            if following is None:
+                self.message.say("Every cell in this list is decided.")
+            gallery.go_to(last if following is None else following)
+        return True
+
+    def attempt(self, change: Callable[[], object]) -> bool:
+        """Make a change, or say why it could not be made."""
+        self.message.clear()
+        self.gallery.refresh()
+        with self.message.catching():
+            change()
+            self.changed.emit()
+            return True
+        return False
+
+    def undo(self) -> None:
+        if (deck := self.gallery.deck) is not None:
+            self.attempt(lambda: self.return_to(deck.undo()))
+
+    def redo(self) -> None:
+        if (deck := self.gallery.deck) is not None:
+            self.attempt(lambda: self.return_to(deck.redo()))
+
+    def return_to(self, rows: Sequence[int]) -> None:
+        """Show the reader the first of the cells that an undo or a redo changed."""
+        if len(rows) and len(positions := np.flatnonzero(np.isin(self.gallery.rows, rows))):
+            self.gallery.go_to(int(positions[0]))
+
+    def undecided_from(self, start: int) -> int | None:
+        deck, rows = self.gallery.deck, self.gallery.rows
+        for position in range(start, len(rows) if deck else 0):
+            if position - start >= FARTHEST_SKIP or (deck and not deck.card(int(rows[position])).decided):
+                return position
+        return None
+
+    def show_place(self) -> None:
+        position, count = self.gallery.position, len(self.gallery.rows)
+        self.place.setText(
+            "" if not count else f"{count:,} cells" if position is None else f"{position + 1:,} of {count:,}"
+        )
+
+    def key_button(
+        self, text: str, key: str, tip: str, action: Callable[[], object], show_key: bool = True
+    ) -> QPushButton:
+        """A button that never takes the keys away from the gallery."""
+        made = button(
+            f"{text}  {shown(key)}" if key and show_key else text, f"{tip} ({shown(key)})" if key else tip, action
+        )
+        made.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        made.setStyleSheet("QPushButton { padding: 4px 3px; }")
+        made.pressed.connect(self.gallery.setFocus)
+        if key:
+            self.keys.bind(key, action)
+        return made
+
+    def closeEvent(self, event: Any) -> None:
+        self.gallery.thumbnails.clear()
+
+    def _class_button(self, label: Label) -> QPushButton:
+        text = {Label.TROPHOZOITE: "Troph", Label.GAMETOCYTE: "Gamet"}.get(label, label.caption)
+        made = self.key_button(text, CLASS_KEYS[label], MEANINGS[label], lambda: self.decide(label))
+        made.setIcon(swatch(label))
+        made.setIconSize(QSize(10, 10))
+        return made
+
+    def _size_slider(self) -> QSlider:
+        slider = QSlider(Qt.Orientation.Horizontal, minimum=48, maximum=300, toolTip="The size of the thumbnails")
+        slider.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        slider.setFixedWidth(80)
+        slider.valueChanged.connect(self.gallery.set_thumbnail_size)
+        slider.setValue(min(max(Preferences.load().thumbnail_px, 49), 300))
+        slider.sliderReleased.connect(lambda: Preferences.change(thumbnail_px=slider.value()))
+        return slider
+
+    def _bind_movement(self) -> None:
+        gallery = self.gallery
+        moves: dict[str, Callable[[], int]] = {
+            "Right": lambda: 1,
+            "Left": lambda: -1,
+            "Down": lambda: gallery.columns,
+            "Up": lambda: -gallery.columns,
+            "PgDown": lambda: max(len(gallery.page), 1),
+            "PgUp": lambda: -max(len(gallery.page), 1),
+            "End": lambda: len(gallery.rows),
+            "Home": lambda: -len(gallery.rows),
+        }
+
+        def move(key: str, extend: bool) -> None:
+            gallery.step(moves[key](), extend)
+
+        for key in moves:
+            self.keys.bind(key, partial(move, key, False), repeats=True)
+            self.keys.bind(f"Shift+{key}", partial(move, key, True), repeats=True)
+        self.keys.bind("Ctrl+A", gallery.choose_page)

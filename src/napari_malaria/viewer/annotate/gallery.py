@@ -1,0 +1,197 @@
+"""A grid of thumbnails. Only those on screen exist, so a million cost what a dozen do."""
+
+import html
+from collections.abc import Hashable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from qtpy.QtCore import QEvent, QPoint, QRect, QSize, Qt, Signal
+from qtpy.QtGui import QColor, QPainter, QPalette
+from qtpy.QtWidgets import QAbstractScrollArea, QFrame, QToolTip
+
+from napari_malaria.viewer.annotate.deck import Card, Deck
+from napari_malaria.viewer.annotate.thumbnails import Thumbnails
+from napari_malaria.viewer.annotate.tile import CAPTION_HEIGHT, GAP, paint_choice, paint_tile
+
+MARGIN = GAP // 2
+TALLEST_SCROLL = 2**31 - 1
+
+
+class Gallery(QAbstractScrollArea):
+    """A *position* counts along the list on show; a *row* is the deck's own number for a cell."""
+
+    picked = Signal(int)  # a row, each time the reader goes to one
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.deck: Deck | None = None
+        self.rows = np.empty(0, np.intp)
+        self.position: int | None = None
+        self.empty_text = ""
+        self.thumbnails = Thumbnails(self)
+        self._chosen: set[int] | range = set()
+        self._anchor = 0
+        self._wanted_px = 100
+        self.thumbnails.arrived.connect(self.refresh)
+        self.setFrameShape(QFrame.Shape.NoFrame)
+        self.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOn)
+        self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+
+    def show_rows(self, rows: Sequence[int] | np.ndarray, position: int | None = None) -> None:
+        self.rows = np.asarray(rows, np.intp)
+        self.position, self._chosen, self._anchor = position, set(), position or 0
+        self._fit_scroll_bar()
+
+    def refresh(self) -> None:
+        self.viewport().update()
+
+    def set_thumbnail_size(self, pixels: int) -> None:
+        self._wanted_px = pixels
+        self._fit_scroll_bar()
+        self.reveal()
+
+    @property
+    def row(self) -> int | None:
+        return None if self.position is None else int(self.rows[self.position])
+
+    @property
+    def chosen_positions(self) -> list[int]:
+        return sorted(self._chosen) or ([] if self.position is None else [self.position])
+
+    @property
+    def chosen(self) -> list[int]:
+        """The rows that a decision would fall on."""
+        return self.rows[self.chosen_positions].tolist()
+
+    @property
+    def columns(self) -> int:
+        return max(round(self.viewport().width() / (self._wanted_px + GAP)), 1)
+
+    @property
+    def page(self) -> range:
+        """The positions whose pictures are wholly on screen."""
+        top, pitch = self.verticalScrollBar().value(), self._pitch.height()
+        first, last = -((MARGIN - top) // pitch), (top + self.viewport().height() + CAPTION_HEIGHT + MARGIN) // pitch
+        return range(first * self.columns, min(last * self.columns, len(self.rows)))
+
+    def position_of(self, row: int) -> int | None:
+        return int(found[0]) if len(found := np.flatnonzero(self.rows == row)) else None
+
+    def go_to(self, position: int | None, *, extend: bool = False, tell: bool = True) -> None:
+        """Pick a cell; with `extend`, choose all from the one picked before."""
+        self.position = None if position is None or not len(self.rows) else min(max(position, 0), len(self.rows) - 1)
+        if extend and self.position is not None:
+            self._chosen = range(min(self._anchor, self.position), max(self._anchor, self.position) + 1)
+        else:
+            self._chosen, self._anchor = set(), self.position or 0
+        self.reveal()
+        if tell and self.row is not None:
+            self.picked.emit(self.row)
+
+    def step(self, cells: int, extend: bool = False) -> None:
+        self.go_to(self.page.start if self.position is None else self.position + cells, extend=extend)
+
+    def choose(self, rows: Sequence[int] | np.ndarray, current: int | None) -> None:
+        """Put a choice back after the list has changed, without scrolling."""
+        self.position = None if current is None else self.position_of(current)
+        self._anchor = self.position or 0
+        self._chosen = set(np.flatnonzero(np.isin(self.rows, rows)).tolist()) if len(rows) > 1 else set()
+
+    def choose_page(self) -> None:
+        self._chosen = self.page
+        self.refresh()
+
+    def reveal(self, at_top: bool = False) -> None:
+        if self.position is not None:
+            bar, pitch = self.verticalScrollBar(), self._pitch.height()
+            top = self.position // self.columns * pitch
+            bar.setValue(top if at_top else min(max(bar.value(), top + pitch - self.viewport().height()), top))
+        self.refresh()
+
+    def tile(self, position: int) -> QRect:
+        (line, column), pitch = divmod(position, self.columns), self._pitch
+        corner = QPoint(
+            column * pitch.width() + MARGIN, line * pitch.height() + MARGIN - self.verticalScrollBar().value()
+        )
+        return QRect(corner, pitch - QSize(GAP, GAP))
+
+    def paintEvent(self, event: Any) -> None:
+        painter = QPainter(self.viewport())
+        text = self.palette().color(QPalette.ColorRole.WindowText)
+        if self.deck is None or not len(self.rows):
+            painter.setPen(QColor("#8a9099"))
+            flags = int(Qt.AlignmentFlag.AlignCenter) | int(Qt.TextFlag.TextWordWrap)
+            painter.drawText(self.viewport().rect().adjusted(16, 0, -16, 0), flags, self.empty_text)
+            return
+        painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
+        font = painter.font()
+        font.setPixelSize(11)
+        painter.setFont(font)
+        size = -(-int((self._pitch.width() - GAP) * self.devicePixelRatioF()) // 32) * 32
+        first = self.verticalScrollBar().value() // self._pitch.height() * self.columns
+        count = (self.viewport().height() // self._pitch.height() + 2) * self.columns
+        wanted = []
+        for position in range(first, min(first + 2 * count, len(self.rows))):  # the next page is read ahead
+            row = int(self.rows[position])
+            card = self.deck.card(row)
+            key = _key(card, row, size)
+            wanted.append((key, partial(self.deck.picture, row, size)))
+            if (tile := self.tile(position)).top() - MARGIN < self.viewport().height():
+                if position == self.position or position in self._chosen:
+                    paint_choice(painter, tile, current=position == self.position)
+                    painter.fillRect(tile, self.palette().color(QPalette.ColorRole.Window))
+                paint_tile(painter, tile, card, self.thumbnails.get(key), text)
+        self.thumbnails.want(wanted)
+
+    def resizeEvent(self, event: Any) -> None:
+        self._fit_scroll_bar()
+        self.reveal()
+
+    def mousePressEvent(self, event: Any) -> None:
+        if (position := self._position_at(event.pos())) is None:
+            return
+        if event.modifiers() & Qt.KeyboardModifier.ControlModifier:
+            chosen = set(self.chosen_positions) ^ {position}
+            self.go_to(position if position in chosen else max(chosen, default=position))
+            self._chosen = chosen
+        else:
+            self.go_to(position, extend=bool(event.modifiers() & Qt.KeyboardModifier.ShiftModifier))
+
+    def mouseMoveEvent(self, event: Any) -> None:
+        if event.buttons() and (position := self._position_at(event.pos())) not in (None, self.position):
+            self.go_to(position, extend=True)
+
+    def viewportEvent(self, event: Any) -> bool:
+        if event.type() != QEvent.Type.ToolTip:
+            return super().viewportEvent(event)
+        position, tip = self._position_at(event.pos()), ""
+        if position is not None and self.deck is not None:
+            card = self.deck.card(int(self.rows[position]))
+            tip = html.escape(f"{card.details}\n{card.note}".strip())
+        QToolTip.showText(event.globalPos(), tip and f"<p style='white-space: pre-wrap'>{tip}</p>", self)
+        return True
+
+    @property
+    def _pitch(self) -> QSize:
+        width = max(self.viewport().width() // self.columns, 3 * GAP)
+        return QSize(width, width + CAPTION_HEIGHT)
+
+    def _position_at(self, point: QPoint) -> int | None:
+        line, column = (
+            (point.y() + self.verticalScrollBar().value()) // self._pitch.height(),
+            point.x() // self._pitch.width(),
+        )
+        position = line * self.columns + column
+        return position if 0 <= column < self.columns and 0 <= position < len(self.rows) else None
+
+    def _fit_scroll_bar(self) -> None:
+        bar, height = self.verticalScrollBar(), self.viewport().height()
+        bar.setRange(0, min(max(-(-len(self.rows) // self.columns) * self._pitch.height() - height, 0), TALLEST_SCROLL))
+        bar.setPageStep(height)
+        bar.setSingleStep(self._pitch.height() // 3)
+        self.refresh()
+
+
+def _key(card: Card, row: int, size: int) -> Hashable:
+    return row if card.picture_key is None else card.picture_key, size

@@ -1,0 +1,82 @@
+"""The map, the scale bar and the sweep's buttons, in a corner of the slide's canvas."""
+
+from functools import partial
+from typing import Any
+
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QFrame, QMainWindow, QOpenGLWidget, QWidget
+
+from napari_malaria.viewer.annotate.keys import NEXT_FIELD, PREVIOUS_FIELD
+from napari_malaria.viewer.annotate.overview import Overview
+from napari_malaria.viewer.annotate.scale_bar import ScaleBar
+from napari_malaria.viewer.annotate.slide_desk import SlideDesk
+from napari_malaria.viewer.annotate.stage import Stage
+from napari_malaria.viewer.kit import column_in, label, row
+
+STYLE = """
+QFrame#navigator { background: #262930; border-radius: 4px; }
+QFrame#navigator QWidget { background: transparent; color: white; font-size: 11px; }
+QFrame#navigator QPushButton { background: #414851; }
+"""
+MARGIN = 8
+
+
+def canvas_of(widget: QWidget) -> QWidget | None:
+    """The canvas of the napari window that holds this widget."""
+    parent = widget.parent()
+    while parent is not None and not isinstance(parent, QMainWindow):
+        parent = parent.parent()
+    return None if parent is None else parent.centralWidget().findChild(QOpenGLWidget)
+
+
+class Navigator(QFrame):
+    def __init__(self, desk: SlideDesk, stage: Stage) -> None:
+        super().__init__(desk, objectName="navigator")
+        self._session, self._stage = desk.session, stage
+        self.overview, self.scale_bar, self.progress = Overview(desk.session), ScaleBar(desk.session), label()
+        self.progress.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        self.progress.setToolTip("How much of this picture you have looked at, close enough to judge cells")
+        back = desk.key_button("◂ Back", PREVIOUS_FIELD, "To the field before", partial(stage.sweep, -1))
+        on = desk.key_button("Next field ▸", NEXT_FIELD, "Sweep the slide, field by field", partial(stage.sweep, 1))
+        self.fold_button = desk.key_button("–", "", "Hide or show the map", self._fold)
+        self.fold_button.setFixedWidth(20)
+        column = column_in(self, margin=4)
+        column.setSpacing(2)
+        column.setSizeConstraint(column.SizeConstraint.SetFixedSize)
+        column.addWidget(self.overview, alignment=Qt.AlignmentFlag.AlignHCenter)
+        for widget in self.progress, row(back, on, self.fold_button), self.scale_bar:
+            column.addWidget(widget)
+        self.setStyleSheet(STYLE)
+        self.setAttribute(Qt.WidgetAttribute.WA_NoMousePropagation)  # a click on the map is none on the slide
+        self.hide()
+        stage.picture_changed.connect(self._show_picture)
+        stage.looked.connect(self._show_progress)
+
+    def place_on(self, canvas: QWidget) -> None:
+        if self.parent() is not canvas:
+            self.setParent(canvas)
+            self.move(MARGIN, MARGIN)
+            self._show_picture()
+
+    def follow_view(self) -> None:
+        self.overview.update()
+        self.scale_bar.update()
+
+    def closeEvent(self, event: Any) -> None:
+        self.overview.thumbnails.clear()
+
+    def _show_picture(self) -> None:
+        picture = self._session.picture
+        self.overview.show_picture(picture, self._stage.coverage)
+        self.setVisible(picture is not None and isinstance(self.parent(), QOpenGLWidget))
+        self._show_progress()
+
+    def _show_progress(self) -> None:
+        if (coverage := self._stage.coverage) is not None:
+            share = f"{coverage.share:.0%}" if not 0 < coverage.share < 0.01 else "<1%"
+            self.progress.setText(" · ".join(filter(None, [self._stage.field, f"{share} seen"])))
+            self.overview.redraw_soon()
+
+    def _fold(self) -> None:
+        self.overview.setVisible(self.overview.isHidden())
+        self.fold_button.setText("+" if self.overview.isHidden() else "–")

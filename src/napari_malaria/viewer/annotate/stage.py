@@ -1,0 +1,162 @@
+"""Moving over the slide as over a microscope's stage, and remembering where the reader has been."""
+
+import math
+
+import numpy as np
+from qtpy.QtCore import QObject, QTimer, Signal
+
+from napari_malaria.review.merged import USUAL_DIAMETER_PX
+from napari_malaria.review.place import Coverage, Place, Position
+from napari_malaria.review.sweep import Sweep
+from napari_malaria.viewer.annotate.scale_bar import RED_CELL_MICRONS
+from napari_malaria.viewer.annotate.slide_desk import SlideDesk
+from napari_malaria.viewer.annotate.workspace import NOBODY
+
+JUDGED_FROM_PX = 30  # a cell's diameter on the screen
+SWEPT_AT_PX = 60
+DWELL_MS = 250  # a view that is only passed through has not been looked at
+SAVE_MS = 2000
+
+
+class Stage(QObject):
+    picture_changed = Signal()
+    looked = Signal()
+
+    def __init__(self, desk: SlideDesk) -> None:
+        super().__init__(desk)
+        self._desk, self._session = desk, desk.session
+        self.coverage: Coverage | None = None
+        self.field = ""  # the last one swept to, in words
+        self._place: Place | None = None
+        self._reader = NOBODY
+        self._swept: tuple[int, float, float, float] | None = None  # picture, x, y and zoom
+        self._fields_key: object = None
+        self._with_cells = np.empty(0, int)
+        self._dwell = QTimer(self, singleShot=True, interval=DWELL_MS, timeout=self._look)
+        self._saving = QTimer(self, singleShot=True, interval=SAVE_MS, timeout=self._save)
+        self._returning = QTimer(self, singleShot=True, timeout=self._go_back)
+
+    def arrive(self) -> None:
+        slide, self._reader = self._session.slide, self._desk.workspace.reader or NOBODY
+        self._place, self._swept, self.field = slide and Place.load(slide, self._reader), None, ""
+        self.turn()
+        self._returning.start(0)  # once napari has fitted the new layer to the window
+
+    def leave(self) -> None:
+        if self._place is not None and not self._returning.isActive():
+            self._save()
+        for timer in self._dwell, self._saving, self._returning:
+            timer.stop()
+        self._place = self.coverage = None
+
+    def follow_reader(self) -> None:
+        """Another reader has seen nothing yet, but one who has just given their name is still the same person."""
+        reader, slide = self._desk.workspace.reader or NOBODY, self._session.slide
+        if reader != self._reader and slide and self._place is not None:
+            if self._reader != NOBODY:
+                self._save()
+            if (theirs := Place.load(slide, reader)).centre or self._reader != NOBODY:
+                self._place = theirs
+            self._reader = reader
+            self.turn()
+
+    def turn(self) -> None:
+        picture, place = self._session.picture, self._place
+        self.coverage = Coverage(picture, place.seen.get(picture.fingerprint, "")) if picture and place else None
+        self.picture_changed.emit()
+        self.moved()
+
+    def moved(self) -> None:
+        self._dwell.start()
+
+    def sweep(self, direction: int) -> None:
+        """To the next field, or the one before. From afar it starts at the first; bare glass is passed over."""
+        session, view = self._session, self._session.view
+        if session.slide is None:
+            return
+        image, (x, y), zoom = session.image, view.centre, view.zoom
+        swept = self._swept
+        if swept and swept[0] == image and math.dist((x, y), swept[1:3]) < max(view.screen_size) / swept[3]:
+            _, x, y, zoom = swept  # they only went in for a closer look
+        starting = zoom * self._diameter < JUDGED_FROM_PX
+        zoom = SWEPT_AT_PX / self._diameter if starting else zoom
+        here = -1 if starting else int(self._sweep(image, zoom).field_at(x, y))
+        direction = 1 if starting else direction
+        while 0 <= image < len(session.slide.pictures):
+            sweep = self._sweep(image, zoom)
+            fields = self._fields(sweep, image)
+            if len(ahead := fields[fields > here] if direction > 0 else fields[fields < here][::-1]):
+                session.image = image
+                view.look_at(*sweep.centre(int(ahead[0])), zoom)
+                self._swept = image, *view.centre, zoom
+                self.field = f"Field {np.searchsorted(fields, ahead[0]) + 1:,} of {len(fields):,}"
+                self._desk.let_go()
+                self.looked.emit()
+                return
+            image, here = image + direction, -1 if direction > 0 else 2**62
+        self._desk.message.say(f"That was the {'last' if direction > 0 else 'first'} field.")
+
+    def _sweep(self, image: int, zoom: float) -> Sweep:
+        assert self._session.slide is not None
+        width, height = self._session.view.screen_size
+        return Sweep(self._session.slide.pictures[image].bounds, width / zoom, height / zoom)
+
+    def _fields(self, sweep: Sweep, image: int) -> np.ndarray:
+        """Those worth a look: all of them, unless a whole analysis says where the cells are."""
+        analysis, cells = self._session.analysis, self._session.cells
+        if analysis is None or analysis.partial or not len(analysis.cells):
+            return np.arange(len(sweep))
+        key = analysis, image, sweep.box(0), len(cells)
+        if key != self._fields_key:
+            here = cells.image == image
+            self._fields_key, self._with_cells = (
+                key,
+                np.flatnonzero(np.bincount(sweep.field_at(cells.x[here], cells.y[here]))),
+            )
+        return self._with_cells
+
+    @property
+    def _diameter(self) -> float:
+        picture, analysis = self._session.picture, self._session.analysis
+        from_scale = RED_CELL_MICRONS / picture.microns_per_pixel if picture and picture.microns_per_pixel else None
+        return (analysis and analysis.cell_diameter_px) or from_scale or USUAL_DIAMETER_PX
+
+    def _look(self) -> None:
+        picture, view = self._session.picture, self._session.view
+        if picture and self._place and self.coverage and view.zoom * self._diameter >= JUDGED_FROM_PX:
+            self.coverage.look(view.box)
+            self._place.seen[picture.fingerprint] = self.coverage.packed
+            self.looked.emit()
+        if not self._saving.isActive():
+            self._saving.start()
+
+    def _save(self) -> None:
+        session, place = self._session, self._place
+        if session.slide is None or session.picture is None or place is None:
+            return
+        bounds = session.picture.bounds
+        if not (place.seen or place.centre or len(session.cells) or session.view.box.clipped(bounds) != bounds):
+            return  # a slide that was only glanced at gets no work folder
+        x, y = np.clip(session.view.centre, 0, session.picture.box[2:]).tolist()
+        place.centre, place.zoom = Position(image=session.picture.name, x=x, y=y), session.view.zoom
+        spot = session.selected
+        place.cell = spot and Position(image=session.slide.names[spot.image], x=spot.x, y=spot.y)
+        place.save(session.slide, self._reader)
+
+    def _go_back(self) -> None:
+        session, place, reading = self._session, self._place, self._desk.workspace.reading
+        if session.slide is None or place is None or place.centre is None:
+            return
+        names = session.slide.names
+
+        def number(position: Position) -> int:
+            return names.index(position.image) if position.image in names else 0
+
+        session.image = number(place.centre)
+        session.view.look_at(place.centre.x, place.centre.y, place.zoom)
+        if (
+            place.cell
+            and reading
+            and (row := reading.row_at(place.cell.x, place.cell.y, number(place.cell))) is not None
+        ):
+            self._desk.resume_at(row)
