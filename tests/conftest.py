@@ -30,3 +30,29 @@ def real_data():
     if not folder:
         pytest.skip("NAPARI_MALARIA_DATA is not set")
     return Path(folder).resolve()
+
+
+@pytest.fixture
+def analysed_slide(tmp_path):
+    """A simulated field on disk. Its stored analysis is its truth, but for `false_alarms` healthy cells as rings."""
+    from dataclasses import replace
+
+    import numpy as np
+    from PIL import Image
+
+    from napari_malaria.analysis.result import Analysis
+    from napari_malaria.analysis.store import save_analysis
+    from napari_malaria.cells import Label
+    from napari_malaria.learning.simulator import simulate
+    from napari_malaria.slides import open_slide
+
+    def make(name="film.png", seed=0, parasitaemia=0.1, false_alarms=2, **about):
+        smear = simulate(640, 480, diameter=40, seed=seed, parasitaemia=parasitaemia, lookalikes=0)
+        Image.fromarray(smear.image).save(tmp_path / name, compress_level=1)
+        slide, label = open_slide(tmp_path / name), smear.cells.label.copy()
+        label[np.flatnonzero(label == Label.RED_CELL)[:false_alarms]] = Label.RING
+        analysis = Analysis(replace(smear.cells, label=label), (name,), "default", "test-1", 40.0, **about)
+        save_analysis(slide, analysis)
+        return slide, analysis, smear.cells.label
+
+    return make

@@ -22,6 +22,15 @@ contributions:
     - id: napari-malaria.panels
       title: Panels
       python_name: napari_malaria.viewer.panels.dock:PanelsDock
+    - id: napari-malaria.segmentation
+      title: Segmentation
+      python_name: napari_malaria.viewer.papers.segmentation:SegmentationDock
+    - id: napari-malaria.unet_hue
+      title: U-Net and hue
+      python_name: napari_malaria.viewer.papers.unet_hue:UnetHueDock
+    - id: napari-malaria.lenet
+      title: LeNet-5
+      python_name: napari_malaria.viewer.papers.lenet:LenetDock
   readers:
     - command: napari-malaria.read
       accepts_directories: true
@@ -43,3 +52,9 @@ contributions:
       display_name: Report
     - command: napari-malaria.panels
       display_name: Panels
+    - command: napari-malaria.segmentation
+      display_name: Segmentation
+    - command: napari-malaria.unet_hue
+      display_name: U-Net and hue
+    - command: napari-malaria.lenet
+      display_name: LeNet-5

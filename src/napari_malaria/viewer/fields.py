@@ -11,8 +11,8 @@ class FieldStepper(QWidget):
     def __init__(self, dock: Dock) -> None:
         super().__init__()
         self._session = session = dock.session
-        self.back = button("‹", "The field before (Ctrl+Page Up)", lambda: session.step(-1))
-        self.on = button("›", "The next field (Ctrl+Page Down)", lambda: session.step(1))
+        self.back = button("◀", "The field before (Ctrl+Page Up)", lambda: session.step(-1))
+        self.on = button("▶", "The next field (Ctrl+Page Down)", lambda: session.step(1))
         self.names = QComboBox()
         self.names.setToolTip("Go to any field of this folder")
         self.names.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)

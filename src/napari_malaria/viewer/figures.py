@@ -1,22 +1,17 @@
 """An analysis in figures: parasitaemia, counts, and the legend."""
 
-import numpy as np
 from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QWidget
 
 from napari_malaria.analysis.result import Analysis
 from napari_malaria.cells import Label, Tally
+from napari_malaria.review.count.numbers import percent
 from napari_malaria.viewer.kit import Dock, Message, column_in, heading, hint, label
 from napari_malaria.viewer.legend import Legend
 
 BEFORE = "Press Analyse to outline the cells and count the infected ones. There is nothing to set."
+REVIEWED = "The figure that the reader has confirmed is in Report. The list below follows their decisions."
 KEY = "From afar only the infected cells are marked: zoom in for outlines, and point at a cell for its score."
-
-
-def percent(value: float) -> str:
-    """Never so few digits that a parasite rounds away."""
-    digits = 2 if value < 1 else 3
-    return np.format_float_positional(value, digits, unique=False, fractional=False, trim="-") + "%"
 
 
 def title_of(analysis: Analysis) -> str:
@@ -39,7 +34,7 @@ class Figures(QWidget):
         super().__init__()
         self._session = dock.session
         self.title, self.figure, self.details = heading(""), label(role="figure"), label()
-        self.reviewed, self.warnings, self.legend, self.key = label(), Message(), Legend(), hint()
+        self.reviewed, self.warnings, self.legend, self.key = hint(REVIEWED), Message(), Legend(), hint()
         self.details.setToolTip("The interval allows for chance in which cells were seen, not for the machine's errors")
         column = column_in(self)
         for widget in self.title, self.figure, self.details, self.reviewed, self.warnings, self.legend, self.key:
@@ -69,11 +64,7 @@ class Figures(QWidget):
             self.title.setText(title_of(analysis))
             self.figure.setText("Not available" if tally.percent is None else percent(tally.percent))
             self.details.setText(details_of(tally))
-        differs = shown.percent is not None and analysis is not None and (shown != tally or session.decided.any())
-        self.reviewed.setVisible(bool(differs))
-        if shown.percent is not None:
-            counts = f"{shown.infected_cells:,} of {shown.red_cells:,}"
-            self.reviewed.setText(f"With the reader's decisions so far: {percent(shown.percent)} ({counts})")
+        self.reviewed.setVisible(analysis is not None and (shown != tally or bool(session.decided.any())))
         self.warnings.warn(
             "\n".join(analysis.warnings if analysis else session.slide.warnings if session.slide else ())
         )

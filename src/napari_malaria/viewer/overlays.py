@@ -172,7 +172,9 @@ class SessionOverlay(CellOverlay):
     def follow_cells(self) -> None:
         session = self.session
         left_out = session.analysis.left_out if session.analysis else ()
-        if self.layer is not None or len(session.cells) or left_out or session.excluded:
+        if not (len(session.cells) or left_out or session.excluded or session.selected):
+            self.clear()
+        else:
             self._painter, self._left_out = CellPainter(session.cells, session.decided, lambda: session.index), left_out
             self.repaint()
 

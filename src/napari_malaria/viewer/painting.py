@@ -7,7 +7,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from napari_malaria.cells import Cells, Label, is_infected
+from napari_malaria.cells import INFECTED, Cells, Label, is_infected
 from napari_malaria.cells.colours import COLOURS, LEFT_OUT, SELECTED, Colour
 from napari_malaria.cells.index import CellIndex
 from napari_malaria.cells.table import directions
@@ -18,8 +18,8 @@ OUTLINED_FROM = 16  # a cell's diameter on the sheet; smaller cells get markers 
 MARKER = 5  # radius
 SUBPIXEL_BITS = 4
 EDGE = (20, 20, 20, 255)
-# Parasites last, so that nothing covers them.
-ORDER = sorted(Label, key=lambda label: bool(is_infected(np.array(label))))
+NOTABLE = (*INFECTED, Label.UNSURE)
+ORDER = sorted(Label, key=NOTABLE.__contains__)  # so that nothing covers a parasite's outline
 
 
 def fixed(points: np.ndarray) -> np.ndarray:
@@ -97,19 +97,20 @@ class CellPainter:
             chosen = cells.label == label
             if not chosen.any():
                 continue
-            colour = (*(self.colour or COLOURS[label]), 255)
-            plain = label is Label.RED_CELL and self.colour is None
+            bold = self.colour is not None or label in NOTABLE
             counted = chosen & (cells.counted | decided)
             stroke(sheet, outlines[chosen & ~counted], (*LEFT_OUT, 255), 1)
             for by_reader in False, True:
-                width = 2 - plain + close + by_reader
-                polygons = outlines[counted & (decided == by_reader)]
-                if not plain:
+                width = 1 + bold + close + by_reader
+                # A line grows outwards, so that it never covers a parasite at the cell's edge.
+                polygons = outlines[counted & (decided == by_reader)] + (width / 2 + bold) * directions(vertices)
+                if bold:
                     stroke(sheet, polygons, EDGE, width + 2)
-                stroke(sheet, polygons, colour, width)
-        # A reader's decision also wears a dot, on the rim, where it hides no parasite.
-        dotted = decided & (cells.label > 0)
-        stamp(sheet, outlines[dotted, vertices * 7 // 8], self._palette[cells.label[dotted]], MARKER + close)
+                stroke(sheet, polygons, (*(self.colour or COLOURS[label]), 255), width)
+        # A reader's decision also wears a dot.
+        dotted, corner = decided & (cells.label > 0), vertices * 7 // 8
+        dots = outlines[dotted, corner] + MARKER * directions(vertices)[corner]
+        stamp(sheet, dots, self._palette[cells.label[dotted]], MARKER + close - (diameter < 50))
 
     def _mark(self, sheet: Sheet, image: int) -> None:
         rows = self._marked

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import napari
 import platformdirs
-from napari.settings import get_settings
+from napari.settings import NapariSettings, get_settings
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QApplication, QDockWidget, QFileDialog, QMessageBox, QTabWidget, QWidget
 
@@ -26,6 +26,7 @@ class Window:
         self.main = viewer.window.main_menu.window()
         self.napari_docks = self.main.findChildren(QDockWidget)
         self.show_layers(False)
+        self.main.statusBar().hide()
         self.main.setTabPosition(Qt.DockWidgetArea.RightDockWidgetArea, QTabWidget.TabPosition.North)
         self.main.setContextMenuPolicy(Qt.ContextMenuPolicy.NoContextMenu)
         holders = [self.show_dock(name) for name in DAILY_DOCKS]
@@ -96,13 +97,22 @@ class Window:
 def run_window(slide: Slide) -> None:
     # Settings of its own, so that this window and the user's napari don't rearrange each other.
     settings = get_settings(platformdirs.user_config_path(PLUGIN, appauthor=False, ensure_exists=True) / "window.yaml")
+    window = show_window(settings)
+    window.open(slide)
+    napari.run()
+
+
+def show_window(settings: NapariSettings) -> Window:
     first_time, settings.application.first_time = settings.application.first_time, False
     settings.application.confirm_close_window = False  # closing loses nothing
+    settings.appearance.update_status_based_on_layer = False  # the status bar is hidden
     window = Window(napari.Viewer(show=False, show_welcome_screen=False))
     if first_time:
         window.main.setGeometry(window.main.screen().availableGeometry())
         window.main.setWindowState(Qt.WindowState.WindowMaximized)
+    # napari greets PyQt5 users with a notice that is meant for programmers.
+    level, settings.application.gui_notification_level = settings.application.gui_notification_level, "error"
     window.viewer.show()
+    settings.application.gui_notification_level = level
     QApplication.processEvents()  # the canvas takes its size, so that the slide is fitted to it
-    window.open(slide)
-    napari.run()
+    return window
