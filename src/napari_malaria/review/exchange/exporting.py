@@ -57,4 +57,4 @@ def export_consensus(path: Path, slide: Slide, diameter: float, image: int | Non
         for row, votes in enumerate(agreed.votes)
     ]
     written = export_items(path, slide, marks, diameter, image)
-    return f"{written} Left out: {agreed.disputed:,} cells in dispute, {agreed.read_once:,} read only once."
+    return f"{written} Left out: {agreed.disputed:,} in dispute, {agreed.read_once:,} read only once."

@@ -63,24 +63,44 @@ def read_csv(path: Path, *layouts: Collection[str]) -> Iterator[Row]:
     """The filled rows under the first line that holds all the column names of one of the `layouts`."""
     text = str(from_bytes(read_whole(path), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best() or "")
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_CELL))
+    separator, header, line_number = _header(path, text, layouts)
+    if twice := [name for layout in layouts for name in layout if header.count(name) > 1]:
+        raise InputError(f"{path}: two columns are named {twice[0]}")
+    # Strictly, or a quote that is never closed would swallow the rest of the file.
+    lines = csv.reader(
+        islice(io.StringIO(text, newline=""), line_number, None),
+        delimiter=separator,
+        skipinitialspace=True,
+        strict=True,
+    )
     try:
-        for separator in SEPARATORS:
-            lines = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
-            for line in islice(lines, MOST_LINES_ABOVE_HEADER):
-                header = [re.sub(r"\W+", "_", name.lower()).strip("_") for name in line]
-                if any(set(layout) <= set(header) for layout in layouts):
-                    break
-            else:
-                continue
-            if twice := [name for layout in layouts for name in layout if header.count(name) > 1]:
-                raise InputError(f"{path}: two columns are named {twice[0]}")
-            for cells in lines:
-                where = f"{path}, line {lines.line_num}"
-                if "".join(cells[len(header) :]).strip():
-                    raise InputError(f"{where}: more cells than the header has. Is a decimal comma or a note unquoted?")
-                if cells != line and "".join(cells).strip():
-                    yield Row(dict(zip(header, cells, strict=False)), where, separator)
-            return
+        for cells in lines:
+            where = f"{path}, line {line_number + lines.line_num}"
+            if "".join(cells[len(header) :]).strip():
+                raise InputError(f"{where}: more cells than the header has. Is a decimal comma or a note unquoted?")
+            if "".join(cells).strip() and not _repeats(header, cells):
+                yield Row(dict(zip(header, cells, strict=False)), where, separator)
     except csv.Error as error:
-        raise InputError(f"{path}: not a table that can be read ({error})") from error
+        raise InputError(
+            f"{path}, line {line_number + lines.line_num}: not a table that can be read ({error})"
+        ) from error
+
+
+def _header(path: Path, text: str, layouts: Sequence[Collection[str]]) -> tuple[str, list[str], int]:
+    """The separator, the columns' names, and the number of their line."""
+    for number, line in enumerate(islice(io.StringIO(text, newline=""), MOST_LINES_ABOVE_HEADER), 1):
+        for separator in SEPARATORS:
+            header = [_name(name) for name in next(csv.reader([line[:LONGEST_CELL]], delimiter=separator), [])]
+            if any(set(layout) <= set(header) for layout in layouts):
+                return separator, header, number
     raise InputError(f"{path}: no header line with the columns {', '.join(layouts[0])}")
+
+
+def _repeats(header: list[str], cells: list[str]) -> bool:
+    """Tables that were pasted one under another each bring their header."""
+    return all(_name(cell) == name for cell, name in zip(cells, header, strict=False))
+
+
+def _name(heading: str) -> str:
+    """Without its unit: "X (px)" is x."""
+    return re.sub(r"\W+", "_", heading.lower()).strip("_").removesuffix("_px")

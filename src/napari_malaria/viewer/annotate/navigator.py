@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QFrame, QMainWindow, QOpenGLWidget, QWidget
+from qtpy.QtWidgets import QFrame, QInputDialog, QMainWindow, QOpenGLWidget, QWidget
 
 from napari_malaria.viewer.annotate.keys import NEXT_FIELD, PREVIOUS_FIELD
 from napari_malaria.viewer.annotate.overview import Overview
@@ -50,6 +50,7 @@ class Navigator(QFrame):
         self.setAttribute(Qt.WidgetAttribute.WA_NoMousePropagation)  # a click on the map is none on the slide
         self.hide()
         stage.picture_changed.connect(self._show_picture)
+        self.scale_bar.clicked.connect(self._ask_for_scale)
         stage.looked.connect(self._show_progress)
 
     def place_on(self, canvas: QWidget) -> None:
@@ -72,10 +73,20 @@ class Navigator(QFrame):
         self._show_progress()
 
     def _show_progress(self) -> None:
+        self.scale_bar.entered = self._stage.entered_scale
+        self.scale_bar.update()
         if (coverage := self._stage.coverage) is not None:
             share = f"{coverage.share:.0%}" if not 0 < coverage.share < 0.01 else "<1%"
             self.progress.setText(" · ".join(filter(None, [self._stage.field, f"{share} seen"])))
             self.overview.redraw_soon()
+
+    def _ask_for_scale(self) -> None:
+        question = "Micrometres across one pixel of this slide (0 to forget it):"
+        scale, accepted = QInputDialog.getDouble(
+            self.window(), "Scale", question, self._stage.entered_scale or 0, 0, 100, 3
+        )
+        if accepted:
+            self._stage.enter_scale(scale or None)
 
     def _fold(self) -> None:
         self.overview.setVisible(self.overview.isHidden())

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from qtpy.QtCore import QRect, Qt
+from qtpy.QtCore import QRect, Qt, Signal
 from qtpy.QtGui import QColor, QPainter
 from qtpy.QtWidgets import QWidget
 
@@ -13,9 +13,9 @@ RED_CELL_MICRONS = 7.5
 LONGEST_PX = 170
 
 
-def scale_bar(session: Session) -> tuple[int, str]:
+def scale_bar(session: Session, entered: float | None = None) -> tuple[int, str]:
     """A round length: how many pixels of the screen it takes, and its caption."""
-    measured = session.picture.microns_per_pixel if session.picture else None
+    measured = entered or (session.picture.microns_per_pixel if session.picture else None)
     diameter = session.analysis.cell_diameter_px if session.analysis else None
     per_pixel = measured or (diameter and RED_CELL_MICRONS / diameter)
     longest = LONGEST_PX / session.view.zoom * (per_pixel or 1)
@@ -28,14 +28,20 @@ def scale_bar(session: Session) -> tuple[int, str]:
 
 
 class ScaleBar(QWidget):
+    clicked = Signal()
+
     def __init__(self, session: Session) -> None:
-        tip = f"Where the file gives no scale, it is estimated by taking a red cell as {RED_CELL_MICRONS} µm across"
-        super().__init__(toolTip=tip)
+        tip = f"Where the file gives no scale, it is estimated by taking a red cell as {RED_CELL_MICRONS} µm across.\n"
+        super().__init__(toolTip=tip + "Click to enter the true scale.")
+        self.entered: float | None = None  # microns a pixel
         self._session = session
         self.setFixedSize(LONGEST_PX + 10, 24)
 
+    def mouseReleaseEvent(self, event: Any) -> None:
+        self.clicked.emit()
+
     def paintEvent(self, event: Any) -> None:
-        pixels, text = scale_bar(self._session)
+        pixels, text = scale_bar(self._session, self.entered)
         painter = QPainter(self)
         painter.fillRect((self.width() - pixels) // 2, 3, pixels, 3, QColor("white"))
         painter.setPen(QColor("white"))

@@ -66,6 +66,16 @@ class Stage(QObject):
         self.picture_changed.emit()
         self.moved()
 
+    @property
+    def entered_scale(self) -> float | None:
+        return self._place.microns_per_pixel if self._place else None
+
+    def enter_scale(self, microns_per_pixel: float | None) -> None:
+        if self._place is not None:
+            self._place.microns_per_pixel = microns_per_pixel
+            self._save()
+            self.looked.emit()
+
     def moved(self) -> None:
         self._dwell.start()
 
@@ -135,7 +145,7 @@ class Stage(QObject):
         if session.slide is None or session.picture is None or place is None:
             return
         bounds = session.picture.bounds
-        if not (place.seen or place.centre or len(session.cells) or session.view.box.clipped(bounds) != bounds):
+        if place == Place() and not len(session.cells) and session.view.box.clipped(bounds) == bounds:
             return  # a slide that was only glanced at gets no work folder
         x, y = np.clip(session.view.centre, 0, session.picture.box[2:]).tolist()
         place.centre, place.zoom = Position(image=session.picture.name, x=x, y=y), session.view.zoom

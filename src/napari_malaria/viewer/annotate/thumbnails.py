@@ -35,7 +35,6 @@ class Thumbnails(QObject):
         self._done: deque[tuple[Hashable, np.ndarray | str]] = deque()
         self._thread: threading.Thread | None = None
         self._timer = QTimer(self, interval=POLL_MS, timeout=self._collect)
-        self.destroyed.connect(lambda _=None, wanted=self._wanted: wanted.clear())
 
     @property
     def busy(self) -> bool:

@@ -1,0 +1,156 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from napari_malaria.cells import Cells, Label
+from napari_malaria.errors import InputError
+from napari_malaria.geometry import Box, LeftOut, Region
+from napari_malaria.review.marks import Purpose
+from napari_malaria.review.matching import cells_under
+from napari_malaria.review.order import Filter, Order, Status
+from napari_malaria.review.reading import Reading
+from napari_malaria.slides import open_slide
+
+
+def table(reading):
+    cells, reviewed = reading.merged.cells, reading.merged.reviewed
+    rows = zip(cells.image, cells.x, cells.y, cells.label, cells.counted, reviewed, strict=True)
+    return sorted(row for row in rows if row[3])
+
+
+def test_decisions_override_the_machine_and_leave_its_table_alone(reading, analysis):
+    reading.decide([0], Label.RED_CELL)
+    reading.accept([0, 1, 5])
+    assert reading.merged.reader_label[[0, 1, 2, 5]].tolist() == [Label.RED_CELL, Label.RING, 0, Label.RED_CELL]
+    assert (reading.merged.tally.infected_cells, analysis.tally.infected_cells) == (2, 3)
+
+
+def test_the_first_mark_of_each_class_on_a_fresh_slide(slide):
+    reading = Reading(slide, "A")
+    for _ in range(2):
+        rows = [reading.add(90 * label, 50, label) for label in Label]
+        assert set(reading.merged.tally.by_label.values()) == {1}
+        reading.delete(rows)
+        assert set(reading.merged.tally.by_label.values()) == {0}
+
+
+def test_five_deleted_marks_return_in_one_step(reading):
+    rows = [reading.add(100 * n, 700, Label(n)) for n in range(1, 6)]
+    before = dict(reading.store.marks), table(reading)
+    reading.delete(rows)
+    assert reading.undo() == rows
+    assert (reading.store.marks, table(reading)) == before
+    reading.redo()
+    assert not reading.store.marks
+
+
+def test_corrections_outlive_and_override_every_new_analysis(reading, slide, analysis):
+    reading.decide(range(10), Label.SCHIZONT)
+    rng = np.random.default_rng(0)
+    shuffled = analysis.cells[rng.permutation(20)]
+    for cells in shuffled.transformed(1, 6, -5), analysis.cells[:3], Cells.empty():
+        merged = Reading(slide, "first reader", replace(analysis, cells=cells)).merged
+        assert merged.tally.by_label[Label.SCHIZONT] == merged.reviewed.sum() == 10
+        assert (len(merged.cells), merged.tally.by_label[Label.RING]) == (max(len(cells), 10), 0)
+
+
+def test_two_marked_cells_stay_two_when_an_analysis_runs_them_together(reading, analysis):
+    reading.decide([0, 1], Label.RING)
+    reading.set_analysis(replace(analysis, cells=Cells.at([140], 100, 80)))
+    assert (reading.merged.tally.infected_cells, reading.merged.tally.red_cells) == (2, 2)
+
+
+def test_a_moved_mark_frees_one_cell_and_takes_another(reading):
+    reading.decide([0], Label.SCHIZONT)
+    reading.decide([7], Label.PLATELET)
+    reading.set_note(0, "pigment")
+    assert reading.move(0, 302, 198) == 7
+    assert reading.merged.cells.label[[0, 7]].tolist() == [Label.RING, Label.SCHIZONT]
+    assert [mark.note for mark in reading.store.marks.values()] == ["pigment"]
+    with pytest.raises(InputError, match="outside"):
+        reading.move(7, -5, 10)
+
+
+def test_a_note_confirms_nothing(reading):
+    reading.set_note(0, "a platelet?")
+    assert reading.merged.cells.label[0] == Label.UNSURE
+
+
+def test_regions_choose_what_is_counted(reading):
+    reading.add_area(Region.box(50, 50, 350, 250), Purpose.COUNT)
+    hole = reading.add_area(Region.box(50, 50, 150, 150), Purpose.LEAVE_OUT)
+    reading.add(700, 700, Label.RING)
+    assert (reading.merged.tally.red_cells, reading.merged.tally.infected_cells) == (5, 2)
+    reading.delete_area(hole)
+    assert reading.merged.tally.red_cells == 6
+    with pytest.raises(InputError, match="no area"):
+        reading.add_area(Region.box(5, 5, 5, 90), Purpose.COUNT)
+
+
+def test_a_parasite_added_where_no_cells_were_counted_does_not_raise_the_count(reading, analysis):
+    gap = LeftOut(Box(600, 0, 700, 100), "blurred")
+    reading.set_analysis(replace(analysis, region=Region.box(0, 0, 700, 500), left_out=(gap,)))
+    rows = [reading.add(x, y, Label.RING) for x, y in ((650, 50), (900, 700), (650, 300))]
+    assert reading.merged.cells.counted[rows].tolist() == [False, False, True]
+
+
+def test_marks_keep_to_their_field_when_fields_are_renamed_or_replaced(folder, photograph):
+    Reading(open_slide(folder), "A").add(50, 50, Label.RING, image=1)
+    (folder / "b.png").rename(folder / "z.png")
+    photograph(folder / "b.png", seed=9)
+    assert Reading(open_slide(folder), "A").merged.cells.image.tolist() == [4]
+    (folder / "z.png").unlink()
+    reading = Reading(open_slide(folder), "A")
+    assert (len(reading.merged.cells), len(reading.store.marks)) == (0, 1)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_any_work_shows_as_it_would_on_reopening_and_undoes_to_nothing(reading, slide, analysis, seed):
+    rng, untouched = np.random.default_rng(seed), table(reading)
+    for _ in range(60):
+        (x, y), label = rng.uniform(60, 260, 2), Label(rng.integers(1, 11))
+        marked = list(reading.merged.mark_at)
+        match rng.integers(7):
+            case 0:
+                reading.decide(rng.choice(len(reading.merged.cells), 3, replace=False), label)
+            case 1 if marked:
+                reading.move(rng.choice(marked), x, y)
+            case 2 if marked:
+                reading.delete([rng.choice(marked)])
+            case 3:
+                reading.undo() if rng.random() < 0.6 else reading.redo()
+            case 4:
+                reading.add_area(Region.box(x, y, x + 90, y + 90), list(Purpose)[label % 3])
+            case _:
+                reading.add(x, y, label)
+    assert table(reading) == table(Reading(slide, "first reader", analysis)) != untouched
+    while reading.store.next_undo:
+        reading.undo()
+    assert table(reading) == untouched
+
+
+@pytest.mark.parametrize("count", [1, 9, 400])
+def test_matching_agrees_with_trying_every_cell(count):
+    rng = np.random.default_rng(count)
+    cells = Cells.at(*rng.uniform(0, 1500, (2, 900)), 30, image=rng.integers(0, 2, 900))
+    image, (x, y) = rng.integers(0, 2, count), rng.uniform(-20, 1520, (2, count))
+    apart = np.where(image[:, None] == cells.image, np.hypot(x[:, None] - cells.x, y[:, None] - cells.y), np.inf)
+    assert cells_under(cells, image, x, y)[0].tolist() == np.where(apart.min(1) <= 30, apart.argmin(1), -1).tolist()
+
+
+def test_the_most_suspicious_come_first_and_filters_narrow_them(reading):
+    order = Order(reading.merged)
+    assert order.rows(Filter()).tolist() == [1, 2, 0, *range(19, 2, -1)]
+    reading.accept([1])
+    reading.decide([2], Label.RED_CELL)
+    added = reading.add(800, 700, Label.RING)
+    reading.set_note(added, "missed")
+    assert order.rows(Filter((Label.RING,))).tolist() == [added, 1, 0]
+    assert order.rows(Filter(status=Status.UNREVIEWED, lowest_score=0.4)).tolist() == [0, 19]
+    assert order.rows(Filter(status=Status.REVIEWED, highest_score=0.9)).tolist() == [2]
+    assert order.rows(Filter(status=Status.CORRECTED)).tolist() == [added, 2]
+    assert order.rows(Filter(status=Status.NOTED)).tolist() == [added]
+    reading.add_area(Region.box(50, 50, 150, 150), Purpose.LEAVE_OUT)
+    assert order.rows(Filter(status=Status.LEFT_OUT)).tolist() == [0]
+    assert 0 not in order.rows(Filter())

@@ -1,0 +1,191 @@
+import sqlite3
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+from qtpy.QtWidgets import QInputDialog
+
+from napari_malaria.analysis.store import save_analysis
+from napari_malaria.cells import Label
+from napari_malaria.geometry import Region
+from napari_malaria.review.marks import Purpose
+from napari_malaria.review.readers import open_marks
+from napari_malaria.viewer.annotate.dock import AnnotateDock
+from napari_malaria.viewer.annotate.keys import CLASS_KEYS
+from napari_malaria.viewer.annotate.scale_bar import scale_bar
+
+
+def stored(slide, reader="first reader"):
+    return sorted((mark.x, mark.y, mark.label) for mark in open_marks(slide, reader).marks.values())
+
+
+def test_a_key_is_saved_and_counts_overlay_gallery_and_view_follow(dock, session, press):
+    press(dock.desk.gallery, "K", "Return")
+    assert stored(session.slide) == [(150, 150, Label.RED_CELL), (250, 150, Label.RING)]
+    assert (session.cells.label[0], session.decided[:3].tolist()) == (Label.RED_CELL, [True, True, False])
+    assert dock.progress.text() == "2 of 3 suspects reviewed\n1 confirmed, 1 rejected"
+    assert (dock.desk.gallery.row, session.selected_row, session.view.centre) == (2, 2, (350, 150))
+    press(dock.desk.gallery, "Ctrl+Z", "Ctrl+Z", "Ctrl+Shift+Z")
+    assert (dock.desk.gallery.row, stored(session.slide)) == (0, [(150, 150, Label.RED_CELL)])
+
+
+def test_the_name_is_asked_once_and_nothing_is_marked_without_it(
+    session, add_dock, photograph, analysis, press, monkeypatch
+):
+    answers = [("", False), ("  A  Reader ", True)]
+    monkeypatch.setattr(QInputDialog, "getText", lambda *args, **keywords: answers.pop(0))
+    session.open(photograph("film.png"))
+    session.analysis = analysis
+    desk = add_dock(AnnotateDock).desk
+    press(desk.gallery, "Right", "J")
+    assert ("name" in desk.message.text(), session.decided.any()) == (True, False)
+    press(desk.gallery, "J", "J")
+    assert stored(session.slide, "A Reader") == [(250, 150, Label.INFECTED), (350, 150, Label.INFECTED)]
+
+
+def test_accepting_a_page_covers_only_undecided_cells_on_screen(dock, session, press):
+    page = len(dock.desk.gallery.page)
+    press(dock.desk.gallery, "K", "Shift+Return")
+    assert 3 < page == session.decided.sum() == dock.desk.gallery.page.start == dock.desk.gallery.row
+    assert session.cells.label[:3].tolist() == [Label.RED_CELL, Label.RING, Label.RING]
+
+
+def test_a_click_on_the_slide_picks_the_thumbnail_even_past_a_filter(dock, session, click, press):
+    dock.filters.classes.setCurrentText("Any parasite")
+    assert dock.desk.gallery.rows.tolist() == [0, 1, 2]
+    session.view.look_at(600, 600, 1)
+    click(655, 652)
+    assert dock.desk.gallery.row == 55
+    press(dock.desk.gallery, "9")
+    assert (stored(session.slide), session.view.centre) == ([(650, 650, Label.TROPHOZOITE)], (600, 600))
+
+
+def test_adding_moving_noting_and_deleting_without_an_analysis(blank_dock, session, click, press, monkeypatch):
+    gallery = blank_dock.desk.gallery
+    session.view.look_at(600, 600, 1)
+    for _ in range(2):
+        for label, key in CLASS_KEYS.items():
+            click(100 * label, 300)
+            press(gallery, key)
+        assert stored(session.slide) == [(100 * label, 300, label) for label in Label]
+        press(gallery, "Home", "Shift+End", "Del")
+        assert (stored(session.slide), len(gallery.rows)) == ([], 0)
+    press(gallery, "Ctrl+Z")
+    for key in CLASS_KEYS.values():  # none of them deletes
+        press(gallery, "Home", "Shift+End", key)
+        assert len(stored(session.slide)) == len(gallery.rows) == 10
+    click(700, 700, modifiers=["Shift"])
+    blank_dock.tools.move_button.click()
+    click(800, 900)
+    monkeypatch.setattr(QInputDialog, "getText", lambda *args, **keywords: ("<b>odd", True))
+    press(gallery, "Q")
+    assert (gallery.deck.card(gallery.row).note, session.cell_at(800, 900)) == ("<b>odd", gallery.row)
+    assert session.cell_at(700, 700) is None
+
+
+def test_marks_are_in_slide_pixels_whatever_the_layers_scale_and_the_zoom(blank_dock, session, click, press):
+    session.layer.scale, session.layer.translate = (0.25, 0.25), (500, -70)
+    for level in 0, 2, 4:
+        session.view.look_at(600, 600, 1 / 2**level)
+        click(400.5 + 300 * level, 300.5)
+        press(blank_dock.desk.gallery, "8")
+    assert stored(session.slide) == [(x, 300.5, Label.RING) for x in (400.5, 1000.5, 1600.5)]
+
+
+def test_regions_are_drawn_deleted_and_undone(dock, session, click, press):
+    dock.tools.draw(Purpose.LEAVE_OUT, "rectangle")
+    dock.workspace.pen.drawn.emit(Region.box(100, 100, 300, 200))
+    assert (session.cells.counted.sum(), len(session.excluded), dock.desk.gallery.row) == (98, 1, 2)
+    dock.tools.delete_region()
+    click(200, 120)
+    assert (session.cells.counted.sum(), session.excluded) == (100, ())
+    press(dock.desk.gallery, "Ctrl+Z")
+    assert session.cells.counted.sum() == 98
+
+
+def test_cells_that_arrive_during_review_join_behind_the_page(blank_dock, session, analysis, press):
+    gallery = blank_dock.desk.gallery
+    session.analysis = replace(analysis, cells=analysis.cells[50:], finished=False)
+    press(gallery, "K", "Shift+Right")
+    page = gallery.page.stop
+    session.analysis = analysis
+    assert gallery.rows[: page + 2].tolist() == [*range(50, 50 + page), 0, 1]
+    assert (gallery.chosen, session.decided.nonzero()[0].tolist()) == ([51, 52], [50])
+
+
+def test_a_given_list_is_shown_in_its_own_order(dock, session, press):
+    dock.workspace.show_list([40, 2, 77], "Random sample")
+    press(dock.desk.gallery, "J", "K")
+    assert (dock.desk.gallery.row, dock.list_title.text()) == (77, "Random sample: 2 of 3 done")
+    assert session.cells.label[[40, 2]].tolist() == [Label.INFECTED, Label.RED_CELL]
+
+
+def test_reopening_returns_to_the_same_place_and_another_slide_gets_nothing(
+    dock, session, analysis, photograph, press, click, qtbot
+):
+    first = session.slide
+    save_analysis(first, analysis)
+    qtbot.wait(1)
+    press(dock.desk.gallery, "J", "J", "Right")
+    view = session.view.centre, session.view.zoom
+    click(900, 1500)  # a mark is pending when the other slide comes
+    press(dock.desk.gallery, "Esc", "Home", "Right", "Right", "Right")
+    session.open(photograph("other.png", seed=1))
+    press(dock.desk.gallery, "J")
+    assert (stored(session.slide), len(dock.desk.gallery.rows), len(session.cells)) == ([], 0, 0)
+    dock.files.menu.aboutToShow.emit()
+    next(action for action in dock.files.menu.actions() if "film.png" in action.text()).trigger()
+    qtbot.waitUntil(lambda: dock.desk.gallery.row == 3)
+    assert ((session.view.centre, session.view.zoom), session.decided.sum()) == (view, 2)
+
+
+def test_an_import_that_ends_after_the_slide_has_gone_lands_nowhere(dock, session, photograph, tmp_path, qtbot):
+    (tmp_path / "m.csv").write_text("x,y,label\n5,5,ring")
+    first = session.slide
+    dock.files.import_file(tmp_path / "m.csv")
+    session.open(photograph("other.png", seed=1))
+    qtbot.wait(200)
+    assert stored(first) == stored(session.slide) == []
+
+
+def test_import_mapping_and_export(dock, session, tmp_path, finish):
+    (tmp_path / "m.csv").write_text("x;y;label\n650,5;650;Pf")
+    dock.files.import_file(tmp_path / "m.csv")
+    finish(dock.job)
+    dock.files.class_dialog.choices["Pf", False].setCurrentText("Schizont")
+    dock.files.class_dialog.accept()
+    assert session.cells.label[55] == Label.SCHIZONT
+    dock.files.export_file(tmp_path / "out.csv")
+    finish(dock.job)
+    assert "650.5,650.0,schizont" in (tmp_path / "out.csv").read_text()
+
+
+def test_marks_from_a_newer_release_are_refused_with_the_cause(dock, session, press):
+    press(dock.desk.gallery, "J")
+    with closing(sqlite3.connect(dock.workspace.reading.store.path)) as db:
+        db.execute("PRAGMA user_version = 2")
+    session.open(session.slide.path)
+    assert ("newer" in dock.notice.text(), dock.workspace.reading) == (True, None)
+
+
+def test_the_sweep_covers_every_field_of_a_folder(blank_dock, session, photograph, press, qtbot):
+    photograph("fields/a.png")
+    session.open(photograph("fields/b.png", seed=1).parent)
+    seen = np.zeros((2, 1600, 2000), bool)
+    while "last field" not in blank_dock.desk.message.text():
+        press(blank_dock.desk.gallery, ".")
+        seen[session.image][session.view.box.slices] = True
+    assert seen.all()
+    qtbot.waitUntil(lambda: blank_dock.stage.coverage.share > 0)
+    last = session.view.centre
+    press(blank_dock.desk.gallery, ",")
+    assert session.view.centre != last
+
+
+def test_the_scale_bar_says_where_its_scale_comes_from(blank_dock, session, analysis):
+    session.view.look_at(500, 500, 1)
+    assert scale_bar(session) == (100, "100 px, scale unknown")
+    session.analysis = analysis
+    assert scale_bar(session) == (107, "≈ 20 µm, estimated")
+    blank_dock.stage.enter_scale(0.1)
+    assert scale_bar(session, blank_dock.navigator.scale_bar.entered) == (100, "10 µm")
