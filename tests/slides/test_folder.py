@@ -1,11 +1,13 @@
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from PIL import Image
 
 from napari_malaria.errors import InputError
-from napari_malaria.slides import open_slide
+from napari_malaria.slides import flat, open_slide
+from napari_malaria.slides.cache import PatchCache
 
 
 @pytest.fixture
@@ -33,6 +35,18 @@ def test_a_damaged_field_costs_only_itself(folder):
     gaps = [[(gap.box == p.box, gap.reason) for gap in p.read(0, p.box).gaps] for p in slide.pictures]
     assert gaps == [[(True, "unreadable")], [], [(True, "unreadable")], []]
     assert "field 0.jpg: not a picture" in slide.warnings[0]
+
+
+def test_a_field_is_decoded_once_however_full_the_cache(folder, monkeypatch):
+    decoded, decode = [], flat.decode
+    monkeypatch.setattr(flat, "decode", lambda *args, **options: decoded.append(1) or decode(*args, **options))
+    monkeypatch.setattr(flat, "COSTLY", PatchCache(megabytes=0))
+    mine, others = open_slide(folder).pictures[:2]
+    with ThreadPoolExecutor(1) as other_thread:
+        for _ in range(3):
+            mine.read(0, mine.box)
+            other_thread.submit(others.read, 0, others.box).result()
+    assert len(decoded) == 2
 
 
 def test_a_folder_that_vanishes_is_an_error(folder):

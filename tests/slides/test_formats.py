@@ -197,6 +197,16 @@ def test_an_unsupported_file_is_refused(tmp_path, name, cause):
         open_slide(tmp_path / name)
 
 
+@pytest.mark.parametrize("sizes", [{"ImageWidth": 32608, "ImageLength": 32592}, {"ImageWidth": 3211360}])
+def test_a_small_tiff_that_claims_to_be_huge_is_refused(pattern, tmp_path, sizes):
+    tifffile.imwrite(path := tmp_path / "field.tif", pattern(96, 80), metadata=None)
+    with tifffile.TiffFile(path, mode="r+") as tiff:
+        for name, size in sizes.items():
+            tiff.pages[0].tags[name].overwrite(size)
+    with pytest.raises(InputError, match="cut off"):
+        open_slide(path)
+
+
 def test_a_tiff_that_shrinks_while_open_has_gone(pattern, tiled_tiff):
     picture = open_slide(path := tiled_tiff(pattern())).pictures[0]
     os.truncate(path, 1000)

@@ -14,7 +14,7 @@ from napari_malaria.slides.descriptor import read_descriptor, tiles_folder
 from napari_malaria.slides.faults import gone
 from napari_malaria.slides.fingerprints import digest, file_stamp
 from napari_malaria.slides.limits import MAX_TILE_BYTES
-from napari_malaria.slides.picture import OVERVIEW_SIDE
+from napari_malaria.slides.picture import OVERVIEW_SIDE, Level
 from napari_malaria.slides.tiled import Tile, TiledPicture
 
 LISTED_TILES = 4096  # a level with more is not listed merely to open the slide
@@ -48,7 +48,8 @@ class DeepZoom(TiledPicture):
 
         numbered = {folder.name for folder in self._root.iterdir()}
         top = self._top_number(numbered)
-        levels, self._folders = [], []
+        levels: list[Level] = []
+        self._folders: list[str] = []
         for number, level in zip(range(top, -1, -1), about.levels, strict=False):
             if str(number) in numbered or not levels:
                 levels.append(level)
@@ -88,12 +89,12 @@ class DeepZoom(TiledPicture):
 
     def _absence_warning(self) -> tuple[str, ...]:
         total = self.grid(0, self.box).area
-        if total <= LISTED_TILES:
-            lacking = total - int(self._present(0).sum())
-            amount = lacking and f"{lacking} of its {total} full-resolution tiles {'is' if lacking == 1 else 'are'}"
-        else:
-            amount = any(not Path(self._file(tile)).exists() for tile in self.sample_tiles(0, 2)) and "some tiles are"
-        return (f"{self.name}: {amount} absent, and shown as glass.",) if amount else ()
+        if total > LISTED_TILES:
+            has_corners = all(Path(self._file(tile)).exists() for tile in self.sample_tiles(0, 2))
+            return () if has_corners else (f"{self.name} lacks some of its tiles; they are shown as glass.",)
+        lacking = total - int(self._present(0).sum())
+        share = f"{lacking} of its {total} full-resolution tiles"
+        return (f"{self.name} lacks {share}; that area is shown as glass.",) if lacking else ()
 
     def _file(self, tile: Tile) -> str:
         return f"{self._folders[tile.level]}/{tile.column}_{tile.row}.{self._suffix}"

@@ -13,7 +13,7 @@ from napari_malaria.geometry import Box, LeftOut
 from napari_malaria.slides.cache import COSTLY
 from napari_malaria.slides.decoding import decode, open_image
 from napari_malaria.slides.faults import damaged
-from napari_malaria.slides.limits import MAX_FLAT_PIXELS, MAX_IN_MEMORY_PIXELS, check_size
+from napari_malaria.slides.limits import MAX_FLAT_PIXELS, MAX_IN_MEMORY_PIXELS, MAX_PROGRESSIVE_PIXELS, check_size
 from napari_malaria.slides.picture import Level, Patch, Picture, down_to_overview, glass, paste
 from napari_malaria.slides.pixels import halved
 from napari_malaria.slides.tiled import Tile, TiledPicture
@@ -21,11 +21,18 @@ from napari_malaria.slides.tiled import Tile, TiledPicture
 UNPACKED_TILE = 256
 NO_PYRAMID = "{} has no pyramid, so it is slow to open and to zoom out of. `napari-malaria convert` makes one."
 
+# Each thread holds on to the field that it is reading, or threads on large fields would push each other's out.
+_IN_HAND = threading.local()
+
 
 def open_flat(path: Path) -> Picture:
     """A JPEG, PNG, BMP or WebP image."""
     with path.open("rb") as file:
         image = open_image(file)
+    is_layered = image.info.get("progressive") or image.info.get("interlace")  # its decoder holds all of it
+    if is_layered and image.width * image.height > MAX_PROGRESSIVE_PIXELS:
+        limit = f"the limit of {MAX_PROGRESSIVE_PIXELS // 10**6} megapixels"
+        raise InputError(f"{path}: it is progressive or interlaced, and past {limit} for those; save it without")
     if image.width * image.height > MAX_IN_MEMORY_PIXELS:
         return Unpacked(path, *image.size, loader=f"{str(image.format).lower()}load")
     return Field(path, *image.size, lambda: Patch(decode(path.read_bytes(), MAX_IN_MEMORY_PIXELS, is_tile=False)))
@@ -61,13 +68,16 @@ class Field(Picture):
         return Patch(pixels, gaps)
 
     def _level(self, level: int) -> Patch:
+        if getattr(_IN_HAND, "key", None) is not self._key:
+            _IN_HAND.key, _IN_HAND.levels = self._key, {}
         with self._decoding:
-            patch = COSTLY.get((self._key, level))
+            patch = COSTLY.get((self._key, level)) or _IN_HAND.levels.get(level)
             if patch is None:
                 finer = self._level(level - 1) if level else None
                 patch = Patch(halved(finer.pixels), finer.gaps) if finer else self._loaded()
                 COSTLY.put((self._key, level), patch)
-            return patch
+        _IN_HAND.levels[level] = patch
+        return patch
 
     def _loaded(self) -> Patch:
         try:
@@ -120,7 +130,7 @@ class Unpacked(TiledPicture):
             self._scratch = tempfile.TemporaryDirectory(dir=place, ignore_cleanup_errors=True)
             copy = Path(self._scratch.name, "unpacked.tiff")
             source = pyvips.Source.new_from_file(str(self.path))
-            image = getattr(pyvips.Image, f"{self._loader}_source")(source, access="sequential", fail_on="truncated")
+            image = getattr(pyvips.Image, f"{self._loader}_source")(source, access="sequential", fail_on="error")
             tiles = {"tile": True, "tile_width": UNPACKED_TILE, "tile_height": UNPACKED_TILE}
             image.tiffsave(str(copy), bigtiff=True, **tiles)
             unpacked = Tiff(copy)

@@ -42,23 +42,12 @@ def open_picture(path: Path) -> Picture:
             magic = file.read(4)
         if magic.startswith(IMAGE_MAGICS):
             return open_flat(path)
-        if magic in TIFF_MAGICS:
-            return _open_tiff(path)
-        if scanners.vendor_of(path):
+        vendor = scanners.vendor_of(path)
+        # Other makers' TIFFs have overlapping or displaced tiles, which OpenSlide knows how to join.
+        if magic in TIFF_MAGICS and vendor in (None, "generic-tiff", "aperio"):
+            from napari_malaria.slides.tiff import open_tiff
+
+            return open_tiff(path)
+        if vendor:
             return scanners.Scan(path)
         raise InputError(f"{path}: not a picture or a slide in a supported format")
-
-
-def _open_tiff(path: Path) -> Picture:
-    import tifffile
-
-    from napari_malaria.slides.tiff import open_tiff
-
-    with tifffile.TiffFile(path) as tiff:
-        page = tiff.pages.first if tiff.pages else None
-    # Other makers' TIFFs have overlapping or displaced tiles, and Aperio's JPEG 2000 a colour space of its own.
-    if page is not None and (page.is_tiled or page.is_ndpi) and not page.is_ome:
-        is_plain_svs = page.is_svs and page.compression == tifffile.COMPRESSION.JPEG
-        if not is_plain_svs and (page.is_svs or scanners.vendor_of(path) not in (None, "generic-tiff")):
-            return scanners.Scan(path)
-    return open_tiff(path)

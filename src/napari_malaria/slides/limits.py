@@ -7,6 +7,7 @@ from napari_malaria.errors import InputError
 MAX_SIDE = 4_000_000  # a whole 75 mm slide at 0.05 µm a pixel is 1.5 million across
 MAX_PIXELS = 10**12
 MAX_FLAT_PIXELS = 10**10
+MAX_PROGRESSIVE_PIXELS = 400 * 10**6
 MAX_IN_MEMORY_PIXELS = 64 * 10**6  # a flat image past this is unpacked to disk
 MAX_TILES = 20 * 10**6
 MAX_TILE_SIDE = 8192

@@ -48,7 +48,7 @@ class Scan(TiledPicture):
         self._properties = dict(handle.properties)
         check_size(path, *handle.dimensions)
         sizes = zip(handle.level_dimensions, handle.level_downsamples, strict=True)
-        levels = [Level(*size, downsample) for size, downsample in sizes]
+        levels = [Level(width, height, downsample) for (width, height), downsample in sizes]
         super().__init__(levels, [self._tile_size(level) for level in range(len(levels))])
         self.microns_per_pixel = plausible_scale(self._properties.get("openslide.mpp-x"))
 

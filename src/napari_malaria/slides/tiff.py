@@ -3,6 +3,7 @@
 import os
 import threading
 import weakref
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from napari_malaria.slides.flat import NO_PYRAMID, Field, Unpacked
 from napari_malaria.slides.limits import MAX_IN_MEMORY_PIXELS, MAX_TILE_BYTES, check_size, check_tiles
 from napari_malaria.slides.picture import Patch, Picture, pyramid_of
 from napari_malaria.slides.pixels import as_rgb, cmyk_as_rgb, eight_bit, white_of
+from napari_malaria.slides.scanners import Scan
 from napari_malaria.slides.tiff_layout import Layout, read_layout
 from napari_malaria.slides.tiled import Tile, TiledPicture
 
@@ -28,6 +30,8 @@ GREYS = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
 def open_tiff(path: Path) -> Picture:
     layout = read_layout(path)
     page = layout.levels[0][0]
+    if page.is_svs and page.is_tiled and page.compression != COMPRESSION.JPEG:
+        return Scan(path)  # Aperio's JPEG 2000 has a colour space of its own
     _check_supported(path, page)
     width, height = page.imagewidth, page.imagelength
     picture: Picture
@@ -64,16 +68,21 @@ def _check_supported(path: Path, page: Any) -> None:
 class _Plane:
     """One grid of tiles or strips: all of a page, or one colour of it."""
 
-    def __init__(self, page: Any, first: int, shape: tuple[int, int]) -> None:
-        self.page, self.first = page, first
-        part = slice(first, first + shape[0] * shape[1])
-        self.offsets = np.array(page.dataoffsets[part], np.int64).reshape(shape)
-        self.lengths = np.array(page.databytecounts[part], np.int64).reshape(shape)
+    def __init__(self, page: Any, first: int, grid: Box) -> None:
+        self.page, self._first, self._grid = page, first, grid
         is_rgb = page.photometric == PHOTOMETRIC.RGB
         is_colour = (is_rgb or page.photometric == PHOTOMETRIC.YCBCR) and page.planarconfig == PLANARCONFIG.CONTIG
         self.jpeg_start = None  # set where tiles can go straight to libjpeg
         if page.compression == COMPRESSION.JPEG and is_colour and (page.samplesperpixel, page.bitspersample) == (3, 8):
             self.jpeg_start = b"\xff\xd8" + IS_RGB_MARKER * is_rgb + (page.jpegtables or b"")[2:-2]
+
+    def index(self, tile: Tile) -> int:
+        return self._first + tile.row * self._grid.x1 + tile.column
+
+    @cached_property
+    def present(self) -> np.ndarray:
+        lengths = self.page.databytecounts[self._first : self._first + self._grid.area]
+        return np.array(lengths, bool).reshape(self._grid.height, self._grid.width)
 
 
 class Tiff(TiledPicture):
@@ -96,6 +105,7 @@ class Tiff(TiledPicture):
 
         self._file = path.open("rb", buffering=0)
         weakref.finalize(self, self._file.close)
+        self._size = os.fstat(self._file.fileno()).st_size
         self._seeking = threading.Lock()
         is_deep = pages[0].dtype != np.uint8
         self._white = self._sampled_white(lambda tile: white_of(self._samples(tile))) if is_deep else 255
@@ -103,36 +113,36 @@ class Tiff(TiledPicture):
     def _planes_of(self, level: int, pages: list[Any]) -> list[_Plane]:
         grid = self.grid(level, self.levels[level].box)
         colours = pages[0].samplesperpixel if pages[0].planarconfig == PLANARCONFIG.SEPARATE else 1
-        return [_Plane(page, colour * grid.area, (grid.y1, grid.x1)) for page in pages for colour in range(colours)]
+        return [_Plane(page, colour * grid.area, grid) for page in pages for colour in range(colours)]
 
     def _present(self, level: int) -> np.ndarray:
-        return self._planes[level][0].lengths > 0
+        return self._planes[level][0].present
 
     def _bytes(self, plane: _Plane, tile: Tile) -> bytes:
-        offset, length = plane.offsets.item(tile.row, tile.column), plane.lengths.item(tile.row, tile.column)
+        index = plane.index(tile)
+        offset, length = plane.page.dataoffsets[index], plane.page.databytecounts[index]
         if length > MAX_TILE_BYTES:
             raise ValueError("a tile is too long")
-        if hasattr(os, "pread"):
+        if hasattr(os, "pread"):  # threads then wait for a slow disk side by side
             data = os.pread(self._file.fileno(), length, offset)
         else:
             with self._seeking:
                 self._file.seek(offset)
                 data = self._file.read(length)
-        if len(data) < length:  # it was all there when the slide was opened
+        if len(data) < length and os.fstat(self._file.fileno()).st_size != self._size:
             raise gone(self.path)
         return data
 
     def _samples(self, tile: Tile) -> np.ndarray:
         parts = []
         for plane in self._planes[tile.level]:
-            index = plane.first + tile.row * plane.offsets.shape[1] + tile.column
             tables = {"jpegtables": plane.page.jpegtables, "jpegheader": plane.page.jpegheader}
-            parts.append(plane.page.decode(self._bytes(plane, tile), index, **tables)[0][0])
+            parts.append(plane.page.decode(self._bytes(plane, tile), plane.index(tile), **tables)[0][0])
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2)
 
     def _decode(self, tile: Tile, box: Box) -> np.ndarray | None:
         plane = self._planes[tile.level][0]
-        if not plane.lengths.item(tile.row, tile.column):
+        if not plane.page.databytecounts[plane.index(tile)]:
             return None
         if plane.jpeg_start:
             width, height = self.tile_sizes[tile.level]

@@ -34,7 +34,7 @@ def read_layout(path: Path) -> Layout:
         main = max(tiff.series, key=lambda series: series.keyframe.imagewidth * series.keyframe.imagelength)
         levels = [_colour_pages(path, series) for series in _pyramid(tiff, main)]
         for page in (page for pages in levels for page in pages):
-            if max(map(int.__add__, page.dataoffsets, page.databytecounts), default=0) > tiff.filehandle.size:
+            if _lacks_data(page, tiff.filehandle.size):
                 raise cut_off(path)
             _ = page.colormap, page.iccprofile  # read on first use, and by then the file is closed
         planes = len(main.pages) // len(levels[0])
@@ -47,6 +47,17 @@ def read_layout(path: Path) -> Layout:
 
 def cut_off(path: Path) -> InputError:
     return InputError(f"{path}: the file is cut off or damaged: it ends before its pixels do")
+
+
+def _lacks_data(page: Any, file_size: int) -> bool:
+    offsets, lengths = page.dataoffsets, page.databytecounts
+    if min(len(offsets), len(lengths)) < math.prod(page.chunked):
+        return True
+    is_raw_strips = page.compression == tifffile.COMPRESSION.NONE and not page.is_tiled
+    if is_raw_strips and page.imagewidth * page.imagelength > 8 * file_size:
+        return True
+    last = offsets.index(max(offsets))
+    return offsets[last] + lengths[last] > file_size
 
 
 def _chain_is_broken(tiff: tifffile.TiffFile) -> bool:

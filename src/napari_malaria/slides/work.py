@@ -83,9 +83,9 @@ def _find(slide: Slide, place: Path) -> Path | None:
             return _checked(folder, record)
     for folder in sorted(place.glob("*" + SUFFIX)):
         # Under another name, it is this slide's only if that name is gone: a copy of a slide has work of its own.
-        if (record := _record(folder)) and slide.matches(record["fingerprint"]):
-            namesake = slide.path is not None and (slide.path.parent / record["name"]).exists()
-            if record["name"] == slide.name or not namesake:
+        if record := _record(folder):
+            is_anothers = record["name"] != slide.name and slide.path and (slide.path.parent / record["name"]).exists()
+            if not is_anothers and slide.matches(record["fingerprint"]):
                 return _checked(folder, record)
     # A folder whose record is lost is still the work of the slide that it is named after.
     return next((folder for folder in (distinct, plain) if folder.is_dir() and _record(folder) is None), None)

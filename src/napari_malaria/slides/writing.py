@@ -101,17 +101,19 @@ def _write_tiles(
     for folder in folders:
         folder.mkdir(parents=True)
     gaps: dict[LeftOut, None] = {}
+    pending: set[Box] = set()  # the gaps that reach below the tiles written so far
 
     def write_tile(tile: Tile, box: Box, pixels: np.ndarray) -> None:
         file = folders[tile.level] / f"{tile.column}_{tile.row}.{about.format}"
         file.write_bytes(encode(np.ascontiguousarray(pixels)))
 
     def write_row(row: list[tuple[Tile, Box, np.ndarray]]) -> None:
-        if row[0][0].level == 0:
+        if row[0][0].level == 0 and pending:
             span = Box(0, row[0][1].y0, about.width, row[0][1].y1)
             lost = np.zeros((span.height, span.width), bool)
-            for gap in gaps:
-                lost[gap.box.clipped(span).moved(0, -span.y0).slices] = True
+            for box in pending:
+                lost[box.clipped(span).moved(0, -span.y0).slices] = True
+            pending.difference_update([box for box in pending if box.y1 <= span.y1])
             row = [entry for entry in row if not lost[:, entry[1].x0 : entry[1].x1].all()]
         list(pool.map(lambda entry: write_tile(*entry), row))
 
@@ -128,6 +130,7 @@ def _write_tiles(
                 patch = picture.read(0, Box(x, y, x + columns, span.y1).clipped(span))
                 band[:, x : x + columns] = patch.pixels
                 gaps.update(dict.fromkeys(patch.gaps))
+                pending.update(gap.box for gap in patch.gaps)
             writer.add(band)
     progress(about.height, about.height)
     return list(gaps)
