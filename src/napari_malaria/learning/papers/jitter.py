@@ -11,12 +11,14 @@ def jittered(crop: np.ndarray, random: np.random.Generator) -> np.ndarray:
     cell = cv2.threshold(cv2.cvtColor(crop, cv2.COLOR_RGB2GRAY), 0, 255, cv2.THRESH_BINARY)[1]
     mean = np.array(cv2.mean(crop, cell)[:3])
     centre = (SIDE - 1) / 2
-    turn = cv2.getRotationMatrix2D((centre, centre), random.uniform(0, 360), random.uniform(0.96, 1.1))
-    turn[:, 2] += random.normal(0, 0.5, 2)
+    # Any other angle wears a pixel off the edge, and with it a parasite that lies there.
+    square_on = random.random() < 0.5
+    angle, zoom = (90 * random.integers(4), 1) if square_on else (random.uniform(0, 360), random.uniform(0.9, 1.08))
+    turn = cv2.getRotationMatrix2D((centre, centre), float(angle), zoom)
     if random.random() < 0.5:
         turn[0] = [0, 0, SIDE - 1] - turn[0]
     both = cv2.warpAffine(cv2.merge([crop, cell]), turn, (SIDE, SIDE))
-    if random.random() < 0.25:
+    if not square_on and random.random() < 0.4:
         both = cv2.GaussianBlur(both, (3, 3), random.uniform(0.4, 1))
 
     mixing = random.lognormal(0, 0.25) * (np.eye(3) + random.normal(0, 0.1, (3, 3)))

@@ -1,6 +1,6 @@
 """Trains LeNet-5 on any source of labelled crops."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,7 +8,10 @@ import numpy as np
 import torch
 from torch.nn.functional import binary_cross_entropy_with_logits
 
+from napari_malaria.learning.export import export_onnx
 from napari_malaria.learning.papers.loop import OnStep, Schedule, Step, Validation, fit, seeded
+from napari_malaria.methods.papers.crops import SIDE
+from napari_malaria.methods.papers.lenet import KIND
 from napari_malaria.methods.papers.lenet_network import Channels, LeNet5
 from napari_malaria.progress import Progress, unwatched
 
@@ -47,3 +50,10 @@ def train_lenet(
 
     validate = None if validation is None else lambda: validated(network, validation)
     return network, fit(network, batch_loss, schedule, validate=validate, on_step=on_step, progress=progress)
+
+
+def save_lenet(network: LeNet5, path: Path, card: Mapping[str, str]) -> None:
+    """Writes the ONNX file that `classify` and the analysis run, with its card inside."""
+    scorer = torch.nn.Sequential(network, torch.nn.Sigmoid())
+    examples = {"crops": np.zeros((2, SIDE, SIDE, 3), np.uint8)}
+    export_onnx(scorer, examples, path, {**card, "kind": KIND, "channels": network.channels})

@@ -4,10 +4,12 @@ import copy
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
+from safetensors.torch import save
 from torch import Tensor, nn
 
 from napari_malaria.progress import Progress, unwatched
@@ -95,3 +97,8 @@ def fit(
         network.load_state_dict(best_weights)
     network.eval()
     return history
+
+
+def save_state(network: nn.Module, path: Path) -> None:
+    """Writes a network's weights as safetensors, from which training can go on."""
+    path.write_bytes(save({name: weights.contiguous() for name, weights in network.state_dict().items()}))

@@ -1,6 +1,6 @@
 """Scores cells with a trained LeNet-5."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -19,14 +19,25 @@ def score_crops(crops: np.ndarray, model: Path | None = None) -> np.ndarray:
     model = model or SHIPPED["rgb"]
     if not len(crops):
         return np.zeros(0, np.float32)
+    score, channels = _scorer(model)
+    scores = score(crops)
+    doubtful = (scores > 0.02) & (scores < 0.98)
+    if channels == "rgb" and doubtful.any():  # a cell has no right way up: take the mean of all eight
+        views = [np.rot90(crops[doubtful][:, ::flip], turns, (1, 2)) for flip in (1, -1) for turns in range(4)]
+        scores[doubtful] = score(np.ascontiguousarray(np.concatenate(views))).reshape(8, -1).mean(axis=0)
+    return scores
+
+
+def _scorer(model: Path) -> tuple[Callable[[np.ndarray], np.ndarray], str | None]:
     if model.suffix.lower() == ".safetensors":
         from napari_malaria.methods.papers.lenet_network import load_lenet
 
-        return load_lenet(model).scores(crops)
+        loaded = load_lenet(model)
+        return loaded.scores, loaded.channels
     lenet = network(model)
     if lenet.card.get("kind") != KIND:
         raise InputError(f"{model}: not a LeNet-5 (its card lacks kind={KIND})")
-    return lenet.in_batches(crops, size=16)[0]
+    return lambda crops: lenet.in_batches(crops, size=16)[0], lenet.card.get("channels")
 
 
 def score_cutouts(cutouts: Sequence[np.ndarray], model: Path | None = None) -> np.ndarray:

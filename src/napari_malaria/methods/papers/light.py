@@ -54,10 +54,13 @@ class Light:
     @cached_property
     def _coarse_unlit(self) -> np.ndarray:
         brightness = np.maximum.reduce(cv2.split(self._coarse))
-        dark = (brightness < max(0.3 * brightness.max(), 25)).view(np.uint8)
-        frame = cv2.morphologyEx(dark, cv2.MORPH_OPEN, np.ones((13, 13), np.uint8))  # wider than any nucleus
-        thin_parts = cv2.dilate(frame, np.ones((7, 7), np.uint8)) & dark
-        return cv2.dilate(thin_parts, np.ones((3, 3), np.uint8))
+        dark, black = ((brightness < max(share * brightness.max(), 25)).view(np.uint8) for share in (0.3, 0.15))
+        wider_than_a_nucleus = cv2.erode(black, np.ones((13, 13), np.uint8)) > 0
+        if not wider_than_a_nucleus.any():
+            return np.zeros_like(dark)
+        areas = cv2.connectedComponents(dark)[1]
+        frame = np.isin(areas, np.unique(areas[wider_than_a_nucleus]))
+        return cv2.dilate(frame.view(np.uint8), np.ones((3, 3), np.uint8))
 
     @cached_property
     def balanced(self) -> np.ndarray:

@@ -6,6 +6,8 @@ from skimage.segmentation import watershed
 
 from napari_malaria.methods.papers.light import disc
 
+SQUARE = np.ones((3, 3), np.uint8)
+
 
 def otsu(levels: np.ndarray) -> np.ndarray:
     """1 where an 8-bit picture is above the level that best divides its histogram in two."""
@@ -39,11 +41,18 @@ def pieces(mask: np.ndarray) -> np.ndarray:
     return cv2.connectedComponents(mask, connectivity=4)[1]
 
 
-def parted(mask: np.ndarray, diameter: float, *, thinnest: float = 0.5) -> np.ndarray:
-    """Numbers the cells of a mask by a watershed of the distance to its edge. Thinner things get no number."""
+def parted(mask: np.ndarray, diameter: float, *, thinnest: float = 0.5, stacked: bool = False) -> np.ndarray:
+    """Numbers the cells of a mask by a watershed of the distance to its edge. Thinner things get no number.
+
+    With `stacked`, cells are also sought in rows that overlap too much to have a waist.
+    """
     depth = cv2.distanceTransform(mask, cv2.DIST_L2, cv2.DIST_MASK_5)
     height = cv2.GaussianBlur(depth, (0, 0), 0.04 * diameter)
     peaks = (height >= cv2.dilate(height, disc(0.42 * diameter))) & (depth >= thinnest * diameter / 2)
+    if stacked:
+        unclaimed = cv2.distanceTransform((~peaks).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_5) > 2 * depth
+        height *= unclaimed & (depth > 0.35 * diameter)
+        peaks |= (height > 0) & (height >= cv2.dilate(height, np.ones((round(0.75 * diameter) | 1,) * 2, np.uint8)))
     seeds = cv2.connectedComponents(cv2.dilate(peaks.view(np.uint8), disc(0.2 * diameter)))[1]
 
     # Flooding is the slow step, and most pieces hold a single seed: those take its number without it.
@@ -56,3 +65,10 @@ def parted(mask: np.ndarray, diameter: float, *, thinnest: float = 0.5) -> np.nd
     if clumps.any():
         np.copyto(numbers, watershed(-depth, seeds, mask=clumps), where=clumps)
     return numbers
+
+
+def seams(numbers: np.ndarray) -> np.ndarray:
+    """The pixels of cells that lie beside another cell."""
+    levels = numbers.astype(np.float32)
+    lowest = cv2.erode(np.where(numbers > 0, levels, np.float32(np.inf)), SQUARE)
+    return (numbers > 0) & (cv2.dilate(levels, SQUARE) != lowest)

@@ -1,0 +1,47 @@
+"""The first paper's pipeline: Otsu's method finds the cells, and LeNet-5 judges them."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+from pydantic import Field
+
+from napari_malaria.cells import Cells, is_red
+from napari_malaria.methods.method import Block
+from napari_malaria.methods.papers.crops import crops_of_cells
+from napari_malaria.methods.papers.lenet import SHIPPED, score_crops
+from napari_malaria.methods.papers.segmentation import OtsuCells
+from napari_malaria.methods.papers.steps import Steps, called
+
+
+class OtsuLenet(OtsuCells):
+    name: ClassVar[str] = "otsu-lenet"
+    as_published: ClassVar[dict[str, Any]] = {**OtsuCells.as_published, "channels": "red"}
+
+    channels: Literal["rgb", "red"] = Field(
+        "rgb", title="Colours", description="The paper uses the red channel alone, in which parasites show least."
+    )
+    model: Path | None = Field(
+        None,
+        title="Own weights",
+        description="A LeNet-5 of your own, as .onnx or .safetensors. Leave empty for the shipped one.",
+    )
+    threshold: float = Field(
+        0.5, ge=0, le=1, title="Threshold", description="A cell that scores this or more is called infected."
+    )
+
+    def weights(self) -> tuple[Path, ...]:
+        return (self.model or SHIPPED[self.channels],)
+
+    def judged(self, pixels: np.ndarray, cells: Cells) -> Cells:
+        """The red cells of any segmentation of these pixels, scored and called."""
+        red = is_red(cells.label)
+        score = np.zeros(len(cells), np.float32)
+        score[red] = score_crops(crops_of_cells(pixels, cells[red]), *self.weights())
+        return called(replace(cells, score=score), self.threshold)
+
+    def steps(self, block: Block) -> Steps:
+        found = super().steps(block)
+        own = found.cells[block.core.contains(found.cells.x, found.cells.y)]
+        return Steps(self.judged(block.pixels, own), found.pictures)

@@ -1,0 +1,85 @@
+"""Adapts the U-Net to the open slide, with no labels."""
+
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from qtpy.QtWidgets import QWidget
+
+from napari_malaria.slides.work import work_folder
+from napari_malaria.viewer.jobs import Job
+from napari_malaria.viewer.kit import button, column_in
+from napari_malaria.viewer.papers.dock import MethodDock
+from napari_malaria.viewer.papers.plot import BLUE, ORANGE, Plot
+from napari_malaria.viewer.task import Task
+
+if TYPE_CHECKING:
+    from napari_malaria.learning.papers.loop import Step
+
+SMOOTHING = 30  # steps
+
+
+class AdaptPanel(QWidget):
+    steps_an_epoch = 60
+
+    def __init__(self, dock: MethodDock) -> None:
+        super().__init__()
+        self._dock, self._settings = dock, dock.chosen.unet_hue
+        self.losses: list[float] = []
+        self._adapted: Path | None = None
+        self._charted_at = 0.0
+        tip = "Train the U-Net further on this slide's own cells. It needs no labels, and takes about a minute."
+        self.button, self.job = button("Adapt to this slide", tip, self.adapt), Job(dock)
+        self.job.cancel_button.setToolTip("Stop, and go on with the U-Net as it was")
+        self.curve = Plot("The loss at each training step, and its running mean", 140)
+        column = column_in(self)
+        for widget in self.button, self.job, self.curve:
+            column.addWidget(widget)
+        self.job.running_changed.connect(lambda running: self.button.setEnabled(not running))
+        dock.follow(dock.session.slide_changed, self._new_slide)
+
+    def adapt(self) -> None:
+        slide = self._dock.session.slide
+        if slide is None:
+            return
+        self.losses = []
+
+        def work(task: Task) -> Path:
+            from napari_malaria.learning.papers.unet import adapt_unet
+
+            path = work_folder(slide, create=True) / "unet-adapted.onnx"
+            diameter = self._dock.diameters.of(slide)
+            adapt_unet(slide, diameter, path, self.steps_an_epoch, lambda step: task.post(self._add, step), task)
+            return path
+
+        self.job.start(work, self._use, title="Adapting")
+
+    def _add(self, step: "Step") -> None:
+        self.losses.append(step.loss)
+        if time.monotonic() > self._charted_at + 0.5:
+            self._chart()
+
+    def _chart(self) -> None:
+        self._charted_at = time.monotonic()
+        self.curve.begin("Step", "Loss")
+        self.curve.axes.plot(self.losses, color=BLUE, linewidth=0.5, alpha=0.5)
+        if len(self.losses) > SMOOTHING:
+            mean = np.convolve(self.losses, np.full(SMOOTHING, 1 / SMOOTHING), "valid")
+            self.curve.axes.plot(np.arange(len(mean)) + SMOOTHING / 2, mean, color=ORANGE)
+        self.curve.finish()
+
+    def _use(self, path: Path) -> None:
+        self._chart()
+        self._adapted = path
+        self._settings.update(model=path)
+        self._dock.preview()
+        self.job.message.say(
+            "The adapted U-Net is in use for this slide. Press Repaired to go back to the shipped one."
+        )
+
+    def _new_slide(self) -> None:
+        """What was adapted to one slide is not carried to the next unasked."""
+        self.curve.hide()
+        if self._adapted and self._settings.value.model == self._adapted:
+            self._settings.update(model=None)

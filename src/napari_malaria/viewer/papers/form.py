@@ -1,0 +1,83 @@
+"""Controls built from a settings object, which several docks may share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, get_origin
+
+from magicgui.widgets import Container, ValueWidget, create_widget
+from psygnal import Signal
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
+from qtpy.QtWidgets import QWidget
+
+from napari_malaria.methods.papers.otsu_lenet import OtsuLenet
+from napari_malaria.methods.papers.unet_hue import UnetHue
+from napari_malaria.viewer.kit import Dock, column_in
+
+if TYPE_CHECKING:
+    from napari_malaria.viewer.session import Session
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+class Settings(Generic[Model]):
+    """Holds an immutable settings object, so that a running job keeps the one that it started with."""
+
+    changed = Signal(set)  # the names of the fields that differ
+
+    def __init__(self, value: Model) -> None:
+        self.value = value
+
+    def update(self, **fields: Any) -> None:
+        if differing := {name for name, value in fields.items() if value != getattr(self.value, name)}:
+            self.value = self.value.model_validate(dict(self.value) | fields)
+            self.changed.emit(differing)
+
+
+class Chosen:
+    """The settings of one viewer: the LeNet-5 dock judges what the other two are set to find."""
+
+    def __init__(self, session: "Session") -> None:
+        self.otsu_lenet, self.unet_hue = Settings(OtsuLenet()), Settings(UnetHue())
+
+
+class Form(QWidget):
+    """A magicgui control for each named field, with that field's title, limits and description."""
+
+    def __init__(self, dock: Dock, settings: Settings[Any], *names: str, **options: dict[str, Any]) -> None:
+        super().__init__()
+        self._settings = settings
+        fields = type(settings.value).model_fields
+        self.controls = {name: _control(name, fields[name], options.get(name, {})) for name in names}
+        self._container = Container(widgets=list(self.controls.values()))
+        self._container.margins = (0, 0, 0, 0)
+        column_in(self).addWidget(self._container.native)
+        self._show_values()
+        for name, control in self.controls.items():
+            control.changed.connect(lambda value, name=name: settings.update(**{name: value}))
+        dock.follow(settings.changed, self._show_values)
+
+    def _show_values(self) -> None:
+        for name, control in self.controls.items():
+            value = getattr(self._settings.value, name)
+            if control.value != value:
+                with control.changed.blocked():
+                    control.value = value
+
+
+def _control(name: str, field: FieldInfo, options: dict[str, Any]) -> ValueWidget[Any]:
+    options = {"tooltip": field.description} | options
+    kind: Any = field.annotation
+    limits = field.metadata
+    if kind == Path | None:
+        options |= {"widget_type": "FileEdit", "nullable": True}
+    elif get_origin(kind) is tuple:
+        options |= {"widget_type": "RangeSlider"}
+        limits = FieldInfo.from_annotation(kind.__args__[0]).metadata
+    for end, bound in ("min", "ge"), ("max", "le"):
+        options |= {end: getattr(limit, bound) for limit in limits if hasattr(limit, bound)}
+    if kind is float:
+        options.setdefault("step", 0.05)
+    control: Any = create_widget(field.default, kind, name, label=field.title, options=options)
+    if kind == Path | None:
+        control.choose_btn.text, control.line_edit.native.placeholderText = "Choose…", "Shipped"
+    return control

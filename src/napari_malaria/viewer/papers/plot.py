@@ -1,0 +1,35 @@
+"""A small plot that suits the dark and the light theme alike."""
+
+from matplotlib.backends.backend_qtagg import FigureCanvasQTAgg
+from matplotlib.figure import Figure
+
+INK = "#8a9099"
+BLUE, ORANGE = "#3d9ad1", "#e06a1b"
+
+
+class Plot(FigureCanvasQTAgg):
+    """Hidden until it has something to show. Use `begin`, draw on `axes`, then `finish`."""
+
+    def __init__(self, tip: str, height: int = 170) -> None:
+        super().__init__(Figure(facecolor="none", layout="constrained"))
+        self.axes = self.figure.add_subplot()
+        self.setStyleSheet("background: transparent")
+        self.setToolTip(tip)
+        self.setFixedHeight(height)
+        self.hide()
+
+    def begin(self, across: str, up: str) -> None:
+        self.axes.clear()
+        self.axes.set_facecolor("none")
+        self.axes.spines[["top", "right"]].set_visible(False)
+        self.axes.spines[:].set_color(INK)
+        self.axes.tick_params(which="both", colors=INK, labelsize=8)
+        self.axes.set_xlabel(across, color=INK, size=8)
+        self.axes.set_ylabel(up, color=INK, size=8)
+
+    def finish(self) -> None:
+        self.show()
+        self.draw_idle()
+
+    def wheelEvent(self, event: object) -> None:
+        event.ignore()  # type: ignore[attr-defined]  # the dock scrolls instead

@@ -1,0 +1,116 @@
+"""The colour prefilter's part of the Segmentation dock."""
+
+from typing import NamedTuple
+
+import numpy as np
+from qtpy.QtWidgets import QWidget
+
+from napari_malaria.cells import Cells, is_infected
+from napari_malaria.geometry import Region
+from napari_malaria.methods.papers.prefilter import ColourRange, Prefilter, Tiles
+from napari_malaria.slides import Slide
+from napari_malaria.viewer.kit import button, column_in, hint, label
+from napari_malaria.viewer.overlays import PictureOverlay
+from napari_malaria.viewer.papers.dock import MethodDock
+from napari_malaria.viewer.papers.form import Form, Settings
+from napari_malaria.viewer.papers.step_layers import tinted
+from napari_malaria.viewer.run_control import RunControl, Scope
+from napari_malaria.viewer.task import Task
+
+MOST_EXAMPLES = 100
+
+
+class Screening(NamedTuple):
+    colours: ColourRange
+    tiles: dict[int, Tiles]  # by picture
+    kept: int
+    seen: int
+    lost: int
+    examples: int
+
+
+def screen(
+    slide: Slide, region: Region | None, examples: Cells, diameter: float, prefilter: Prefilter, task: Task
+) -> Screening:
+    lost = prefilter.lost(slide, examples, diameter, task)
+    colours = prefilter.range_of(prefilter.colours_of(slide, examples, diameter))
+    images = [region.image] if region else range(len(slide.pictures))
+    tiles, kept, seen = {}, 0, 0
+    for place, image in enumerate(images):
+
+        def progress(done: int, total: int, place: int = place) -> None:
+            task(1000 * place + 1000 * done // total, 1000 * len(images))
+
+        picture = slide.pictures[image]
+        found = prefilter.tiles(picture, region.bounds if region else picture.bounds, diameter, colours, progress)
+        tiles[image], kept, seen = found, kept + int(found.suspect.sum()), seen + found.suspect.size
+    return Screening(colours, tiles, kept, seen, int(lost.sum()), len(examples))
+
+
+class PrefilterPanel(QWidget):
+    def __init__(self, dock: MethodDock) -> None:
+        super().__init__()
+        self._dock, self.settings = dock, Settings(Prefilter())
+        self.screening: Screening | None = None
+        self.overlay = PictureOverlay(dock.session, "Suspect tiles", **tinted("", "#f0c800", 0.35).style)
+        self.form = Form(dock, self.settings, *Prefilter.model_fields)
+        self.control, self.summary = RunControl(dock, "Find suspect tiles"), label()
+        self._hide = button("Hide the tiles", "Take the suspect tiles off the slide", self.clear)
+        about = hint("Shows where a parasite's colours occur. It never changes a count: every tile is still analysed.")
+        column = column_in(self)
+        for widget in about, self.form, self.control, self.summary, self._hide:
+            column.addWidget(widget)
+        self.control.requested.connect(self.run)
+        dock.follow(self.settings.changed, self._settings_changed)
+        dock.follow(dock.session.slide_leaving, self.clear)
+        dock.follow(dock.session.image_changed, self._draw)
+        dock.closed.connect(self.clear)
+        self.clear()
+
+    def run(self, region: Region | None) -> None:
+        session, job, prefilter = self._dock.session, self.control.job, self.settings.value
+        slide, infected = session.slide, is_infected(session.cells.label)
+        marked = (infected & session.decided).sum() >= 2
+        examples = session.cells[infected & session.decided if marked else infected]
+        if slide is None or len(examples) < 2:
+            job.message.warn("Mark at least two infected cells in the Annotate dock, or press Analyse to find some.")
+            return
+        examples = examples[np.argsort(-examples.score, kind="stable")[:MOST_EXAMPLES]]
+        job.start(
+            lambda task: screen(slide, region, examples, self._dock.diameters.of(slide), prefilter, task),
+            lambda screening: self._show(screening, "that you marked" if marked else "that the machine found"),
+            title="Screening",
+        )
+
+    def clear(self) -> None:
+        self.screening = None
+        self.summary.hide()
+        self._hide.hide()
+        self._draw()
+
+    def _settings_changed(self) -> None:
+        if self.screening and self.control.scope is Scope.VIEW:
+            self.control.run()
+        else:
+            self.control.job.drop()
+            self.clear()
+
+    def _show(self, screening: Screening, whose: str) -> None:
+        self.screening = screening
+        colours, _, kept, seen, lost, examples = screening
+        ranges = ", ".join(f"{name} {low}–{high}" for name, low, high in zip("RGB", *colours, strict=True))
+        self.summary.setText(
+            f"Kept {kept:,} of {seen:,} tiles ({kept / max(seen, 1):.0%}), shown in yellow.\n"
+            f"Range: {ranges}.\n"
+            f"It would lose {lost:,} of {examples:,} infected cells {whose}, each tested on the others' range."
+        )
+        self.summary.show()
+        self._hide.show()
+        self._draw()
+
+    def _draw(self) -> None:
+        tiles = self.screening.tiles.get(self._dock.session.image) if self.screening else None
+        if tiles is None:
+            self.overlay.clear()
+        else:
+            self.overlay.show(tiles.suspect, tiles.origin, 1 / tiles.side)

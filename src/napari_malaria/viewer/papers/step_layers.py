@@ -1,0 +1,66 @@
+"""A tick box for each intermediate picture, which shows it as a layer."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from qtpy.QtWidgets import QCheckBox, QGridLayout, QWidget
+
+from napari_malaria.viewer.kit import Dock
+from napari_malaria.viewer.overlays import PictureOverlay
+from napari_malaria.viewer.papers.look import Look
+
+
+class StepLayer(NamedTuple):
+    tip: str
+    style: dict[str, Any]  # for the layer
+
+
+def grey(tip: str, **style: Any) -> StepLayer:
+    return StepLayer(tip, style)
+
+
+def numbered(tip: str) -> StepLayer:
+    return StepLayer(tip, {"labels": True, "opacity": 0.6})
+
+
+def tinted(tip: str, colour: str, opacity: float = 1) -> StepLayer:
+    """A mask that leaves the slide in sight around it."""
+    colormap = {"name": f"clear to {colour}", "colors": [colour + "00", colour + "ff"]}
+    return StepLayer(tip, {"colormap": colormap, "contrast_limits": (0, 1), "opacity": opacity})
+
+
+class StepLayers(QWidget):
+    def __init__(self, dock: Dock, prefix: str, layers: Mapping[str, StepLayer], ask: Callable[[], object]) -> None:
+        """`ask` is called when a picture is wanted and there is none yet."""
+        super().__init__()
+        self._ask, self._look = ask, None
+        self._overlays = {
+            title: PictureOverlay(dock.session, f"{prefix}: {title}", **layer.style) for title, layer in layers.items()
+        }
+        self.boxes = {title: QCheckBox(title, toolTip=layer.tip) for title, layer in layers.items()}
+        grid = QGridLayout(self)
+        grid.setContentsMargins(0, 0, 0, 0)
+        for place, (title, box) in enumerate(self.boxes.items()):
+            grid.addWidget(box, *divmod(place, 2))
+            box.toggled.connect(lambda ticked, title=title: self._toggled(title, ticked))
+
+    @property
+    def wanted(self) -> list[str]:
+        return [title for title, box in self.boxes.items() if box.isChecked()]
+
+    def show_look(self, look: Look | None) -> None:
+        self._look = look
+        for title, box in self.boxes.items():
+            self._draw(title, box.isChecked())
+
+    def _toggled(self, title: str, ticked: bool) -> None:
+        self._draw(title, ticked)
+        if ticked and self._look is None:
+            self._ask()
+
+    def _draw(self, title: str, ticked: bool) -> None:
+        look = self._look
+        if ticked and look is not None:
+            self._overlays[title].show(look.picture(title), look.origin, look.scale)
+        else:
+            self._overlays[title].clear()
