@@ -9,7 +9,7 @@ FINDER_CELL_PX = 14
 GRID = 8  # about half a cell
 DARKEST_GLASS = 40
 FAINTEST_STAIN = 0.12  # so that bare glass and its noise are not magnified into cells
-GLASS_LEVEL, CELL_LEVEL = 24, 110  # in an evened picture
+CELL_LEVEL = 110  # in an evened picture
 _RIM = 0.3 * FINDER_CELL_PX * np.exp(2j * np.pi * np.arange(6) / 6)
 
 
@@ -39,7 +39,7 @@ class Light:
         return cv2.blur(np.maximum(closed, np.maximum(brightest * np.float32(0.85), DARKEST_GLASS)), (3, 3))
 
     def evened(self) -> np.ndarray:
-        """Absorbed light as uint8: glass near `GLASS_LEVEL`, and the darkest of a typical cell `CELL_LEVEL` above it."""
+        """Absorbed light as uint8: glass is 0, and the darkest part of a typical cell near `CELL_LEVEL`."""
         absorbed = cv2.transform(1 - self._extremes(cv2.MORPH_ERODE) / self.glass, np.full((1, 3), 1 / 3))
         weights = np.where(absorbed < 0.96, np.clip(absorbed, 0, 0.2), np.float32(0))  # the dark frame is no stain
         stain = cv2.blur(absorbed * weights, (7, 7)) / (cv2.blur(weights, (7, 7)) + 1e-3)
@@ -47,7 +47,7 @@ class Light:
         size = self.pixels.shape[1::-1]
         glass = cv2.resize(cv2.convertScaleAbs(self.glass), size)
         gains = cv2.resize(cv2.convertScaleAbs(gain, alpha=24), size)
-        return cv2.add(cv2.multiply(cv2.subtract(glass, self.pixels), gains, scale=1 / 24), (GLASS_LEVEL,) * 3)
+        return cv2.multiply(cv2.subtract(glass, self.pixels), gains, scale=1 / 24)
 
     def references(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         """For each cell, the colour of the glass near it and of its typical neighbour, as (cell, 2, RGB)."""

@@ -1,0 +1,199 @@
+"""An endless stream of cells for the screen and the classifier: real, grafted, cut out and simulated."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from napari_malaria.cells import RAYS, Cells, Label, is_infected
+from napari_malaria.cells.table import directions
+from napari_malaria.learning.default import grafts, strangers
+from napari_malaria.learning.default.films import FILM_CELL_PX, REDUCTION, SIMULATED, Film, outlined, placement, warped
+from napari_malaria.learning.default.laboratories import compressed, densities, log_uniform, photographed, recast
+from napari_malaria.learning.scoring import matches
+from napari_malaria.methods.default.crops import DETAIL_CELL_PX, DETAIL_SIDE, SCREEN_CELL_PX, SCREEN_SIDE
+from napari_malaria.methods.default.cutouts import TYPICAL, on_glass
+from napari_malaria.methods.default.finder import centres
+from napari_malaria.methods.runtime import Network
+
+UNINFECTED = 0  # in place of a label: found where nobody labelled it, on a film whose parasites are all labelled
+MIDDLE = DETAIL_SIDE / 2
+SHARES = {"iml": 0.27, "bbbc041": 0.18, "nih": 0.1, "chula": 0.3, "bccd": 0.07, "raabin": 0.06, SIMULATED: 0.02}
+INFECTED_SHARES = SHARES | {"iml": 0.42, "bbbc041": 0.3, "nih": 0.1, SIMULATED: 0.18}
+_ANGLES = np.arange(RAYS) * 2 * np.pi / RAYS
+_NO_OUTLINE = np.full(RAYS, np.nan)
+
+
+class Example(NamedTuple):
+    detail: np.ndarray
+    coarse: np.ndarray
+    references: np.ndarray
+    label: int
+    radii: np.ndarray  # in cell diameters; NaN where unknown
+    row: int = -1  # of a real cell that is shown as it is
+
+
+class _Piece(NamedTuple):
+    density: np.ndarray
+    haemoglobin: np.ndarray
+    radii: np.ndarray
+
+
+def as_found(film: Film, finder: Network) -> Film:
+    """With the cells that the finder finds, where it finds them, and with outlines."""
+    if film.source == SIMULATED:
+        return film
+    found = np.column_stack(centres(finder, film.light.evened())) * REDUCTION
+    cells = film.cells
+    labelled, paired = matches(np.column_stack([cells.x, cells.y]), found, FILM_CELL_PX / 2)
+    extra = np.delete(found, paired, axis=0)
+    x, y = cells.x.copy(), cells.y.copy()
+    x[labelled], y[labelled] = found[paired].T
+    # Parasites go unlabelled where the frame cuts them, and anywhere in BBBC041; a second find on a parasite is no negative.
+    inner = (extra > FILM_CELL_PX).all(axis=1) & (extra < np.subtract(film.pixels.shape[1::-1], FILM_CELL_PX)).all(
+        axis=1
+    )
+    sick = cells[is_infected(cells.label) | (cells.label == Label.UNSURE)]
+    apart = (np.hypot(extra[:, :1] - sick.x, extra[:, 1:] - sick.y) > 0.8 * FILM_CELL_PX).all(axis=1)
+    clean = (inner & apart & (film.source != "bbbc041")) | (not film.fully_labelled)
+    others = Cells.at(*extra.T, 1, np.where(clean, UNINFECTED, Label.UNSURE))
+    return outlined(replace(film, cells=Cells.joined([replace(cells, x=x, y=y), others])))
+
+
+class Examples:
+    def __init__(
+        self, films: Sequence[Film], cutouts: np.ndarray, infected: np.ndarray, rng: np.random.Generator
+    ) -> None:
+        self._films, self._cutouts, self._infected, self._rng = (
+            [f for f in films if len(f.cells)],
+            cutouts,
+            infected,
+            rng,
+        )
+        self._cells = Cells.joined(
+            replace(film.cells, image=np.full(len(film.cells), at)) for at, film in enumerate(self._films)
+        )
+        self._references = np.concatenate([film.references for film in self._films])
+        self._sources = np.array([film.source for film in self._films])[self._cells.image]
+        labels = self._cells.label
+        self._negative = np.isin(labels, [UNINFECTED, Label.RED_CELL, Label.WHITE_CELL, Label.PLATELET])
+        self._negative &= self._sources != SIMULATED
+        self._hardness = np.full(len(labels), 0.02)
+        radii = self._cells.radii.astype(float) / FILM_CELL_PX
+        whole = (radii.min(axis=1) > 0.3) & (radii.max(axis=1) < 0.8)
+        self._hosts = self._chooser((labels == Label.RED_CELL) & whole, SHARES)
+        lifted = grafts.lifted(cutouts, infected.tolist())
+        parasites = [graft for graft in lifted if graft.label != Label.RED_CELL]
+        blemishes = [graft for graft in lifted if graft.label == Label.RED_CELL]
+        painted, lookalikes = grafts.painted_parasites(3000, rng), grafts.painted_lookalikes(3000, rng)
+        sick, plain = self._chooser(is_infected(labels), INFECTED_SHARES), self._chooser(self._negative, SHARES)
+        white = self._chooser(
+            labels == Label.WHITE_CELL,
+            SHARES | {"raabin": 0.2, "bccd": 0.15, "bbbc041": 0.04, "nih": 0.05, SIMULATED: 0.2},
+        )
+        platelet = self._chooser(labels == Label.PLATELET, SHARES | {SIMULATED: 0.1})
+        simulated = self._chooser((labels == Label.RED_CELL) & (self._sources == SIMULATED), SHARES)
+        self._makers: dict[Callable[[], Example], float] = {
+            lambda: self._real(sick()): 15,
+            lambda: self._real(plain()): 18,
+            lambda: self._real(self._hard()): 16,
+            lambda: self._real(white()): 3,
+            lambda: self._real(platelet()): 0.7,
+            lambda: self._real(simulated()): 2,
+            lambda: self._grafted(parasites): 13,
+            lambda: self._grafted(painted): 5,
+            lambda: self._grafted(blemishes): 2,
+            lambda: self._grafted(lookalikes): 7,
+            lambda: self._grafted(parasites, beside=True): 3,
+            self._cutout: 14,
+            self._artefact: 1.3,
+        }
+        self.mine()
+
+    def draw(self, count: int) -> list[Example]:
+        makers, shares = list(self._makers), np.array(list(self._makers.values()))
+        return [makers[at]() for at in self._rng.choice(len(makers), count, p=shares / shares.sum())]
+
+    def learn(self, rows: np.ndarray, alarms: np.ndarray) -> None:
+        """Notes how infected those real cells looked."""
+        self._hardness[rows[rows >= 0]] += 0.5 * (alarms - self._hardness[rows])[rows >= 0]
+
+    def mine(self) -> None:
+        """From now on, shows more often the uninfected cells that have raised alarms."""
+        weights = np.minimum(self._hardness, 0.25)
+        # On an infected film, a cell that keeps looking infected is more likely one that the labellers missed.
+        weights[(self._hardness > 0.7) & np.isin(self._sources, ["iml", "bbbc041", "nih"])] = 0.02
+        self._hard = self._drawer(weights * self._negative)
+
+    def _chooser(self, chosen: np.ndarray, shares: dict[str, float]) -> Callable[[], int]:
+        weights = np.zeros(len(chosen))
+        for source, share in shares.items():
+            rows = chosen & (self._sources == source)
+            weights[rows] = share / max(rows.sum(), 1)
+        return self._drawer(weights)
+
+    def _drawer(self, weights: np.ndarray) -> Callable[[], int]:
+        sums = np.cumsum(weights)
+        return lambda: int(np.searchsorted(sums, self._rng.random() * sums[-1]))
+
+    def _placement(self, x: float, y: float, cell_px: float) -> np.ndarray:
+        rng = self._rng
+        x, y = rng.normal((x, y), 0.035 * cell_px)
+        step = cell_px / DETAIL_CELL_PX * log_uniform(rng, 0.84, 1.19)
+        to_source = placement(x, y, step, DETAIL_SIDE, rng.uniform(0, 7), rng.random() < 0.5)
+        stretch = np.eye(2) + rng.normal(0, 0.04, (2, 2))
+        to_source[:, :2] = to_source[:, :2] @ stretch
+        to_source[:, 2] = (x, y) - to_source[:, :2].sum(axis=1) * MIDDLE
+        return to_source
+
+    def _piece(self, row: int) -> _Piece:
+        cells = self._cells
+        centre = cells.x[row], cells.y[row]
+        to_film = self._placement(*centre, FILM_CELL_PX)
+        pixels = self._films[cells.image[row]].view(to_film, DETAIL_SIDE, cv2.BORDER_REPLICATE)
+        outline = (cells.radii[row, :, None] * directions() + centre - to_film[:, 2]) @ np.linalg.inv(to_film[:, :2]).T
+        across, down = (outline - MIDDLE).T / DETAIL_CELL_PX
+        radii = np.interp(_ANGLES, np.arctan2(down, across), np.hypot(across, down), period=2 * np.pi)
+        stains = densities(pixels, self._references[row])
+        return _Piece(*(recast(*stains, self._rng) if self._rng.random() < 0.5 else stains), radii)
+
+    def _real(self, row: int) -> Example:
+        return self._shown(self._piece(row), int(self._cells.label[row]))._replace(row=row)
+
+    def _grafted(self, bank: Sequence[grafts.Graft], *, beside: bool = False) -> Example:
+        rng = self._rng
+        piece, graft = self._piece(self._hosts()), bank[rng.integers(len(bank))]
+        size = 2 * np.sort(piece.radii)[RAYS // 4] * rng.uniform(0.85, 1)
+        x, y = MIDDLE + beside * directions()[rng.integers(RAYS)] * (piece.radii.max() + 0.58 * size) * DETAIL_CELL_PX
+        density = piece.density + graft.laid(x, y, size, piece.haemoglobin.mean(), rng)
+        return self._shown(piece._replace(density=density), Label.RED_CELL if beside else graft.label)
+
+    def _cutout(self) -> Example:
+        row = self._rng.integers(len(self._cutouts))
+        to_cutout = self._placement(MIDDLE, MIDDLE, DETAIL_CELL_PX)
+        stains = densities(warped(self._cutouts[row], to_cutout, DETAIL_SIDE, cv2.BORDER_REPLICATE), TYPICAL)
+        return self._shown(_Piece(*stains, _NO_OUTLINE), Label.INFECTED if self._infected[row] else Label.RED_CELL)
+
+    def _artefact(self) -> Example:
+        rng = self._rng
+        pixels, references = on_glass((strangers.foreign if rng.random() < 0.8 else strangers.glass)(rng))
+        return self._shown(_Piece(*densities(pixels, references), _NO_OUTLINE), Label.ARTEFACT)
+
+    def _shown(self, piece: _Piece, label: int) -> Example:
+        rng = self._rng
+        detail, references = photographed(piece.density, piece.haemoglobin, rng, DETAIL_CELL_PX)
+        if rng.random() < 0.25:  # as from a picture with cells of only 30 to 40 px
+            side = int(rng.integers(46, 62))
+            small = cv2.resize(detail, (side, side))
+            detail = cv2.resize(compressed(small, rng, 75) if rng.random() < 0.7 else small, detail.shape[:2])
+        elif rng.random() < 0.3:
+            detail = compressed(detail, rng, 70)
+        margin = (DETAIL_SIDE - SCREEN_SIDE * DETAIL_CELL_PX // SCREEN_CELL_PX) // 2
+        coarse = cv2.resize(detail[margin:-margin, margin:-margin], (SCREEN_SIDE, SCREEN_SIDE))
+        if rng.random() < 0.5:  # a pyramid's coarser level is compressed again
+            coarse = compressed(coarse, rng, 70)
+        references[1] += (references[0] - references[1]) * (rng.normal(0, 0.08) + rng.normal(0, 0.025, 3))
+        references[0] *= rng.normal(1, 0.012) + rng.normal(0, 0.005, 3)
+        return Example(detail, coarse, references, label, piece.radii)

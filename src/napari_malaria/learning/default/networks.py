@@ -1,0 +1,101 @@
+"""The default method's networks. Each takes uint8 pixels as the analysis holds them."""
+
+import torch
+from torch import Tensor, nn
+
+from napari_malaria.cells import RAYS, STAGES
+from napari_malaria.methods.default.crops import DETAIL_SIDE, FLARE, SCREEN_SIDE, Kind
+from napari_malaria.methods.default.gauge import View
+
+
+def layer(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
+    convolution = nn.Conv2d(inputs, outputs, kernel, stride, (kernel - stride + 1) // 2, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+
+
+class Residual(nn.Module):
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.change = nn.Sequential(layer(channels, channels), layer(channels, channels)[:2])
+
+    def forward(self, features: Tensor) -> Tensor:
+        return torch.relu(features + self.change(features))
+
+
+def channels_first(pixels: Tensor) -> Tensor:
+    return pixels.permute(0, 3, 1, 2).float()
+
+
+class Finder(nn.Module):
+    """An evened picture to a map, half its size, of how likely each place is a cell's centre."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.body = nn.Sequential(layer(3, 16, 4, 2), layer(16, 32, 3, 2), Residual(32), Residual(32))
+        self.head = nn.Sequential(nn.Conv2d(32, 4, 1), nn.PixelShuffle(2))
+
+    def forward(self, evened: Tensor) -> Tensor:
+        return self.head(self.body(channels_first(evened)))
+
+
+class Gauge(nn.Module):
+    """An evened square to its `View`, and its cells' size."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.body = nn.Sequential(
+            layer(3, 32, 4, 4), layer(32, 32, 3, 2), layer(32, 32), layer(32, 64, 3, 2), layer(64, 64)
+        )
+        self.head = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(64, len(View) + 1))
+
+    def forward(self, evened: Tensor) -> Tensor:
+        return self.head(self.body(channels_first(evened)))
+
+
+class Stains(nn.Module):
+    """Applies each crop's `stain_maps`."""
+
+    def __init__(self, side: int) -> None:
+        super().__init__()
+        self.side = side
+
+    def forward(self, crops: Tensor, maps: Tensor) -> Tensor:
+        with torch.autocast(crops.device.type, enabled=False):
+            light = torch.log(crops.reshape(-1, self.side**2, 3).float() + FLARE)
+            stains = light @ maps[:, :, :3].transpose(1, 2) + maps[:, None, :, 3]
+        return stains.reshape(-1, self.side, self.side, 4).permute(0, 3, 1, 2)
+
+
+class Screen(nn.Module):
+    """A small crop to a logit that the cell needs a closer look, and its outline in cell diameters."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.exact = Stains(SCREEN_SIDE)
+        self.body = nn.Sequential(layer(4, 16, 4, 2), layer(16, 32, 3, 2), layer(32, 32, 3, 2))
+        self.head = nn.Sequential(nn.Flatten(), nn.Linear(32 * 25, 64), nn.ReLU(), nn.Linear(64, 1 + RAYS))
+
+    def forward(self, crops: Tensor, maps: Tensor) -> Tensor:
+        return self.head(self.body(self.exact(crops, maps)))
+
+
+class Classifier(nn.Module):
+    """A detailed crop to logits of its `Kind`, and then of its stage."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.exact = Stains(DETAIL_SIDE)
+        self.body = nn.Sequential(
+            layer(4, 16, 4, 2),
+            layer(16, 32, 3, 2),
+            Residual(32),
+            layer(32, 64, 3, 2),
+            Residual(64),
+            layer(64, 96, 3, 2),
+        )
+        self.head = nn.Sequential(
+            layer(96, 96), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(96, len(Kind) + len(STAGES))
+        )
+
+    def forward(self, crops: Tensor, maps: Tensor) -> Tensor:
+        return self.head(self.body(self.exact(crops, maps)))

@@ -1,0 +1,99 @@
+"""Teaches the classifier each cell's kind and stage, and the screen, on the same cells, what needs a closer look."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from napari_malaria.cells import INFECTED, STAGES, Label
+from napari_malaria.learning.default.examples import UNINFECTED, Examples
+from napari_malaria.learning.default.fitting import best_device, fit
+from napari_malaria.learning.default.networks import Classifier, Screen
+from napari_malaria.learning.export import export_onnx
+from napari_malaria.methods.default.crops import Kind, stain_maps
+from napari_malaria.methods.default.judge import CLASSIFIER, Calibration
+from napari_malaria.methods.default.method import SCREEN
+from napari_malaria.progress import Progress
+
+BATCH = 64
+MINING_STEPS = 50
+SMOOTHING = 0.004  # the labels have errors, so certainty is never rewarded
+
+
+def _allowed_kinds() -> Tensor:
+    allowed = torch.zeros(max(Label) + 1, len(Kind), dtype=torch.bool)
+    for kind in Kind:
+        allowed[list(INFECTED) if kind == Kind.INFECTED else Label[kind.name], kind] = True
+    allowed[UNINFECTED, [Kind.RED_CELL, Kind.WHITE_CELL]] = True
+    return allowed
+
+
+def classifier_loss(outputs: Tensor, labels: Tensor) -> Tensor:
+    """`labels` are `Label` codes. Only those that name a stage teach the stages."""
+    kinds, stages = outputs[:, : len(Kind)].float().log_softmax(1), outputs[:, len(Kind) :].float().log_softmax(1)
+    allowed = _allowed_kinds().to(labels.device)[labels]
+    right = kinds.masked_fill(~allowed, -1e4).logsumexp(1)
+    staged = labels[:, None] == torch.tensor(STAGES, device=labels.device)
+    return -(right + SMOOTHING * kinds[:, :2].mean(1) + 0.4 * (stages * staged).sum(1)).mean()
+
+
+def train_classifier(examples: Examples, out: Path, steps: int, seed: int, progress: Progress) -> None:
+    """Writes both networks into `out`, not yet calibrated."""
+    torch.manual_seed(seed)
+    classifier, screen, step = Classifier(), Screen(), 0
+
+    def batch(size: int) -> list[np.ndarray]:
+        detail, coarse, references, *truth = (np.stack(column) for column in zip(*examples.draw(size), strict=True))
+        return [detail, coarse, stain_maps(references), *truth]
+
+    def next_loss() -> Tensor:
+        nonlocal step
+        *columns, rows = batch(BATCH)
+        detail, coarse, maps, labels, radii = (torch.from_numpy(column).to(best_device()) for column in columns)
+        outputs, screened = classifier(detail, maps).float(), screen(coarse, maps).float()
+        kinds = outputs.detach()[:, : len(Kind)].softmax(1)
+        examples.learn(rows, kinds[:, Kind.INFECTED].cpu().numpy())
+        if (step := step + 1) % MINING_STEPS == 0:
+            examples.mine()
+        # The screen should pass on whatever is odd, and whatever the classifier would want to think about.
+        odd = torch.where(labels > Label.RED_CELL, 1, 1 - kinds[:, Kind.RED_CELL])
+        missed = functional.binary_cross_entropy_with_logits(screened[:, 0], odd)
+        misdrawn = (screened[:, 1:] - radii.float().nan_to_num()).abs() * ~radii.isnan()
+        return classifier_loss(outputs, labels) + missed + 4 * misdrawn.mean()
+
+    fit(nn.ModuleList([classifier, screen]), next_loss, steps, progress=progress)
+    detail, coarse, maps, *_ = batch(1024)
+    save_classifier(classifier, detail, maps, out / CLASSIFIER.name)
+    halved = {
+        name: value.half() if value.is_floating_point() else value for name, value in classifier.state_dict().items()
+    }
+    safetensors.torch.save_file(halved, out / CLASSIFIER.with_suffix(".safetensors").name)
+    export_onnx(
+        screen, {"crops": coarse, "maps": maps}, out / SCREEN.name, {"kind": "screen", "threshold": "-3"}, int8=True
+    )
+
+
+def shipped_classifier() -> Classifier:
+    """To fine-tune."""
+    classifier = Classifier()
+    classifier.load_state_dict(safetensors.torch.load_file(CLASSIFIER.with_suffix(".safetensors")))
+    return classifier.eval()
+
+
+def save_classifier(
+    classifier: Classifier,
+    crops: np.ndarray,
+    maps: np.ndarray,
+    path: Path,
+    calibration: Calibration | None = None,
+    card: Mapping[str, str] | None = None,
+) -> None:
+    """The one file that the default method takes as its model. `crops` and `maps` are some of its inputs."""
+    figures = {name: str(value) for name, value in (calibration or Calibration())._asdict().items()}
+    export_onnx(
+        classifier, {"crops": crops, "maps": maps}, path, {**(card or {}), "kind": "classifier", **figures}, int8=True
+    )

@@ -1,0 +1,90 @@
+"""Teaches the finder the centres of red and white cells."""
+
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+
+from napari_malaria.cells import Label
+from napari_malaria.learning.default.films import FILM_CELL_PX, REDUCTION, SIMULATED, Film, Shelf, placement, warped
+from napari_malaria.learning.default.fitting import best_device, fit
+from napari_malaria.learning.default.laboratories import elsewhere, log_uniform
+from napari_malaria.learning.default.networks import Finder
+from napari_malaria.learning.export import export_onnx
+from napari_malaria.methods.default.finder import STRIDE
+from napari_malaria.methods.default.light import CELL_LEVEL, FINDER_CELL_PX, Light
+from napari_malaria.progress import Progress
+
+SHARES = {"iml": 0.27, "bbbc041": 0.27, "nih": 0.15, "chula": 0.08, "bccd": 0.03, "raabin": 0.03, SIMULATED: 0.17}
+SIDE, BATCH = 96, 16
+SPREAD = 0.14  # of a centre's peak, in cell diameters
+
+
+def train_finder(films: Sequence[Film], out: Path, steps: int, seed: int, progress: Progress) -> None:
+    rng, shelf, truths = np.random.default_rng(seed), Shelf(films, SHARES), cache(_truth)
+    torch.manual_seed(seed)
+    network = Finder()
+
+    def batch(size: int) -> list[np.ndarray]:
+        draws = (shelf.draw(rng) for _ in range(size))
+        examples = [_example(film, row, truths(film), rng) for film, row in draws]
+        return [np.stack(column) for column in zip(*examples, strict=True)]
+
+    def next_loss() -> torch.Tensor:
+        evened, truth = (torch.from_numpy(rows).to(best_device()) for rows in batch(BATCH))
+        heat = network(evened)[:, 0].float()
+        return torch.nn.functional.binary_cross_entropy_with_logits(heat, truth[..., 0], truth[..., 1])
+
+    fit(network, next_loss, steps, progress=progress)
+    export_onnx(network, {"evened": batch(256)[0]}, out, {"kind": "finder"}, int8=True, free_axes=(0, 1, 2))
+
+
+def _truth(film: Film) -> np.ndarray:
+    """At the finder's scale: the peaks to be learned, and how much each place counts."""
+    evened = film.light.evened().mean(axis=2)
+    cells = film.cells.transformed(1 / REDUCTION)
+    heat = np.zeros(evened.shape, np.float32)
+    weight = np.ones_like(heat)
+    if not film.fully_labelled:  # only what is plainly glass is known to be no cell
+        weight = (cv2.blur(evened, (9, 9)) < 0.25 * CELL_LEVEL).astype(np.float32)
+    rows, columns = np.arange(len(heat))[:, None] + 0.5, np.arange(heat.shape[1]) + 0.5
+    for x, y, label in zip(cells.x, cells.y, cells.label, strict=True):
+        near = slice(max(int(y) - 16, 0), int(y) + 17), slice(max(int(x) - 16, 0), int(x) + 17)
+        distance = np.hypot(rows[near[0]] - y, columns[near[1]] - x) / FINDER_CELL_PX
+        if label != Label.PLATELET:
+            spread = SPREAD * {Label.RED_CELL: 1, Label.WHITE_CELL: 1.5}.get(label, 1.15)
+            np.maximum(heat[near], np.exp(-0.5 * (distance / spread) ** 2), out=heat[near])
+        # To miss an infected cell, or to find it twice, costs more than any other error.
+        reach, worth = {Label.RED_CELL: (0.42, 1), Label.PLATELET: (0.25, 2)}.get(
+            label, (0.8, 1 if film.source == SIMULATED else 3)
+        )
+        np.maximum(weight[near], (distance < reach) * np.float32(worth), out=weight[near])
+    if film.source != SIMULATED:  # labellers skip the cells that the frame cuts
+        inner = np.pad(np.ones((len(heat) - 16, heat.shape[1] - 16), bool), 8)
+        weight *= inner | (heat > 0.05)
+    return np.dstack([heat, weight])
+
+
+def _example(film: Film, row: int, truth: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    x, y = rng.normal((film.cells.x[row], film.cells.y[row]), 0.7 * FILM_CELL_PX)
+    to_film = placement(x, y, REDUCTION * log_uniform(rng, 0.8, 1.25), SIDE, rng.uniform(0, 7), rng.random() < 0.5)
+    pixels = elsewhere(film.view(to_film, SIDE), film.references[row], rng, FINDER_CELL_PX)
+    truth = warped(truth, to_film * (STRIDE, STRIDE, 1) / REDUCTION, SIDE // STRIDE)
+    if rng.random() < 0.12:
+        pixels, truth = _framed(pixels, truth, rng)
+    return Light(pixels).evened(), truth
+
+
+def _framed(pixels: np.ndarray, truth: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """With one side lost to an eyepiece's dark frame, or to a missing tile's white."""
+    angle, along = rng.uniform(0, 7), np.arange(SIDE) - SIDE / 2
+    beyond = along * np.cos(angle) + along[:, None] * np.sin(angle) - rng.uniform(0, 35)
+    cover = np.clip(beyond / log_uniform(rng, 0.5, 10), 0, 1)[..., None]
+    pixels = (pixels * (1 - cover) + cover * rng.choice([0, 8, 20, 255])).astype(np.uint8)
+    beyond = beyond[::STRIDE, ::STRIDE]
+    truth[beyond > 0] = (0, 0)
+    truth[beyond > 5] = (0, 1)
+    return pixels, truth

@@ -1,0 +1,71 @@
+"""Teaches the gauge what a square shows, and how large its cells are."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from napari_malaria.learning.default import strangers
+from napari_malaria.learning.default.films import FILM_CELL_PX, REDUCTION, SIMULATED, Film, Shelf, placement
+from napari_malaria.learning.default.fitting import best_device, fit
+from napari_malaria.learning.default.laboratories import densities, elsewhere, photographed
+from napari_malaria.learning.default.networks import Gauge
+from napari_malaria.learning.export import export_onnx
+from napari_malaria.methods.default.gauge import SQUARE, View
+from napari_malaria.methods.default.light import FINDER_CELL_PX, Light
+from napari_malaria.progress import Progress
+
+SHARES = {"iml": 0.22, "bbbc041": 0.2, "nih": 0.14, "chula": 0.2, "bccd": 0.06, "raabin": 0.06, SIMULATED: 0.12}
+VIEWS = {View.FILM: 0.42, View.BLURRED: 0.1, View.THICK: 0.06, View.GLASS: 0.05, View.FOREIGN: 0.15}
+VIEWS |= {View.SMALLER: 0.11, View.LARGER: 0.11}
+OCTAVES = {View.SMALLER: (-3.2, -0.75), View.LARGER: (0.75, 2.6)}
+BATCH = 64
+
+
+def train_gauge(films: Sequence[Film], out: Path, steps: int, seed: int, progress: Progress) -> None:
+    rng, shelf = np.random.default_rng(seed), Shelf(films, SHARES)
+    torch.manual_seed(seed)
+    network = Gauge()
+
+    def batch(size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        views = rng.choice(list(VIEWS), size, p=list(VIEWS.values()))
+        octaves = np.array([rng.uniform(*OCTAVES.get(view, (-0.65, 0.65))) for view in views], np.float32)
+        squares = [_square(View(view), octave, shelf, rng) for view, octave in zip(views, octaves, strict=True)]
+        return np.stack([Light(square).evened() for square in squares]), views, octaves
+
+    def next_loss() -> torch.Tensor:
+        evened, views, octaves = (torch.from_numpy(rows).to(best_device()) for rows in batch(BATCH))
+        outputs = network(evened).float()
+        misjudged = functional.smooth_l1_loss(outputs[:, -1], octaves, beta=0.1, reduction="none") * (
+            views == View.FILM
+        )
+        return functional.cross_entropy(outputs[:, :-1], views, label_smoothing=0.01) + 6 * misjudged.mean()
+
+    fit(network, next_loss, steps, progress=progress)
+    export_onnx(network, {"evened": batch(512)[0]}, out, {"kind": "gauge"}, int8=True)
+
+
+def _square(view: View, octaves: float, shelf: Shelf, rng: np.random.Generator) -> np.ndarray:
+    if view == View.GLASS:
+        return strangers.glass(rng)
+    if view == View.FOREIGN:
+        return strangers.foreign(rng)
+    film, row = shelf.draw(rng)
+    step, cell_px = REDUCTION / 2**octaves, FINDER_CELL_PX * 2**octaves
+
+    def piece(row: int) -> np.ndarray:
+        x, y = rng.normal((film.cells.x[row], film.cells.y[row]), 0.6 * FILM_CELL_PX)
+        return film.view(placement(x, y, step, SQUARE, rng.uniform(0, 7)), SQUARE)
+
+    if view == View.THICK:
+        layers = [densities(piece(row), film.references[row]) for row in rng.integers(len(film.cells), size=12)]
+        depths = np.cumsum([density.mean() / haemoglobin.mean() for density, haemoglobin in layers])
+        stack = np.sum([density for density, _ in layers[: np.searchsorted(depths, rng.uniform(1.4, 2.5)) + 1]], axis=0)
+        haemoglobin = layers[0][1]
+        fade = min(0.45 / haemoglobin.mean(), 1)
+        return photographed(stack * np.float32(fade), haemoglobin * fade, rng, cell_px)[0]
+    blurred = view == View.BLURRED or (view != View.FILM and rng.random() < 0.2)
+    blur = rng.uniform(0.085, 0.28) if blurred else rng.uniform(0, 0.045) * (rng.random() < 0.5)
+    return elsewhere(piece(row), film.references[row], rng, cell_px, blur)

@@ -1,0 +1,48 @@
+"""What the screen and the classifier are given: a square around a cell, and the colours to judge it against."""
+
+from enum import IntEnum
+
+import cv2
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+SCREEN_CELL_PX, SCREEN_SIDE = 28, 36
+DETAIL_CELL_PX, DETAIL_SIDE = 42, 64
+FLARE = 20  # grey levels added before any logarithm, so that noise in a black cell is not magnified
+
+
+class Kind(IntEnum):
+    """The classifier's first outputs; the stages follow."""
+
+    RED_CELL = 0
+    INFECTED = 1
+    WHITE_CELL = 2
+    PLATELET = 3
+    ARTEFACT = 4
+
+
+def squares_at(pixels: np.ndarray, left: np.ndarray, top: np.ndarray, side: int) -> np.ndarray:
+    """Squares that may reach over the picture's edge, which is then continued."""
+    height, width = pixels.shape[:2]
+    if min(left.min(), top.min()) < 0 or left.max() + side > width or top.max() + side > height:
+        pixels, left, top = cv2.copyMakeBorder(pixels, *[side] * 4, cv2.BORDER_REPLICATE), left + side, top + side
+    windows = sliding_window_view(pixels.reshape(len(pixels), -1), (side, 3 * side))
+    return windows[top, 3 * left].reshape(-1, side, side, 3)
+
+
+def stain_maps(references: np.ndarray) -> np.ndarray:
+    """For each (glass, typical cell) pair of colours, a 4 x 4 map from (log RGB, 1) to the networks' four channels.
+
+    They are: density, in units of a typical cell's; two of colour that the neighbours' haemoglobin does not explain;
+    and how purple the stain is. So a parasite looks much the same under any lamp and on any cast of red cell.
+    """
+    glass, cell = np.log(references.astype(np.float32).clip(0) + FLARE).transpose(1, 0, 2)
+    haemoglobin = np.maximum(glass - cell, 0) + np.float32(0.01)
+    strength = haemoglobin.mean(axis=1)[:, None, None]
+    unexplained = np.eye(3, dtype=np.float32) - haemoglobin[:, :, None] / strength / 3
+    rows = np.empty((len(glass), 4, 3), np.float32)
+    rows[:, 0] = 1 / 3
+    rows[:, 1:3] = 2 * unexplained[:, [0, 2]]
+    rows[:, 3] = (-0.5, 1, -0.5)
+    rows /= strength + np.float32(0.2)
+    return np.concatenate([-rows, (rows * glass[:, None]).sum(axis=2, keepdims=True)], axis=2)

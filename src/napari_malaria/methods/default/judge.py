@@ -1,0 +1,75 @@
+"""The classifier's verdict on cells that it sees in detail."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from napari_malaria.cells import STAGES, Label
+from napari_malaria.errors import InputError
+from napari_malaria.methods.default.crops import Kind, stain_maps
+from napari_malaria.methods.default.gauge import softmax
+from napari_malaria.methods.method import WEIGHTS
+from napari_malaria.methods.runtime import Network, network
+
+CLASSIFIER = WEIGHTS / "classifier.onnx"
+DOUBT = 3.5  # within this many logits of the threshold, a cell is judged in every orientation
+LEAST_STAGE_ODDS = 0.4  # below it, the cell is plainly "infected"
+_OTHER_KINDS = np.array([kind for kind in Kind if kind != Kind.INFECTED])
+_OTHER_LABELS = np.array([Label[Kind(kind).name] for kind in _OTHER_KINDS], np.uint8)
+
+
+class Calibration(NamedTuple):
+    """A score is `sigmoid(slope * evidence + offset)`, and a cell is called infected from `threshold`."""
+
+    slope: float = 1
+    offset: float = 0
+    threshold: float = 0.5
+
+    def logits(self, outputs: np.ndarray) -> np.ndarray:
+        return self.slope * evidence(outputs) + self.offset
+
+
+def sigmoid(logits: np.ndarray) -> np.ndarray:
+    return np.exp(-np.logaddexp(0, -logits))
+
+
+def evidence(outputs: np.ndarray) -> np.ndarray:
+    """The network's own log odds of infection."""
+    return outputs[:, Kind.INFECTED] - np.logaddexp.reduce(outputs[:, _OTHER_KINDS], axis=1)
+
+
+def classifier_in(path: Path) -> tuple[Network, Calibration]:
+    model = network(path)
+    if model.card.get("kind") != "classifier":
+        raise InputError(f"{path}: not a classifier for the default method. A LeNet-5 runs in the method otsu-lenet.")
+    try:
+        return model, Calibration(*(float(model.card[name]) for name in Calibration._fields))
+    except (KeyError, ValueError) as error:
+        raise InputError(f"{path}: its card has no usable calibration ({error})") from error
+
+
+def judge(
+    crops: np.ndarray, references: np.ndarray, model: Path = CLASSIFIER, *, cut_out: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
+    """Labels and scores of detailed crops, given each one's (glass, typical cell) colours.
+
+    The calibration is for films, where few cells are infected. Collections of `cut_out` cells hold both classes about
+    equally, as training did, so they get the network's own odds.
+    """
+    classifier, calibration = classifier_in(model)
+    if cut_out:
+        calibration = Calibration()
+    maps = stain_maps(references)
+    (outputs,) = classifier.in_batches(crops, maps, size=16)
+    limit = np.log(calibration.threshold / (1 - calibration.threshold))
+    doubtful = np.flatnonzero(abs(calibration.logits(outputs) - limit) < DOUBT)
+    if len(doubtful):
+        for turns in (1, 2, 3):
+            turned = np.ascontiguousarray(np.rot90(crops[doubtful], turns, axes=(1, 2)))
+            outputs[doubtful] += classifier.in_batches(turned, maps[doubtful], size=16)[0]
+        outputs[doubtful] /= 4
+    scores, stages = sigmoid(calibration.logits(outputs)), softmax(outputs[:, len(Kind) :])
+    staged = np.where(stages.max(axis=1) >= LEAST_STAGE_ODDS, np.array(STAGES)[stages.argmax(axis=1)], Label.INFECTED)
+    labels = np.where(scores >= calibration.threshold, staged, _OTHER_LABELS[outputs[:, _OTHER_KINDS].argmax(axis=1)])
+    return labels.astype(np.uint8), scores.astype(np.float32)

@@ -1,0 +1,96 @@
+"""The cascade: every cell is found and screened coarsely, and only the few suspects are read in detail."""
+
+from pathlib import Path
+from typing import ClassVar
+
+import cv2
+import numpy as np
+from pydantic import Field
+
+from napari_malaria.cells import Cells, Label, is_infected
+from napari_malaria.methods.default.crops import (
+    DETAIL_CELL_PX,
+    DETAIL_SIDE,
+    SCREEN_CELL_PX,
+    SCREEN_SIDE,
+    squares_at,
+    stain_maps,
+)
+from napari_malaria.methods.default.finder import FINDER, centres
+from napari_malaria.methods.default.gauge import GAUGE
+from napari_malaria.methods.default.judge import CLASSIFIER, classifier_in, judge, sigmoid
+from napari_malaria.methods.default.light import GRID, Light
+from napari_malaria.methods.default.quality import NOT_BLOOD, poor_areas
+from napari_malaria.methods.method import WEIGHTS, Block, Findings, Method
+from napari_malaria.methods.runtime import network
+
+SCREEN = WEIGHTS / "screen.onnx"
+CLEARED_SCORE = 0.001  # the most that a cell can score without a closer look
+SAME_CELL = 0.6  # two infected finds closer than this share of their diameter are one large cell
+_BATCH = 64
+
+
+class DefaultMethod(Method):
+    name: ClassVar[str] = "default"
+    cell_px: ClassVar[float] = SCREEN_CELL_PX
+    block_cells: ClassVar[int] = 96
+
+    model: Path | None = Field(None, title="Model", description="A classifier that you fine-tuned, if any.")
+
+    def weights(self) -> tuple[Path, ...]:
+        classifier_in(self.model or CLASSIFIER)  # a wrong file is refused before any work
+        return GAUGE, FINDER, SCREEN, self.model or CLASSIFIER
+
+    def find(self, block: Block) -> Findings:
+        _, finder, screen, classifier = self.weights()
+        light = Light(_halved(block.pixels))
+        evened = light.evened()
+        x, y = centres(network(finder), evened)
+        # A little beyond the core, so that a large cell on its edge is seen as one from both sides.
+        near = block.core.grown(SCREEN_CELL_PX).contains(2 * x, 2 * y)
+        if not near.any():
+            return Findings(Cells.empty())
+        references, x, y = light.references(x, y)[near], 2 * x[near], 2 * y[near]
+        suspicion, radii = _screened(block.pixels, x, y, references, screen)
+        cells = Cells.at(x, y, radii, Label.RED_CELL, 2 * CLEARED_SCORE * sigmoid(np.minimum(suspicion, 0)))
+
+        suspect, areas = suspicion > 0, []
+        kept = np.ones(len(cells), bool)
+        for area in poor_areas(evened, block.core.scaled(0.5)):
+            inside = area.box.scaled(2).contains(x, y)
+            if inside.any():
+                areas.append(area._replace(box=area.box.scaled(2)))
+                cells.counted[inside] = False
+                kept &= ~inside | (area.reason != NOT_BLOOD)
+        if len(rows := np.flatnonzero(suspect & kept)):
+            crops = block.detail(x[rows], y[rows], DETAIL_SIDE / DETAIL_CELL_PX * block.diameter, DETAIL_SIDE)
+            cells.label[rows], cells.score[rows] = judge(crops, references[rows], classifier)
+            kept[_doubles(cells)] = False
+        return Findings(cells[kept], tuple(areas))
+
+
+def _halved(pixels: np.ndarray) -> np.ndarray:
+    below, beside = (-side % (2 * GRID) for side in pixels.shape[:2])
+    if below or beside:
+        pixels = cv2.copyMakeBorder(pixels, 0, below, 0, beside, cv2.BORDER_REFLECT)
+    return cv2.resize(pixels, None, fx=0.5, fy=0.5)
+
+
+def _screened(
+    pixels: np.ndarray, x: np.ndarray, y: np.ndarray, references: np.ndarray, model: Path
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each cell's suspicion, which is above 0 where it needs a closer look, and its outline's radii."""
+    screen, maps = network(model), stain_maps(references)
+    left, top = (np.rint(centre - SCREEN_SIDE / 2).astype(int) for centre in (x, y))
+    (outputs,) = screen.in_batches(squares_at(pixels, left, top, SCREEN_SIDE), maps, size=_BATCH)
+    return outputs[:, 0] - float(screen.card["threshold"]), SCREEN_CELL_PX * outputs[:, 1:].clip(0.1, 1.2)
+
+
+def _doubles(cells: Cells) -> np.ndarray:
+    """The rows of infected or white cells that a surer find of the same cell stands for."""
+    rows = np.flatnonzero(is_infected(cells.label) | (cells.label == Label.WHITE_CELL))
+    rows = rows[np.argsort(-cells.score[rows], kind="stable")]
+    some = cells[rows]
+    places, diameters = some.x + 1j * some.y, some.diameters
+    close = abs(places - places[:, None]) < SAME_CELL * np.minimum(diameters, diameters[:, None])
+    return rows[np.triu(close, 1).any(axis=0)]
