@@ -182,6 +182,14 @@ def test_a_spreadsheets_csv_reads_like_a_clean_one(reading, load, content):
     assert [mark.note for mark in reading.store.marks.values()] == ["é", ""]
 
 
+@pytest.mark.parametrize(
+    ("rows", "x"), [("1.250;2,5", 1250), ("1,250;2,5", 1.25), ("1.250;2.5", 1.25), ("1,250;2.5", 1250)]
+)
+def test_a_files_other_numbers_tell_thousands_from_decimals(reading, load, rows, x):
+    load(reading, "m.csv", f"x;y;label\n{rows};ring")
+    assert calls(reading) == [(x, 2.5, "ring")]
+
+
 FOREIGN = {
     "imagescope.xml": """<Annotations><Annotation Id="1" Name="Ring"><Regions><Region Id="1" Type="2"><Vertices>
         <Vertex X="90" Y="180"/><Vertex X="110" Y="220"/></Vertices></Region><Region Id="2" Type="4"><Vertices>
