@@ -180,3 +180,13 @@ class Merged:
                 near = (x >= x0) & (x <= x1) & (y >= y0) & (y <= y1) & (image == self.anchors.number(area))
                 inside[near] |= shapely.intersects_xy(polygon, x[near], y[near])
         return inside
+
+
+def same_cells(old: Merged, rows: np.ndarray | list[int], new: Merged) -> np.ndarray:
+    """Those cells' rows in another table, in the same order, without any that it lacks."""
+    rows = np.asarray(rows, np.intp)
+    if new is old:
+        return rows
+    found = cells_under(new.cells, old.cells.image[rows], old.cells.x[rows], old.cells.y[rows])[0]
+    found = found[np.sort(np.unique(found, return_index=True)[1])]
+    return found[found != NO_CELL]

@@ -103,13 +103,13 @@ def test_regions_are_drawn_deleted_and_undone(dock, session, click, press):
     assert session.cells.counted.sum() == 98
 
 
-def test_cells_that_arrive_during_review_join_behind_the_page(blank_dock, session, analysis, press):
+def test_cells_that_arrive_during_review_join_behind_the_chosen_ones(blank_dock, session, analysis, press):
     gallery = blank_dock.desk.gallery
     session.analysis = replace(analysis, cells=analysis.cells[50:], finished=False)
     press(gallery, "K", "Shift+Right")
-    page = gallery.page.stop
     session.analysis = analysis
-    assert gallery.rows[: page + 2].tolist() == [*range(50, 50 + page), 0, 1]
+    press(gallery, "Shift+Return")  # too soon to have seen them
+    assert gallery.rows[:5].tolist() == [50, 51, 52, 0, 1]
     assert (gallery.chosen, session.decided.nonzero()[0].tolist()) == ([51, 52], [50])
 
 

@@ -75,6 +75,10 @@ class Gallery(QAbstractScrollArea):
         first, last = -((MARGIN - top) // pitch), (top + self.viewport().height() + CAPTION_HEIGHT + MARGIN) // pitch
         return range(first * self.columns, min(last * self.columns, len(self.rows)))
 
+    @property
+    def page_rows(self) -> np.ndarray:
+        return self.rows[self.page.start : self.page.stop]
+
     def position_of(self, row: int) -> int | None:
         return int(found[0]) if len(found := np.flatnonzero(self.rows == row)) else None
 

@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 
 import numpy as np
-from qtpy.QtCore import Signal
+from qtpy.QtCore import QTimer, Signal
 
-from napari_malaria.cells import Label
+from napari_malaria.cells import Label, is_infected
 from napari_malaria.errors import InputError
-from napari_malaria.review.matching import NO_CELL, cells_under
-from napari_malaria.review.merged import Merged
+from napari_malaria.review.merged import Merged, same_cells
 from napari_malaria.review.order import Filter, Order
 from napari_malaria.review.reading import Reading
 from napari_malaria.viewer.annotate.desk import Desk
@@ -19,7 +18,8 @@ from napari_malaria.viewer.session import Spot
 
 NO_CELLS = "No cells yet. Press Analyse, or mark cells yourself: click one on the slide, then press its class's key."
 NONE_PASS = "No cell passes these filters."
-MOST_HELD_IN_PLACE = 20_000
+MOST_HELD = 20_000
+TIME_TO_LOOK_MS = 1500
 
 
 class SlideDesk(Desk):
@@ -39,6 +39,7 @@ class SlideDesk(Desk):
         self._begun = False  # the reader is at work on this list
         self._on_slide = False  # the cell was picked there, so a decision must not carry the view away
         self._areas: object = None
+        self._page_changed = QTimer(self, singleShot=True, interval=TIME_TO_LOOK_MS)
         self.gallery.picked.connect(self._centre_on)
         agree = self.key_button("Agree", "Return", "The machine's call on this cell is right", self.agree)
         tip = "The machine's calls are right on all the undecided cells that the gallery shows now"
@@ -118,7 +119,9 @@ class SlideDesk(Desk):
             self.settle(lambda: self.signed().accept(self.gallery.chosen), advance=not self._on_slide)
 
     def accept_page(self) -> None:
-        if len(self.gallery.page) and self._ready(needs_cell=False):
+        if self._page_changed.isActive():
+            self.message.warn("New cells have just come onto this page. Look at them, then accept it.")
+        elif len(self.gallery.page) and self._ready(needs_cell=False):
             self.gallery.choose_page()
             if self.settle(lambda: self.signed().accept(self.gallery.chosen)):
                 self.gallery.reveal(at_top=True)
@@ -155,26 +158,40 @@ class SlideDesk(Desk):
         self.session.select_row(row)
 
     def _carry_over(self, old: Merged, new: Merged) -> None:
-        """New cells join behind what the reader has on screen, so that no key falls on a cell they haven't seen."""
+        """New cells join behind the chosen ones and the suspects on screen, so that no key falls on the wrong cell."""
         assert self._order is not None
         gallery = self.gallery
         gallery.deck = SlideDeck(new, self.signed)
         fresh = np.empty(0, np.intp) if self.given_title else self._order.rows(self.filter)
-        if not self._begun and not self.given_title:
-            gallery.show_rows(fresh, 0 if len(fresh) and self.missed is None else None)
-            self.show_place()
-            return
-        held = len(gallery.rows) if self.given_title else max(gallery.page.stop, (gallery.position or 0) + 1)
-        chosen = gallery.rows[gallery.chosen_positions[:MOST_HELD_IN_PLACE]]
-        kept = _same_cells(old, gallery.rows[:held] if held <= MOST_HELD_IN_PLACE or self.given_title else chosen, new)
-        if new is old and not self.given_title:  # a region was drawn
-            kept = kept[new.cells.counted[kept] | new.reviewed[kept]]
-        current = _same_cells(old, gallery.rows[[] if gallery.position is None else [gallery.position]], new)
-        rest = np.ones(len(new.cells), bool)
-        rest[kept] = False
-        gallery.show_rows(np.concatenate([kept, fresh[rest[fresh]]]))
-        gallery.choose(_same_cells(old, chosen, new), int(current[0]) if len(current) else None)
+        page = same_cells(old, gallery.page_rows, new)
+        if self._begun or self.given_title:
+            kept, chosen = same_cells(old, self._held(old), new), same_cells(old, gallery.chosen[:MOST_HELD], new)
+            current = same_cells(old, [] if gallery.row is None else [gallery.row], new)
+            if new is old and not self.given_title:  # a region was drawn
+                kept = kept[new.cells.counted[kept] | new.reviewed[kept]]
+            rest = np.ones(len(new.cells), bool)
+            rest[kept] = False
+            gallery.show_rows(np.concatenate([kept, fresh[rest[fresh]]]))
+            gallery.choose(chosen, int(current[0]) if len(current) else None)
+        else:
+            gallery.show_rows(fresh)
+            gallery.go_to(None if self.missed else self.undecided_from(0) or 0, tell=False)
+        if len(page) and not np.isin(gallery.page_rows, page).all():
+            self._page_changed.start()
         self.show_place()
+
+    def _held(self, merged: Merged) -> np.ndarray:
+        """The rows that keep their place at the head of the list."""
+        gallery = self.gallery
+        if self.given_title:
+            return gallery.rows
+        passed = max(gallery.page.start, max(gallery.chosen_positions, default=-1) + 1)
+        if passed > MOST_HELD:
+            return gallery.rows[gallery.chosen_positions[:MOST_HELD]]
+        ahead = gallery.rows[passed : gallery.page.stop]
+        return np.concatenate(
+            [gallery.rows[:passed], ahead[is_infected(merged.cells.label[ahead]) | merged.reviewed[ahead]]]
+        )
 
     def _follow_added(self, merged: Merged) -> None:
         """Cells that the reader added come and go with their marks."""
@@ -190,12 +207,3 @@ class SlideDesk(Desk):
             if current in gone:
                 self.session.selected = None
             self.show_place()
-
-
-def _same_cells(old: Merged, rows: np.ndarray, new: Merged) -> np.ndarray:
-    """Those cells' rows in another table, in the same order, without any that it lacks."""
-    if new is old:
-        return rows
-    found = cells_under(new.cells, old.cells.image[rows], old.cells.x[rows], old.cells.y[rows])[0]
-    found = found[np.sort(np.unique(found, return_index=True)[1])]
-    return found[found != NO_CELL]

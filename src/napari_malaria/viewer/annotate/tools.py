@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
+import numpy as np
 import shapely
 from qtpy.QtWidgets import QHBoxLayout, QInputDialog, QMenu, QPushButton, QWidget
 
@@ -126,7 +127,9 @@ class Tools(QWidget):
         self._desk.message.say("Drag on the slide. Esc cancels.")
 
     def on_drawn(self, region: Region) -> None:
-        self._desk.attempt(lambda: self._desk.signed().add_area(region, self._purpose))
+        desk = self._desk
+        if desk.attempt(lambda: desk.signed().add_area(region, self._purpose)) and len(cells := desk.session.cells):
+            desk.message.say(f"{cells.counted.sum():,} of {np.count_nonzero(cells.label):,} cells are now counted.")
         self._workspace.show_areas()  # without the pen's own stroke, kept or not
 
     def delete_region(self) -> None:
