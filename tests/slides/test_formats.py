@@ -114,7 +114,7 @@ def ome_zarr(pattern, tmp_path):
         datasets = []
         for step in 1, 2:
             data = np.moveaxis(pattern(400, 300)[::step, ::step], 2, 0)[np.newaxis, :channels, np.newaxis]
-            group.create_array(f"s{step}", data=data, chunks=(1, 3, 1, 128, 128))
+            group.create_array(f"s{step}", shape=data.shape, dtype=data.dtype, chunks=(1, 3, 1, 128, 128))[:] = data
             scale = {"type": "scale", "scale": [1, 1, 1, 0.2 * step, 0.2 * step]}
             datasets.append({"path": f"s{step}", "coordinateTransformations": [scale]})
         axes = [{"name": name} | ({"unit": "micrometer"} if name in "yx" else {}) for name in "tczyx"]
