@@ -59,6 +59,7 @@ def test_any_shape_is_drawn_from_few_tiles(viewer, sparse, tiles_read, width, he
     viewer.window.show()
     viewer.reset_view()
     viewer.screenshot(flash=False)
+    viewer.window.main_menu.window().hide()
     assert max(layer.data[layer.data_level].shape) <= 4096
     assert 0 < len(set(tiles_read)) < 40
 
