@@ -1,7 +1,5 @@
 """Cell boundaries by the U-Net, and by the three operators that the second paper compares it with (Figure 3)."""
 
-from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
@@ -37,20 +35,26 @@ def profile(picture: np.ndarray, start: tuple[float, float], end: tuple[float, f
     return map_coordinates(picture.astype(np.float32), points.T[::-1], order=1, cval=np.nan)
 
 
-@dataclass(frozen=True, eq=False)
-class Boundaries:
-    light: Light
-    model: Path = SHIPPED
+def unet_outputs(normalised: np.ndarray, model: Path) -> np.ndarray:
+    """The U-Net's SSIM output and its RMS output."""
+    unet = network(model)
+    if unet.card.get("kind") != KIND:
+        raise InputError(f"{model}: not a U-Net (its card lacks kind={KIND})")
+    height, width = normalised.shape
+    picture = cv2.copyMakeBorder(normalised / 2, 0, -height % 16, 0, -width % 16, cv2.BORDER_REPLICATE)
+    return unet(picture[None, None])[0][0, :, :height, :width]
 
-    @cached_property
+
+class Boundaries:
+    def __init__(self, light: Light, model: Path = SHIPPED) -> None:
+        self.light, self._model = light, model
+        self._outputs: np.ndarray | None = None
+
+    @property
     def outputs(self) -> np.ndarray:
-        """The U-Net's SSIM output and its RMS output."""
-        unet = network(self.model)
-        if unet.card.get("kind") != KIND:
-            raise InputError(f"{self.model}: not a U-Net (its card lacks kind={KIND})")
-        height, width = self.light.normalised.shape
-        picture = cv2.copyMakeBorder(self.light.normalised / 2, 0, -height % 16, 0, -width % 16, cv2.BORDER_REPLICATE)
-        return unet(picture[None, None])[0][0, :, :height, :width]
+        if self._outputs is None:  # on Python 3.11, `cached_property` would let only one thread in at a time
+            self._outputs = unet_outputs(self.light.normalised, self._model)
+        return self._outputs
 
     def response(self, operator: Operator) -> np.ndarray:
         """A Laplacian changes sign on a boundary; Sobel's response peaks there."""

@@ -50,12 +50,12 @@ class Cloud(NamedTuple):
 
     @classmethod
     def of_most(cls, points: np.ndarray) -> "Cloud":
-        """The same for the nearest nine tenths, so that parasites can't widen the cloud that they are tested on."""
-        sample = near = points[:: len(points) // 4000 + 1]
-        for _ in range(3):
-            cloud = cls.of(near)
+        """The same without its outliers, so that parasites can't widen the cloud that they are tested on."""
+        sample = points[:: len(points) // 4000 + 1]
+        distances = cls.of(sample).squared_distance(sample)
+        for share in 0.75, 0.75, 0.9:
+            cloud = cls.of(sample[distances <= min(np.quantile(distances, share), 8 * np.median(distances))])
             distances = cloud.squared_distance(sample)
-            near = sample[distances <= np.quantile(distances, 0.9)]
         return cls(cloud.mean, cloud.covariance * max(np.median(distances) / critical(0.5), 0.5))
 
     def squared_distance(self, points: np.ndarray) -> np.ndarray:
@@ -89,11 +89,13 @@ def in_hsv_range(rgb: np.ndarray, *ranges: tuple[int, int]) -> np.ndarray:
 
 def clusters(rgb: np.ndarray, k: int) -> np.ndarray:
     """Each pixel's k-means cluster of colours, numbered from the rarest, 1, to the commonest."""
-    from scipy.cluster.vq import kmeans, vq
+    from scipy.cluster.vq import vq
 
     colours = rgb.reshape(-1, 3).astype(np.float32)
     sample = colours[:: len(colours) // 5000 + 1]
-    centres, _ = kmeans(sample, min(k, len(sample)), iter=3, thresh=0.05, rng=0)
+    cv2.setRNGSeed(0)  # for this thread alone
+    until = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 20, 0.5
+    *_, centres = cv2.kmeans(sample, k, np.empty(0), until, 2, cv2.KMEANS_PP_CENTERS)
     nearest, _ = vq(colours, centres)
     rank = np.bincount(nearest).argsort().argsort() + 1
     return rank[nearest].reshape(rgb.shape[:2]).astype(np.int32)

@@ -36,12 +36,6 @@ class Tiles(NamedTuple):
     origin: tuple[int, int]
     side: int
 
-    def dropped(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-        """Which points lie on a tile that was looked at and found free of the colours."""
-        column, row = (((at - start) // self.side).astype(int) for at, start in zip((x, y), self.origin, strict=True))
-        seen = Box(0, 0, *self.suspect.shape[::-1]).contains(column, row)
-        return seen & ~self.suspect[row * seen, column * seen]
-
 
 class Prefilter(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")

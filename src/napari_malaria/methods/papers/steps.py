@@ -31,7 +31,8 @@ class PaperMethod(Method):
         """The cells, with every picture on the way to them."""
 
     def find(self, block: Block) -> Findings:
-        return Findings(self.steps(block).cells)
+        holds_a_cell = min(block.pixels.shape[:2]) >= block.diameter / 2
+        return Findings(self.steps(block).cells if holds_a_cell else Cells.empty())
 
 
 def called(cells: Cells, threshold: float) -> Cells:

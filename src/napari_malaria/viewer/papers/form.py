@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, get_origin
 
-from magicgui.widgets import Container, ValueWidget, create_widget
+from magicgui.widgets import Container, create_widget
+from magicgui.widgets.bases import ValueWidget
 from psygnal import Signal
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
@@ -73,8 +74,8 @@ def _control(name: str, field: FieldInfo, options: dict[str, Any]) -> ValueWidge
     elif get_origin(kind) is tuple:
         options |= {"widget_type": "RangeSlider"}
         limits = FieldInfo.from_annotation(kind.__args__[0]).metadata
-    for end, bound in ("min", "ge"), ("max", "le"):
-        options |= {end: getattr(limit, bound) for limit in limits if hasattr(limit, bound)}
+    ends = {"ge": "min", "le": "max"}
+    options |= {end: getattr(limit, bound) for limit in limits for bound, end in ends.items() if hasattr(limit, bound)}
     if kind is float:
         options.setdefault("step", 0.05)
     control: Any = create_widget(field.default, kind, name, label=field.title, options=options)
