@@ -61,9 +61,7 @@ def install_debian_packages(names):
         succeeds(*apt, "update")
         if succeeds(*apt, "install", "--no-install-recommends", *missing):
             return
-    say(
-        f"They could not be installed. If the window fails, ask an administrator for: apt-get install {' '.join(missing)}"
-    )
+    say("They could not be installed. If the window fails, ask an administrator to install them.")
 
 
 def python_in(venv):

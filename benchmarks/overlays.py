@@ -26,7 +26,7 @@ from napari_malaria.slides.descriptor import Descriptor
 
 PERIOD, TILE, DIAMETER = 4096, 512, 60
 PAN_STEP, PAN_FRAMES, ROUNDS = 40, 24, 3
-ZOOMS = {"at full resolution": 1, "with the most outlines": 0.28, "with markers": 0.03}
+ZOOMS = {"at full resolution": 1, "with the most outlines": 0.33, "with markers": 0.03}
 
 
 def write_repeating_slide(path: Path, repeats: int) -> Path:
@@ -107,6 +107,7 @@ class Bench:
     def overlays(self, scratch: Path) -> list[Row]:
         session, rows = self.session, []
         self.window.open(write_repeating_slide(scratch / "million.dzi", 19))
+        self.settle()
         analysis = Analysis(repeating_cells(19), ("million.dzi",), cell_diameter_px=DIAMETER)
         for where, zoom in ZOOMS.items():
             times: dict[bool, list[float]] = {False: [], True: []}
@@ -126,6 +127,7 @@ class Bench:
         session, control = self.session, self.window.analyse.control
         path = write_repeating_slide(scratch / "analysed.dzi", repeats)
         self.window.open(path)
+        self.settle()
         session.view.look_at(*session.picture.box.centre, 1)
         self.settle()
         start = time.perf_counter()

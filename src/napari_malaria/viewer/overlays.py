@@ -7,14 +7,23 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from napari.layers import Image, Labels, Layer
+from napari.utils import DirectLabelColormap
 from qtpy.QtCore import QTimer
 
 from napari_malaria.cells import Cells
 from napari_malaria.cells.colours import Colour
 from napari_malaria.cells.index import CellIndex
 from napari_malaria.geometry import LeftOut, Region
-from napari_malaria.viewer.painted import FINEST, STEP, Sheet, painted_levels
-from napari_malaria.viewer.painting import CellPainter, paint_left_out, paint_selection
+from napari_malaria.viewer.painted import FINEST, STEP, Pyramid
+from napari_malaria.viewer.painting import (
+    HALO_INK,
+    LEFT_OUT_INK,
+    SELECTED_INK,
+    CellPainter,
+    label_inks,
+    paint_selection,
+)
+from napari_malaria.viewer.sheet import Sheet, colour_table
 
 if TYPE_CHECKING:
     from napari_malaria.viewer.session import Session
@@ -113,6 +122,7 @@ class CellOverlay(Overlay):
         self._colour, self._inset = colour, inset
         self._painter: CellPainter | None = None
         self._left_out: Sequence[LeftOut] = ()
+        self._pyramid: Pyramid | None = None
         self._soon = QTimer(singleShot=True, timeout=self._redraw)
         session.image_changed.connect(self._fit_picture)
 
@@ -130,12 +140,14 @@ class CellOverlay(Overlay):
 
     def repaint(self) -> None:
         """Many changes in one turn of the event loop are painted once."""
-        if self.layer is not None:
+        if self.layer is not None and self._pyramid is not None:
+            self._pyramid.forget()
             self._soon.start(0)
         elif self.session.picture is not None:
-            self._scale = FINEST
-            levels = painted_levels(self.session.picture.box, self._paint)
-            self._add(Image, levels, rgb=True, multiscale=True, cache=False, contrast_limits=(0, 255))
+            self._scale, self._pyramid = FINEST, Pyramid(self.session.picture.box, self._paint)
+            table = colour_table([*label_inks(self._colour).values(), LEFT_OUT_INK, SELECTED_INK, HALO_INK])
+            colours = DirectLabelColormap(color_dict={None: table[0], **dict(enumerate(table))})
+            self._add(Labels, self._pyramid.levels, multiscale=True, cache=False, colormap=colours, opacity=1)
 
     def clear(self) -> None:
         self._soon.stop()
@@ -148,13 +160,14 @@ class CellOverlay(Overlay):
 
     def _fit_picture(self) -> None:
         if self.layer is not None and self.session.picture is not None:
-            self.layer.data = painted_levels(self.session.picture.box, self._paint)
+            self._pyramid = Pyramid(self.session.picture.box, self._paint)
+            self.layer.data = self._pyramid.levels
 
     def _paint(self, sheet: Sheet) -> None:
-        if areas := self._areas_left_out(sheet):
-            paint_left_out(sheet, (np.array(area.vertices) for area in areas))
         if self._painter is not None:
             self._painter.paint(sheet, self.session.image)
+        if areas := self._areas_left_out(sheet):
+            sheet.hatch([sheet.place(np.array(area.vertices)) for area in areas], LEFT_OUT_INK)
 
     def _areas_left_out(self, sheet: Sheet) -> list[Region]:
         box, image = sheet.box(), self.session.image
