@@ -69,6 +69,7 @@ class Specimen(Stored):
 class Remarks(Stored):
     """One reader's own, so that a second reader is not led by the first."""
 
+    reader: str = ""
     species: tuple[Species, ...] = Field((), title="Species")
     comment: str = Field("", title="Comment", max_length=LONGEST_COMMENT)
     thick_film: ThickFilm = Field(ThickFilm(), title="Thick film")
@@ -99,7 +100,7 @@ class Details:
         now = Details(self.slide, self.reader)
         self.specimen, self.remarks, self.laboratory = (
             now.specimen.changed(**specimen or {}),
-            now.remarks.changed(**remarks or {}),
+            now.remarks.changed(reader=self.reader, **remarks or {}),
             now.laboratory.changed(**laboratory or {}),
         )
         try:
@@ -118,6 +119,10 @@ class Details:
 
     def _remarks_file(self, create: bool = False) -> Path:
         return work_folder(self.slide, create=create) / "remarks" / f"{file_stem(self.reader)}.json"
+
+
+def readers_with_remarks(slide: Slide) -> list[str]:
+    return [Remarks.load(file).reader for file in sorted((work_folder(slide) / "remarks").glob("[!.]*.json"))]
 
 
 def _laboratory_file() -> Path:

@@ -14,7 +14,7 @@ from napari_malaria.review.count.figures import Count, count_calls
 from napari_malaria.review.count.guidelines import GUIDELINES, Guideline, GuidelineName
 from napari_malaria.review.count.sample import Calls
 from napari_malaria.review.count.thick_film import ThickFilm
-from napari_malaria.review.details import Details, Species, Specimen
+from napari_malaria.review.details import Details, Species, Specimen, readers_with_remarks
 from napari_malaria.review.merged import Merged
 from napari_malaria.review.readers import open_marks, reader_name, readers_of
 from napari_malaria.slides import Slide
@@ -156,7 +156,7 @@ class Findings(BaseModel):
 def stored_work(slide: Slide, reader: str | None = None, method: str = "default") -> tuple[Merged, Details]:
     """The kept analysis with a reader's marks and details. With no `reader`, that of the only one who has marks."""
     if reader is None:
-        readers = readers_of(slide)
+        readers = readers_of(slide) or readers_with_remarks(slide)
         if len(readers) > 1:
             raise InputError(f"{slide.path}: say whose marks to count, with --reader: {', '.join(readers)}")
         reader = readers[0] if readers else None

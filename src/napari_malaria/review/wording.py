@@ -59,8 +59,8 @@ def _thick_headline(findings: Findings) -> str:
 
 
 def species(findings: Findings) -> str:
-    names = " and ".join(species.caption for species in findings.species)
-    return f"Mixed infection: {names}" if len(findings.species) > 1 else names or "Not determined"
+    *others, last = [species.caption for species in findings.species] or ["Not determined"]
+    return f"Mixed infection: {', '.join(others)} and {last}" if others else last
 
 
 def figure_lines(findings: Findings) -> list[Line]:
@@ -161,7 +161,7 @@ def thick_film(findings: Findings) -> Line:
     if values := thick.per_microlitre(specimen.white_cells_per_microlitre):
         basis = _blood_count(specimen.white_cells_per_microlitre, "white", specimen.white_cells is not None)
         text += f". {_per_microlitre(*values)}, {basis}"
-    too_few = thick.white_cells < thick.white_cells_needed
+    too_few = not thick.enough
     return Line("Thick film", text + f". Too few white cells ({thick.white_cells_needed} needed)" * too_few, too_few)
 
 

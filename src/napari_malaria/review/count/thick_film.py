@@ -20,6 +20,10 @@ class ThickFilm(BaseModel):
     def white_cells_needed(self) -> int:
         return 200 if self.parasites >= 100 else 500
 
+    @property
+    def enough(self) -> bool:
+        return self.white_cells >= self.white_cells_needed
+
     def per_microlitre(self, white_cells_per_microlitre: float) -> tuple[float, float, float] | None:
         """The density and its exact 95% limits, as a ratio of two counts. None until a white cell is counted."""
         if not self.white_cells:

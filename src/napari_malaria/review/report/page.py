@@ -1,11 +1,11 @@
 """The page: one HTML template, which is also laid out as the PDF."""
 
 import base64
-import importlib.util
 import io
 import re
 from collections.abc import Sequence
-from pathlib import Path
+from functools import cache
+from importlib import metadata
 from typing import NamedTuple
 
 import jinja2
@@ -22,12 +22,8 @@ from napari_malaria.review.report.slide_map import SlideMap
 
 MOST_EARLIER = 6
 MOST_NOTES = 8
-FONT_SIZES_PT = (9, 8.4, 7.8, 7.2, 6.6, 6)  # the largest that keeps the report to one page is used
-# A face that every installation has. Scripts that it lacks come from the system's fonts.
-FONTS = """
-@font-face { font-family: Report; src: url(font:DejaVuSans.ttf) }
-@font-face { font-family: Report; font-weight: bold; src: url(font:DejaVuSans-Bold.ttf) }
-"""
+FONT_SIZES_PT = (9, 8.4, 7.8, 7.2, 6.6, 6, 5)  # the largest that keeps the report to one page is used
+FONTS = {"normal": "DejaVuSans.ttf", "bold": "DejaVuSans-Bold.ttf"}
 
 
 class Strip(NamedTuple):
@@ -39,14 +35,11 @@ class Strip(NamedTuple):
     pictures: Sequence[np.ndarray]
 
 
-class _FontsOnly(plutoprint.ResourceFetcher):
+class _FetchesNothing(plutoprint.ResourceFetcher):
     """Takes the place of the fetcher that can reach files and the network."""
 
     def fetch_url(self, url: str) -> plutoprint.ResourceData:
-        matplotlib = importlib.util.find_spec("matplotlib")
-        assert matplotlib and matplotlib.origin
-        font = "DejaVuSans-Bold.ttf" if url.endswith("Bold.ttf") else "DejaVuSans.ttf"
-        return plutoprint.ResourceData((Path(matplotlib.origin).parent / "mpl-data/fonts/ttf" / font).read_bytes())
+        return plutoprint.ResourceData(b"")
 
 
 def html_page(
@@ -95,19 +88,37 @@ def png_page(html: str, width: int) -> bytes:
 def _laid_out(html: str) -> plutoprint.Book:
     for size in FONT_SIZES_PT:
         book = plutoprint.Book(plutoprint.PAGE_SIZE_A4)
-        book.custom_resource_fetcher = _FontsOnly()
-        book.load_html(html, user_style=f"{FONTS} html {{ font-size: {size}pt !important }}")
+        book.custom_resource_fetcher = _FetchesNothing()
+        book.load_html(html, user_style=f"{_font_faces()} html {{ font-size: {size}pt !important }}")
         if book.get_page_count() == 1:
             break
     return book
 
 
+@cache
+def _font_faces() -> str:
+    """A face that every installation has, through matplotlib. Scripts that it lacks come from the system's fonts.
+
+    They go in as addresses: a font that Python hands over is freed after Python has ended, which crashes.
+    """
+    folder = metadata.distribution("matplotlib").locate_file("matplotlib/mpl-data/fonts/ttf")
+    sources = {weight: _address("font/ttf", (folder / name).read_bytes()) for weight, name in FONTS.items()}
+    return "".join(
+        f'@font-face {{ font-family: Report; font-weight: {weight}; src: url("{source}") }}'
+        for weight, source in sources.items()
+    )
+
+
+def _address(kind: str, data: bytes) -> str:
+    return f"data:{kind};base64,{base64.b64encode(data).decode()}"
+
+
 def _breakable(text: str) -> Markup:
     """Escaped, and free to wrap inside a very long word. CSS's own rule for that makes PlutoBook split every word."""
-    return Markup("<wbr>").join(re.findall(r".*?[!-~]{24}(?=[!-~])|.+", " ".join(text.split())))
+    return Markup("<wbr>").join(re.findall(r".*?[!-~]{16}(?=[!-~])|.+", " ".join(text.split())))
 
 
 def _jpeg_address(pixels: np.ndarray) -> str:
     stream = io.BytesIO()
     Image.fromarray(pixels).save(stream, "JPEG", quality=90, subsampling=0)
-    return f"data:image/jpeg;base64,{base64.b64encode(stream.getvalue()).decode()}"
+    return _address("image/jpeg", stream.getvalue())

@@ -1,0 +1,121 @@
+"""Drawing a new panel's cells from slides."""
+
+import io
+import tempfile
+import zipfile
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import numpy as np
+from PIL import Image
+
+from napari_malaria.analysis.result import Analysis
+from napari_malaria.analysis.run import analyze
+from napari_malaria.analysis.store import load_analysis
+from napari_malaria.cells import Cells, is_infected
+from napari_malaria.errors import InputError
+from napari_malaria.methods.default.cutouts import cut_outs
+from napari_malaria.progress import Cancelled, Progress, unwatched
+from napari_malaria.review.details import Details
+from napari_malaria.review.panels.packet import PICTURE_PX, PLAN
+from napari_malaria.review.panels.panel import PICTURES, Panel
+from napari_malaria.review.panels.plan import Design, Origin, Plan, assign
+from napari_malaria.slides import Slide
+from napari_malaria.slides.scaled import read_squares
+
+PICTURE_DIAMETERS = 2.0
+BATCH = 64
+
+
+def create_panel(folder: Path, slides: Sequence[Slide], design: Design, progress: Progress = unwatched) -> Panel:
+    """Slides that were never analysed are analysed first. The folder appears whole or not at all."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder}: a new panel needs a new or empty folder")
+    slides = list({slide.fingerprint: slide for slide in slides}.values())  # a cell drawn twice would count twice
+    analyses = [load_analysis(slide) or _analysed(slide, progress) for slide in slides]
+    rng = np.random.default_rng(design.seed)
+    drawn = _draw([analysis.cells for analysis in analyses], design, rng)
+    if not (total := sum(map(len, drawn))):
+        raise InputError(f"{', '.join(slide.name for slide in slides) or folder}: there are no cells to draw")
+
+    folder.absolute().parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".", dir=folder.absolute().parent) as scratch:
+        (whole := Path(scratch, "panel")).mkdir()
+        origins: list[Origin] = []
+        with zipfile.ZipFile(whole / PICTURES, "w") as pictures:
+            for slide, name, analysis, cells in zip(slides, _distinct_names(slides), analyses, drawn, strict=True):
+                patient, names = Details(slide).specimen.patient, slide.names
+                for image, batch in _batches(cells):
+                    progress(len(origins), total)
+                    _add_pictures(pictures, len(origins), slide, image, batch, analysis)
+                    origins += [
+                        Origin(slide=name, patient=patient, image=names[image], x=round(x, 2), y=round(y, 2))
+                        for x, y in zip(batch.x.tolist(), batch.y.tolist(), strict=True)
+                    ]
+        Plan(id=uuid4().hex, cells=tuple(origins), assignments=assign(design, total, rng)).save(whole / PLAN)
+        for number in range(len(design.readers)):
+            Panel(whole).hand_out(number)
+        folder.mkdir(exist_ok=True)
+        for part in sorted(whole.iterdir(), key=lambda part: part.name == PLAN):  # the plan makes it a panel
+            part.rename(folder / part.name)
+    return Panel(folder)
+
+
+def _analysed(slide: Slide, progress: Progress) -> Analysis:
+    analysis = analyze(slide, keep=True, progress=progress)
+    if not analysis.finished:
+        raise Cancelled
+    return analysis
+
+
+def _draw(tables: list[Cells], design: Design, rng: np.random.Generator) -> list[Cells]:
+    """First the suspects' share, since a plain draw would hold few parasites; then from all the other cells."""
+    free = [cells.counted.copy() for cells in tables]
+
+    def take(wanted: int, eligible: list[np.ndarray]) -> int:
+        quotas = _even_shares(wanted, [int(mask.sum()) for mask in eligible])
+        for left, mask, quota in zip(free, eligible, quotas, strict=True):
+            left[rng.choice(np.flatnonzero(mask), quota, replace=False)] = False
+        return sum(quotas)
+
+    suspects = take(round(design.cells * design.suspect_share), [c.counted & is_infected(c.label) for c in tables])
+    take(design.cells - suspects, free)
+    return [cells[cells.counted & ~left] for cells, left in zip(tables, free, strict=True)]
+
+
+def _even_shares(wanted: int, available: list[int]) -> list[int]:
+    """The same from each slide, so that one large slide does not make the dataset; others make up for a small one."""
+    shares = [0] * len(available)
+    for served, slide in enumerate(np.argsort(available, kind="stable")):
+        shares[slide] = min(available[slide], (wanted - sum(shares)) // (len(available) - served))
+    return shares
+
+
+def _distinct_names(slides: Sequence[Slide]) -> list[str]:
+    uses = Counter(slide.name for slide in slides)
+    return [slide.name if uses[slide.name] == 1 else f"{slide.name} ({at + 1})" for at, slide in enumerate(slides)]
+
+
+def _batches(cells: Cells) -> list[tuple[int, Cells]]:
+    by_image = [(image, cells[cells.image == image]) for image in np.unique(cells.image).tolist()]
+    return [(image, part[at : at + BATCH]) for image, part in by_image for at in range(0, len(part), BATCH)]
+
+
+def _add_pictures(
+    archive: zipfile.ZipFile, first: int, slide: Slide, image: int, cells: Cells, analysis: Analysis
+) -> None:
+    picture = slide.pictures[image]
+    span = PICTURE_DIAMETERS * (analysis.cell_diameter_px or float(np.median(cells.diameters)))
+    squares = read_squares(picture, cells.x, cells.y, span, PICTURE_PX, browsing=True)
+    for number, (square, cutout) in enumerate(zip(squares, cut_outs(picture, cells), strict=True), first):
+        archive.writestr(f"{number}.jpg", _encoded(square, "JPEG", quality=90, subsampling=0))
+        archive.writestr(f"{number}.png", _encoded(cutout, "PNG", compress_level=1))
+
+
+def _encoded(pixels: np.ndarray, kind: str, **options: Any) -> bytes:
+    stream = io.BytesIO()
+    Image.fromarray(pixels).save(stream, kind, **options)
+    return stream.getvalue()

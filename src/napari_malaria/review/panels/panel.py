@@ -1,0 +1,105 @@
+"""A panel's folder, as its organiser sees it."""
+
+from pathlib import Path
+
+import numpy as np
+
+from napari_malaria.errors import InputError
+from napari_malaria.review.logbook import Logbook
+from napari_malaria.review.panels.outcome import Outcome
+from napari_malaria.review.panels.packet import (
+    ANSWERS_SUFFIX,
+    CELLS_SUFFIX,
+    PLAN,
+    Cover,
+    decoded,
+    labels_in,
+    picture_archive,
+    write_packet,
+)
+from napari_malaria.review.panels.plan import Assignment, Plan, shuffled
+from napari_malaria.review.readers import file_stem, reader_name
+from napari_malaria.review.store import MarkStore
+
+PICTURES = "pictures.zip"  # for each cell, N.jpg as the readers see it and N.png as the dataset gets it
+
+
+class Panel:
+    """It holds every picture that it needs, so the slides may move or go once it is drawn."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.plan = self._read_plan()
+
+    def cells_file(self, number: int) -> Path:
+        """What the reader of that assignment opens, here or on a computer without the slides."""
+        assignment = self.plan.assignments[number]
+        kind = f"-adjudication-{number}" if assignment.adjudicates else ""
+        return self.folder / "readers" / f"{file_stem(assignment.reader)}{kind}{CELLS_SUFFIX}"
+
+    def hand_out(self, number: int) -> Path:
+        """That file, written anew if it is not there."""
+        path, assignment = self.cells_file(number), self.plan.assignments[number]
+        if not path.exists():
+            cover = Cover(subject=self._subject(number), reader=assignment.reader, cells=len(assignment.cells))
+            with picture_archive(self.folder / PICTURES) as pictures:
+                write_packet(path, cover, (pictures.read(f"{cell}.jpg") for cell in assignment.cells))
+        return path
+
+    def pictures(self, cells: list[int]) -> list[np.ndarray]:
+        with picture_archive(self.folder / PICTURES) as pictures:
+            return [decoded(pictures.read(f"{cell}.jpg"), self.folder / PICTURES) for cell in cells]
+
+    def collect(self, returned: Path) -> int:
+        """Take in a reader's answers, and return their assignment's number. Doing it twice doubles nothing."""
+        self.plan = self._read_plan()
+        if returned.suffix.lower() == CELLS_SUFFIX:
+            raise InputError(f"{returned}: these are the cells. Ask for the answers, which end in {ANSWERS_SUFFIX}")
+        book = Logbook(returned)
+        if not (about := book.about()):
+            raise InputError(f"{returned}: {'it holds no answers' if returned.exists() else 'there is no such file'}")
+        subjects = [self._subject(number) for number in range(len(self.plan.assignments))]
+        if about[1] not in subjects:
+            raise InputError(f"{returned}: these answers belong to another panel")
+        number = subjects.index(about[1])
+        store = self._store(number)
+        Logbook(store.path).append(book.unread(), store.reader, store.subject)
+        return number
+
+    def outcome(self) -> Outcome:
+        """From the answers as they are now."""
+        self.plan = self._read_plan()
+        votes = np.zeros((len(self.plan.cells), len(self.plan.assignments)), np.uint8)
+        notices = []
+        for number, assignment in enumerate(self.plan.assignments):
+            store = self._store(number)
+            votes[list(assignment.cells), number] = labels_in(store, len(assignment.cells))
+            notices += [f"{assignment.reader}: {notice}" for notice in store.notices]
+        return Outcome(self.plan, votes, tuple(notices))
+
+    def adjudicate(self, reader: str) -> int:
+        """Give a third reader the disputed cells that they have never been given. Returns the assignment's number."""
+        reader, queue = reader_name(reader), np.flatnonzero(self.outcome().queued)
+        theirs = [each for each in self.plan.assignments if file_stem(each.reader) == file_stem(reader)]
+        fresh = np.setdiff1d(queue, [cell for assignment in theirs for cell in assignment.cells])
+        if not len(fresh):
+            cause = f"{reader} has been given every disputed cell already" if len(queue) else "no cell is in dispute"
+            raise InputError(f"{self.folder}: {cause}")
+        third = Assignment(reader=reader, cells=shuffled([fresh], np.random.default_rng()), adjudicates=True)
+        plan = self.plan.changed(assignments=(*self.plan.assignments, third))
+        plan.save(self.folder / PLAN)
+        self.plan = plan
+        self.hand_out(number := len(plan.assignments) - 1)
+        return number
+
+    def _read_plan(self) -> Plan:
+        if not (path := self.folder / PLAN).is_file():
+            raise InputError(f"{self.folder}: not a panel's folder (it has no {PLAN})")
+        return Plan.parse(path.read_bytes(), path)
+
+    def _subject(self, number: int) -> str:
+        return f"{self.plan.id}-{number}"
+
+    def _store(self, number: int) -> MarkStore:
+        path = self.cells_file(number).with_suffix(ANSWERS_SUFFIX)
+        return MarkStore(path, self.plan.assignments[number].reader, self._subject(number))

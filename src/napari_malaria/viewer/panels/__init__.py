@@ -1,0 +1,1 @@
+"""The Panels dock, and the window in which a reader works blind."""

@@ -1,0 +1,201 @@
+"""The Panels dock: draw a panel, hand out its cells, follow it, and export the dataset."""
+
+import shutil
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import napari
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QFileDialog, QInputDialog, QWidget
+
+from napari_malaria.errors import InputError
+from napari_malaria.progress import Progress
+from napari_malaria.review.panels.dataset import export_dataset, write_disagreements
+from napari_malaria.review.panels.drawing import create_panel
+from napari_malaria.review.panels.outcome import Outcome
+from napari_malaria.review.panels.packet import ANSWERS_SUFFIX, CELLS_SUFFIX, Packet
+from napari_malaria.review.panels.panel import Panel
+from napari_malaria.slides import open_slide
+from napari_malaria.viewer.jobs import Job
+from napari_malaria.viewer.kit import Dock, Section, button, column_in, heading, hint, label, row
+from napari_malaria.viewer.panels.design_form import DesignForm
+from napari_malaria.viewer.panels.disagreements import Disagreements, Disputes, disputes_of
+from napari_malaria.viewer.panels.reading_window import ReadingWindow
+
+WELCOME = (
+    "In a panel, several readers label the same cells blind, and the cells that they agree on become a dataset. "
+    "Draw a new panel, open one, or read the file of cells that you were sent."
+)
+
+
+class PanelsDock(Dock):
+    def __init__(self, napari_viewer: napari.Viewer) -> None:
+        super().__init__(napari_viewer, needs_slide=False)
+        self.panel: Panel | None = None
+        self.outcome: Outcome | None = None
+        self.reading: ReadingWindow | None = None
+        self.job, self.form, self.welcome = Job(self, of_slide=False), DesignForm(), hint(WELCOME)
+        self.new = Section("New panel", open=True)
+        self.new.column.addWidget(self.form)
+        self.new.column.addWidget(button("Draw cells…", "Choose a folder for the panel", self._ask_to_create, True))
+        opening = row(
+            button("Open a panel…", "The folder of a panel that was drawn before", self._ask_for_panel),
+            button("Read my cells…", f"The {CELLS_SUFFIX} file that the organiser sent you", self._ask_for_cells),
+        )
+        for widget in self.welcome, opening, self.new, self.job, self._open_panel_controls():
+            self.column.addWidget(widget)
+        self.column.addStretch()
+        self.closed.connect(self._stop_reading)
+
+    def _open_panel_controls(self) -> QWidget:
+        self.name, self.summary, self.agreement, self.readers = heading(""), label(), label(), QWidget()
+        self.name.setMinimumWidth(1)
+        self.agreement.setToolTip("Kappa is agreement beyond chance: 1 is perfect, 0 none. Stages count as one label")
+        column_in(self.readers).setSpacing(2)
+        self.third = button("Third reader…", "Give the disputed cells to another reader", self._ask_for_third_reader)
+        collect = button("Collect answers…", "Take in the files that readers returned", self._ask_to_collect)
+        refresh = button("Refresh", "Look again at what the readers have done", lambda: self._then_show(lambda *_: ""))
+        self.export = button("Export dataset…", "Cut-outs by label, for training", self._ask_to_export, primary=True)
+        self.disputes, self.disagreements = Section("Disagreements"), Disagreements()
+        self.disputes.column.addWidget(self.disagreements)
+        self.disputes.column.addWidget(button("Save as a table…", "Every disputed cell, as CSV", self._ask_for_table))
+        self.controls = QWidget()
+        column = column_in(self.controls)
+        for widget in self.name, self.summary, self.readers, row(collect, self.third, refresh):
+            column.addWidget(widget)
+        for widget in self.agreement, self.export, self.disputes:
+            column.addWidget(widget)
+        self.controls.hide()
+        return self.controls
+
+    def draw(self, folder: Path) -> None:
+        with self.job.message.catching():
+            design, paths, slide = self.form.design, self.form.paths, self.session.slide
+            if not paths and slide is None:
+                raise InputError("Open a slide, or add slides to draw from.")
+
+            def work(progress: Progress) -> tuple[Panel, str]:
+                slides = [slide] if slide and not paths else [open_slide(path) for path in paths]
+                return create_panel(folder, slides, design, progress), ""
+
+            self._run(work, "Drawing cells")
+
+    def open_panel(self, folder: Path) -> None:
+        self._run(lambda _progress: (Panel(folder), ""), "Opening the panel")
+
+    def read(self, cells: Path) -> None:
+        self._stop_reading()
+        with self.job.message.catching():
+            self.reading = ReadingWindow(Packet(cells), self)
+            self.reading.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+            self.reading.closed.connect(self._after_reading)
+            self.disputes.unfold(False)  # the other readers' votes must not show behind it
+            self.reading.show()
+
+    def read_assignment(self, number: int) -> None:
+        with self.job.message.catching():
+            if self.panel is not None:
+                self.read(self.panel.hand_out(number))
+
+    def send(self, number: int, folder: Path) -> None:
+        self._then_show(lambda panel, _: f"Send the reader this file: {shutil.copy(panel.hand_out(number), folder)}")
+
+    def collect(self, files: list[Path]) -> None:
+        def work(panel: Panel, _progress: Progress) -> str:
+            readers = [panel.plan.assignments[number].reader for number in list(map(panel.collect, files))]
+            return f"Took in the answers of {', '.join(readers)}."
+
+        self._then_show(work)
+
+    def adjudicate(self, reader: str) -> None:
+        def work(panel: Panel, _progress: Progress) -> str:
+            panel.adjudicate(reader)
+            return ""
+
+        self._then_show(work)
+
+    def export_to(self, folder: Path) -> None:
+        self._then_show(lambda panel, progress: export_dataset(panel, folder, progress=progress), "Writing cells")
+
+    def _then_show(self, work: Callable[[Panel, Progress], str], title: str = "Reading the answers") -> None:
+        if (panel := self.panel) is not None:
+            self._run(lambda progress: (panel, work(panel, progress)), title)
+
+    def _run(self, work: Callable[[Progress], tuple[Panel, str]], title: str) -> None:
+        def and_look(progress: Progress) -> tuple[Panel, Outcome, Disputes, str]:
+            panel, said = work(progress)
+            outcome = panel.outcome()
+            return panel, outcome, disputes_of(panel, outcome), said
+
+        self.job.start(and_look, lambda result: self._show(*result), title=title)
+
+    def _show(self, panel: Panel, outcome: Outcome, disputes: Disputes, said: str) -> None:
+        self.panel, self.outcome = panel, outcome
+        self.welcome.hide()
+        self.new.unfold(False)
+        self.controls.show()
+        self.job.message.say("\n".join([said, *outcome.notices]).strip(), "warn" if outcome.notices else "say")
+        self.name.setText(panel.folder.absolute().name)
+        self.summary.setText(outcome.summary())
+        self.agreement.setText("\n".join(outcome.agreement()))
+        self.third.setEnabled(bool(outcome.queued.any()))
+        self.export.setEnabled(bool(outcome.labels.any()))
+        self.disputes.setVisible(bool(disputes))
+        self.disagreements.show_disputes(disputes)
+        layout = self.readers.layout()
+        while item := layout.takeAt(0):
+            item.widget().deleteLater()
+        for number in range(len(outcome.plan.assignments)):
+            read = button("Read", "This reader works here, blind", partial(self.read_assignment, number))
+            send = button("Send…", "Save this reader's one small file of cells", partial(self._ask_to_send, number))
+            line = row(label(outcome.progress(number)), read, send)
+            line.layout().setStretch(0, 1)
+            layout.addWidget(line)
+
+    def _stop_reading(self) -> None:
+        if (window := self.reading) is not None:
+            window.closed.disconnect(self._after_reading)
+            self.reading = None
+            window.close()
+
+    def _after_reading(self) -> None:
+        self.reading = None
+        if self.isVisible() and not self.job.running:
+            self._then_show(lambda *_: "")
+
+    def _with_folder(self, question: str, use: Callable[[Path], object]) -> None:
+        if folder := QFileDialog.getExistingDirectory(self, question):
+            use(Path(folder))
+
+    def _ask_to_create(self) -> None:
+        self._with_folder("Choose a new or empty folder for the panel", self.draw)
+
+    def _ask_for_panel(self) -> None:
+        self._with_folder("Open a panel's folder", self.open_panel)
+
+    def _ask_to_export(self) -> None:
+        self._with_folder("Choose a new or empty folder for the dataset", self.export_to)
+
+    def _ask_to_send(self, number: int) -> None:
+        self._with_folder("Save the reader's file in", partial(self.send, number))
+
+    def _ask_for_cells(self) -> None:
+        if file := QFileDialog.getOpenFileName(self, "Open your cells", "", f"Cells (*{CELLS_SUFFIX})")[0]:
+            self.read(Path(file))
+
+    def _ask_to_collect(self) -> None:
+        if files := QFileDialog.getOpenFileNames(self, "Collect answers", "", f"Answers (*{ANSWERS_SUFFIX})")[0]:
+            self.collect([Path(file) for file in files])
+
+    def _ask_for_third_reader(self) -> None:
+        name, accepted = QInputDialog.getText(self, "Third reader", "Their name. They get the disputed cells, blind:")
+        if accepted:
+            self.adjudicate(name)
+
+    def _ask_for_table(self) -> None:
+        file = QFileDialog.getSaveFileName(self, "Save the disagreements", "disagreements.csv", "CSV (*.csv)")[0]
+        with self.job.message.catching():
+            if file and self.outcome is not None:
+                write_disagreements(self.outcome, Path(file))
+                self.job.message.say(f"Saved {file}")

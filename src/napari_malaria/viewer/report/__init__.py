@@ -1,0 +1,1 @@
+"""The Report dock: the reader's count, the specimen's details, and the page."""

@@ -1,0 +1,133 @@
+"""The Report dock: the reader's figure, what they add to it, and the page."""
+
+from collections.abc import Callable
+
+import napari
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QComboBox, QFormLayout, QWidget
+
+from napari_malaria.errors import InputError
+from napari_malaria.progress import Progress
+from napari_malaria.review import wording
+from napari_malaria.review.findings import Findings
+from napari_malaria.review.report.archive import signed_records
+from napari_malaria.review.report.making import Case, Report, record_of, signed_report
+from napari_malaria.review.report.page import png_page
+from napari_malaria.viewer.jobs import Job
+from napari_malaria.viewer.kit import Dock, Section, button, heading, hint, label
+from napari_malaria.viewer.report.counting import Counting
+from napari_malaria.viewer.report.form import DetailsForm
+from napari_malaria.viewer.report.guide import Guide
+from napari_malaria.viewer.report.preview import PAGE_PX, Preview
+
+
+class ReportDock(Dock):
+    def __init__(self, napari_viewer: napari.Viewer) -> None:
+        super().__init__(napari_viewer)
+        self.counting = self.session.shared(Counting)
+        self._case: Case | None = None
+        self.figure, self.basis, self.status = label(role="figure"), label(), hint()
+        self.guide, self.form, self.job = Guide(self), DetailsForm(self.counting), Job(self)
+        self.make = button("Report…", "See the page, save it as PDF and HTML, and sign it off", self.show_report, True)
+        self.signed = QComboBox(toolTip="Every signed report stays as it was", placeholderText="Open a signed report…")
+        self.signed.activated.connect(self._show_signed)
+        self.preview = Preview(self)
+        self.preview.sign_requested.connect(self._sign)
+        self.job.running_changed.connect(self._on_job)
+        self.lines = _Lines()
+        figures = Section("All figures")
+        figures.column.addWidget(self.lines)
+
+        for widget in heading("Parasitaemia, as you have confirmed it"), self.figure, self.basis, self.guide, figures:
+            self.column.addWidget(widget)
+        for widget in self.form, self.make, self.job, self.status, self.signed:
+            self.column.addWidget(widget)
+        self.column.addStretch()
+        self.guide.updated.connect(self._show)
+        self.follow(self.session.slide_leaving, self._leave_slide)
+        self.follow(self.session.slide_changed, self.guide.refresh)
+        self.closed.connect(self._leave_slide)
+        self.guide.refresh()
+
+    def show_report(self) -> None:
+        self.form.commit()
+        with self.job.message.catching():
+            if self.form.faults:
+                raise InputError("Mend the entry above first, or the report would go without it.")
+            self.counting.ask_for_reader(self)
+            self._case = Case.of(self.counting.merged, self.counting.details)
+            self._render(self._case.report)
+
+    def _sign(self, reason: str) -> None:
+        if (case := self._case) is not None:
+            self._render(lambda progress: case.sign(reason, progress))
+
+    def _show_signed(self, index: int) -> None:
+        slide, number = self.counting.details.slide, self.signed.itemData(index)
+        self.signed.setCurrentIndex(-1)
+        self._render(lambda _progress: signed_report(slide, number))
+
+    def _render(self, make: Callable[[Progress], Report]) -> None:
+        width = round(PAGE_PX * self.devicePixelRatioF())
+
+        def work(progress: Progress) -> tuple[Report, bytes]:
+            report = make(progress)
+            return report, png_page(report.html, width)
+
+        self.job.start(work, lambda made: self.preview.show_report(*made), title="Making the report")
+
+    def _on_job(self, running: bool) -> None:
+        self.make.setEnabled(not running)
+        if not running:
+            self.guide.refresh()
+            if failure := self.job.message.text():
+                self.preview.message.fail(failure)
+
+    def _leave_slide(self) -> None:
+        self.form.commit()
+        self.preview.close()
+        self._case = None
+
+    def _show(self, findings: Findings) -> None:
+        result = wording.headline(findings)
+        self.figure.setText(result.title)
+        self.figure.setStyleSheet("" if findings.count.figure and findings.count.figure.percent else "font-size: 14pt")
+        self.basis.setText(result.text)
+        notes = [wording.Line("Note", note) for note in wording.quality_notes(findings)]
+        self.lines.show_lines([*wording.figure_lines(findings), *notes])
+        self.form.show_details(self.counting.details)
+        self.form.tally.result.setText(wording.thick_film(findings).text if findings.thick_film.started else "")
+        with self.job.message.catching():
+            self._show_status()
+
+    def _show_status(self) -> None:
+        records = signed_records(self.counting.details.slide)
+        self.signed.clear()
+        for record in records:
+            self.signed.addItem(f"{record.status}, {record.time:%Y-%m-%d %H:%M}", record.number)
+        self.signed.setVisible(bool(records))
+        if not records:
+            self.status.setText("A report is a draft until you sign it off.")
+        elif (now := record_of(self.counting.merged, self.counting.details)).signed:
+            self.status.setText(f"Signed off by {now.findings.reader}. Nothing has changed since.")
+        else:
+            self.status.setText(f"Changed since it was signed: {', '.join(now.changes)}. Sign an amendment.")
+
+
+class _Lines(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self._form = QFormLayout(self)
+        self._form.setContentsMargins(0, 0, 0, 0)
+        self.shown: list[wording.Line] = []
+
+    def show_lines(self, lines: list[wording.Line]) -> None:
+        if lines == self.shown:
+            return
+        self.shown = lines
+        while self._form.rowCount():
+            self._form.removeRow(0)
+        for line in lines:
+            title = hint(line.title)
+            title.setAlignment(Qt.AlignmentFlag.AlignTop)
+            self._form.addRow(title, label(line.text, "warn" if line.alert else ""))

@@ -1,0 +1,129 @@
+"""What the reader adds. There is no Save button: each entry is kept as it is made."""
+
+from functools import partial
+from typing import Any
+
+from qtpy.QtWidgets import (
+    QCheckBox,
+    QComboBox,
+    QDoubleSpinBox,
+    QFormLayout,
+    QGridLayout,
+    QLineEdit,
+    QPlainTextEdit,
+    QWidget,
+)
+
+from napari_malaria.errors import InputError
+from napari_malaria.review.count.guidelines import GUIDELINES
+from napari_malaria.review.details import LONGEST_NAME, Details, Species
+from napari_malaria.viewer.kit import Message, Section, column_in
+from napari_malaria.viewer.report.counting import Counting
+from napari_malaria.viewer.report.tally_pad import TallyPad
+
+
+class DetailsForm(QWidget):
+    def __init__(self, counting: Counting) -> None:
+        super().__init__()
+        self._counting = counting
+        self._shown: Details | None = None
+        self.faults: dict[str, str] = {}  # entries that stand in the form, but are not saved
+        self.message = Message()
+        self.identifier = self._line("specimen", "identifier", "The laboratory's number for this specimen")
+        self.patient = self._line("specimen", "patient", "The same identifier finds this patient's earlier reports")
+        self.collected = self._line("specimen", "collected", "When the blood was taken, year first", live=False)
+        self.collected.setPlaceholderText("YYYY-MM-DD HH:MM")
+        self.laboratory = self._line("laboratory", "name", "For the heading of every report from this computer")
+        self.red_cells = self._blood_count("red_cells", 12, " million per µL", "Assume 5 million per µL")
+        self.white_cells = self._blood_count("white_cells", 500, " thousand per µL", "Assume 8 thousand per µL")
+        self.comment = QPlainTextEdit(toolTip="Printed on the report", tabChangesFocus=True, maximumHeight=56)
+        self.comment.textChanged.connect(lambda: self._save("remarks", "comment", self.comment.toPlainText()))
+        self.guideline = QComboBox(toolTip="Your guideline's threshold for severe malaria, and its cells to count")
+        self.guideline.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+        for name, guideline in GUIDELINES.items():
+            self.guideline.addItem(guideline.caption, name)
+        self.guideline.activated.connect(lambda _: self._save("laboratory", "guideline", self.guideline.currentData()))
+        self.species = {species: self._species_box(species) for species in Species}
+        self.tally = TallyPad(partial(self._save, "remarks", "thick_film"))
+
+        species = QGridLayout()
+        for place, box in enumerate(self.species.values()):
+            species.addWidget(box, *divmod(place, 2))
+        self.thick_film, self.settings = Section("Thick film"), Section("Blood counts and laboratory")
+        self.thick_film.column.addWidget(self.tally)
+        counts = {"Red cells": self.red_cells, "White cells": self.white_cells}
+        self.settings.column.addLayout(_form(counts | {"Guideline": self.guideline, "Laboratory": self.laboratory}))
+        column = column_in(self)
+        specimen = {"Specimen": self.identifier, "Patient": self.patient, "Collected": self.collected}
+        column.addLayout(_form(specimen | {"Species": species, "Comment": self.comment}))
+        for widget in self.message, self.thick_film, self.settings:
+            column.addWidget(widget)
+
+    def show_details(self, details: Details) -> None:
+        if details is self._shown:  # what is being typed stays
+            return
+        self._shown, specimen, remarks = None, details.specimen, details.remarks
+        self.faults.clear()
+        self.message.clear()
+        self.identifier.setText(specimen.identifier)
+        self.patient.setText(specimen.patient)
+        self.collected.setText(specimen.collected)
+        self.red_cells.setValue(specimen.red_cells or 0)
+        self.white_cells.setValue(specimen.white_cells or 0)
+        self.laboratory.setText(details.laboratory.name)
+        self.guideline.setCurrentIndex(self.guideline.findData(details.laboratory.guideline))
+        self.comment.setPlainText(remarks.comment)
+        for species, box in self.species.items():
+            box.setChecked(species in remarks.species)
+        self.tally.show_film(remarks.thick_film)
+        self._shown = details
+
+    def commit(self) -> None:
+        """Save what is typed but not yet entered."""
+        self.collected.editingFinished.emit()
+        for box in self.red_cells, self.white_cells, *self.tally.totals.values():
+            box.interpretText()
+
+    def _save(self, part: str, name: str, value: Any) -> None:
+        slide = self._counting.session.slide
+        if self._shown is None or self._shown.slide is not slide:
+            return
+        try:
+            if name not in self.faults and value == getattr(getattr(self._counting.details, part), name):
+                return
+            if part == "remarks":
+                self._counting.ask_for_reader(self)
+            self._counting.change(**{part: {name: value}})
+            self.faults.pop(name, None)
+        except InputError as error:
+            self.faults[name] = str(error)
+        self.message.fail("\n".join(self.faults.values()))
+
+    def _line(self, part: str, name: str, tip: str, live: bool = True) -> QLineEdit:
+        line = QLineEdit(toolTip=tip, maxLength=LONGEST_NAME)
+        (line.textChanged if live else line.editingFinished).connect(lambda *_: self._save(part, name, line.text()))
+        return line
+
+    def _blood_count(self, name: str, most: float, unit: str, assumed: str) -> QDoubleSpinBox:
+        box = QDoubleSpinBox(
+            maximum=most, singleStep=0.5, suffix=unit, specialValueText=assumed, keyboardTracking=False
+        )
+        box.setToolTip("From the patient's blood count. It turns the count into parasites per µL")
+        box.valueChanged.connect(lambda value: self._save("specimen", name, value or None))
+        return box
+
+    def _species_box(self, species: Species) -> QCheckBox:
+        box = QCheckBox(species.caption, toolTip="Your call: the program does not guess. Tick several if mixed")
+        box.toggled.connect(lambda _: self._save("remarks", "species", self._ticked()))
+        return box
+
+    def _ticked(self) -> list[Species]:
+        return [species for species, box in self.species.items() if box.isChecked()]
+
+
+def _form(rows: dict[str, Any]) -> QFormLayout:
+    form = QFormLayout()
+    form.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
+    for title, field in rows.items():
+        form.addRow(title, field)
+    return form

@@ -1,0 +1,46 @@
+import threading
+
+from napari_malaria.learning.cutouts import class_folders
+from napari_malaria.viewer.annotate.deck import Card
+from napari_malaria.viewer.panels.dock import PanelsDock
+
+
+def test_a_panel_through_the_window(analysed_slide, session, add_dock, finish, qtbot, tmp_path):
+    dock = add_dock(PanelsDock)
+    dock.draw(tmp_path / "panel")
+    assert "Open a slide" in dock.job.message.text()
+    session.open(analysed_slide()[0])
+    dock.form.readers.setPlainText("Ann\n\nBen")
+    dock.form.cells.setValue(6)
+    dock.draw(tmp_path / "panel")
+    finish(dock.job)
+
+    dock.read_assignment(0)
+    qtbot.keyClicks(dock.reading.desk.gallery, "888888")
+    dock.send(1, tmp_path)
+    finish(dock.job)
+    dock.read(next(tmp_path.glob("*.cells")))
+    window = dock.reading
+    assert {window.desk.gallery.deck.card(row) for row in range(6)} == {Card(None, False)}
+    qtbot.keyClicks(window.desk.gallery, "9999kk")
+    assert "every cell" in window.message.text()
+    window.desk.undo()
+    assert window.bar.value() == 5
+    qtbot.keyClicks(window.desk.gallery, "k")
+    window.save_answers(tmp_path / "ben.answers")
+    window.close()
+    finish(dock.job)
+
+    dock.collect([tmp_path / "ben.answers"])
+    finish(dock.job)
+    assert "4 agreed" in dock.summary.text() and dock.disagreements.count() == 2
+    dock.adjudicate("Cy")
+    finish(dock.job)
+    dock.read_assignment(2)
+    qtbot.keyClicks(dock.reading.desk.gallery, "kk")
+    dock.export_to(tmp_path / "set")
+    finish(dock.job)
+    assert sorted(cutout.label.key for cutout in class_folders(tmp_path / "set")) == ["infected"] * 4 + ["red_cell"] * 2
+
+    session.viewer.window.remove_dock_widget(dock.parent())
+    assert dock.reading is None and not any(thread.name == "thumbnails" for thread in threading.enumerate())

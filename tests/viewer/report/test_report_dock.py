@@ -1,0 +1,90 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from qtpy.QtCore import Qt
+
+from napari_malaria.cells import Cells, Label, is_infected
+from napari_malaria.review.details import Details, Species
+from napari_malaria.review.report.archive import signed_records
+from napari_malaria.viewer.annotate.dock import AnnotateDock
+from napari_malaria.viewer.annotate.identity import remember_reader
+from napari_malaria.viewer.report.dock import ReportDock
+
+
+@pytest.fixture
+def film(analysed_slide):
+    return analysed_slide()
+
+
+@pytest.fixture
+def dock(film, session, add_dock):
+    remember_reader("Ann")
+    session.open(film[0])
+    return add_dock(ReportDock)
+
+
+def test_from_review_to_a_signed_report_and_an_amendment(dock, film, qtbot, finish, tmp_path):
+    slide, analysis, truth = film
+    assert dock.figure.text() == f"{is_infected(analysis.cells.label).sum()} suspects to review"
+    reading = dock.counting.workspace.reading
+    reading.accept(np.flatnonzero(is_infected(truth)))
+    reading.decide(np.flatnonzero(truth != analysis.cells.label), Label.RED_CELL)
+    qtbot.waitUntil(lambda: "Review can stop" in dock.guide.message.text())
+    assert dock.figure.text() == f"{100 * np.mean(is_infected(truth) & (truth != Label.GAMETOCYTE)):.2f}%"
+
+    dock.make.click()
+    finish(dock.job)
+    assert not dock.preview.sign.isEnabled() and "identifier" in dock.preview.message.text()
+    dock.preview.close()
+    qtbot.keyClicks(dock.form.identifier, "S 1")
+    dock.form.species[Species.VIVAX].click()
+    for reason in "", "Added the species":
+        dock.make.click()
+        finish(dock.job)
+        dock.preview.reason.setText(reason)
+        dock.preview.sign.click()
+        finish(dock.job)
+        assert "Nothing has changed since" in dock.status.text()
+        dock.preview.save_in(tmp_path / "out")
+        dock.preview.close()
+        dock.form.species[Species.FALCIPARUM].click()
+        qtbot.waitUntil(lambda: "Changed since it was signed: species" in dock.status.text())
+    assert [len(record.findings.species) for record in signed_records(slide)] == [1, 2]
+    assert {path.name for path in (tmp_path / "out").glob("*.pdf")} == {"S_1-report.pdf", "S_1-amendment-1.pdf"}
+
+
+def test_details_stay_with_their_own_slide(dock, film, session, analysed_slide, qtbot):
+    qtbot.keyClicks(dock.form.patient, "P7")
+    dock.form.collected.setText("2026-03-04")  # typed, and never entered
+    other = analysed_slide("other.png", seed=1)[0]
+    session.open(other)
+    assert (dock.form.patient.text(), dock.form.collected.text(), Details(other).specimen.patient) == ("", "", "")
+    session.open(film[0])
+    assert (dock.form.patient.text(), dock.form.collected.text()) == ("P7", "2026-03-04")
+
+
+def test_no_report_is_made_past_an_entry_that_was_not_saved(dock):
+    dock.form.collected.setText("4/3/26")
+    dock.make.click()
+    assert not dock.job.running and "year first" in dock.form.message.text()
+
+
+def test_the_thick_film_is_tallied_from_the_keyboard(dock, film, qtbot):
+    qtbot.keyClicks(dock.form.tally, "jjwwwwgj")
+    qtbot.keyClick(dock.form.tally, Qt.Key.Key_Backspace)
+    qtbot.waitUntil(lambda: "4,000 per µL" in dock.form.tally.result.text())
+    assert dict(Details(film[0], "Ann").remarks.thick_film) == {"parasites": 2, "white_cells": 4, "gametocytes": 1}
+
+
+def test_a_heavy_infection_is_settled_by_a_sample_in_the_gallery(dock, film, session, add_dock, qtbot):
+    y, x = np.mgrid[5:480:10, 5:640:10].reshape(2, -1)
+    label = np.where(np.arange(len(x)) % 3, Label.RED_CELL, Label.RING)
+    session.analysis = replace(film[1], cells=Cells.at(x, y, 4, label, 0.5), cell_diameter_px=8)
+    gallery = add_dock(AnnotateDock).desk.gallery
+    qtbot.waitUntil(lambda: not dock.guide.sample.isHidden())
+    dock.guide.sample.click()
+    assert len(set(gallery.rows)) == 200 and (label[gallery.rows] == Label.RING).all()
+    dock.counting.workspace.reading.accept(gallery.rows)
+    qtbot.waitUntil(lambda: dock.figure.text() == "About 33.3%")
+    assert "Review can stop" in dock.guide.message.text()
