@@ -61,7 +61,7 @@ def _quantise(file: Path, examples: Mapping[str, np.ndarray]) -> None:
             file,
             file,
             _Batches(examples),
-            op_types_to_quantize=["Conv", "Relu", "Add", "MaxPool"],
+            op_types_to_quantize=["Conv", "Relu", "Add", "MaxPool", "Resize"],
             nodes_to_exclude=exact,
             per_channel=True,
             reduce_range=True,  # 7-bit weights cannot overflow on processors without VNNI, so all agree

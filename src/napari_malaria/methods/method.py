@@ -1,6 +1,7 @@
 """What the analysis asks of a method."""
 
 import hashlib
+import os
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,7 +17,8 @@ from napari_malaria.cells import Cells
 from napari_malaria.errors import InputError
 from napari_malaria.geometry import Box, LeftOut
 
-WEIGHTS = Path(__file__).parents[1] / "weights"
+SHIPPED_WEIGHTS = Path(__file__).parents[1] / "weights"
+WEIGHTS = Path(os.environ.get("NAPARI_MALARIA_WEIGHTS", SHIPPED_WEIGHTS))
 
 # In a run, a block's core and its margin start on these multiples of its pixels, counted over the whole picture.
 BLOCK_GRID = 256

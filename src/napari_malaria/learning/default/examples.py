@@ -15,11 +15,12 @@ from napari_malaria.learning.default.laboratories import compressed, densities, 
 from napari_malaria.learning.scoring import matches
 from napari_malaria.methods.default.crops import DETAIL_CELL_PX, DETAIL_SIDE, SCREEN_CELL_PX, SCREEN_SIDE
 from napari_malaria.methods.default.cutouts import TYPICAL, on_glass
-from napari_malaria.methods.default.finder import centres
+from napari_malaria.methods.default.finder import FAINTEST_PEAK, centres
 from napari_malaria.methods.runtime import Network
 
 UNINFECTED = 0  # in place of a label: found where nobody labelled it, on a film whose parasites are all labelled
 MIDDLE = DETAIL_SIDE / 2
+DARKEST_HOST = 1.0  # optical density
 SHARES = {"iml": 0.27, "bbbc041": 0.18, "nih": 0.1, "chula": 0.3, "bccd": 0.07, "raabin": 0.06, SIMULATED: 0.02}
 INFECTED_SHARES = SHARES | {"iml": 0.42, "bbbc041": 0.3, "nih": 0.1, SIMULATED: 0.18}
 _ANGLES = np.arange(RAYS) * 2 * np.pi / RAYS
@@ -45,7 +46,7 @@ def as_found(film: Film, finder: Network) -> Film:
     """With the cells that the finder finds, where it finds them, and with outlines."""
     if film.source == SIMULATED:
         return film
-    found = np.column_stack(centres(finder, film.light.evened())) * REDUCTION
+    found = np.column_stack(centres(finder, film.light.evened(), FAINTEST_PEAK)[:2]) * REDUCTION
     cells = film.cells
     labelled, paired = matches(np.column_stack([cells.x, cells.y]), found, FILM_CELL_PX / 2)
     extra = np.delete(found, paired, axis=0)
@@ -165,6 +166,9 @@ class Examples:
     def _grafted(self, bank: Sequence[grafts.Graft], *, beside: bool = False) -> Example:
         rng = self._rng
         piece, graft = self._piece(self._hosts()), bank[rng.integers(len(bank))]
+        # Nothing can be seen on a cell that lets no light through.
+        fade = min(DARKEST_HOST / piece.density[16:-16:4, 16:-16:4, 1].mean().clip(0.1), 1)
+        piece = _Piece(piece.density * np.float32(fade), piece.haemoglobin * fade, piece.radii)
         size = 2 * np.sort(piece.radii)[RAYS // 4] * rng.uniform(0.85, 1)
         x, y = MIDDLE + beside * directions()[rng.integers(RAYS)] * (piece.radii.max() + 0.58 * size) * DETAIL_CELL_PX
         density = piece.density + graft.laid(x, y, size, piece.haemoglobin.mean(), rng)

@@ -132,7 +132,8 @@ class Shelf:
         sources = [film.source for film in self.films]
         self._weights = np.cumsum([shares[source] / sources.count(source) for source in sources])
 
-    def draw(self, rng: np.random.Generator) -> tuple[Film, int]:
-        """A film, and the row of one of its cells."""
+    def draw(self, rng: np.random.Generator, rare: float = 0) -> tuple[Film, int]:
+        """A film and the row of one of its cells: with probability `rare`, one that is no plain red cell."""
         film = self.films[np.searchsorted(self._weights, rng.random() * self._weights[-1])]
-        return film, int(rng.integers(len(film.cells)))
+        odd = np.flatnonzero(film.cells.label != Label.RED_CELL)
+        return film, int(rng.choice(odd) if len(odd) and rng.random() < rare else rng.integers(len(film.cells)))

@@ -43,7 +43,7 @@ def fit(
                 weight.mul_(1 - 0.0008 * pace).sub_(_orthogonal(direction), alpha=0.02 * pace)
         average += (loss.item() - average) / min(step + 1, 100)
         if step % 250 == 249:
-            log.info("%s, step %d of %d: loss %.4f", type(network).__name__, step + 1, steps, average)
+            log.info("Step %d of %d: loss %.4f", step + 1, steps, average)
     network.to("cpu", memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
 
 

@@ -31,11 +31,14 @@ class Finder(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.body = nn.Sequential(layer(3, 16, 4, 2), layer(16, 32, 3, 2), Residual(32), Residual(32))
+        self.near = nn.Sequential(layer(3, 16, 4, 2), layer(16, 32, 3, 2), Residual(32))
+        self.far = nn.Sequential(layer(32, 64, 3, 2), Residual(64), layer(64, 32, 1), nn.Upsample(scale_factor=2))
+        self.both = layer(32, 32)
         self.head = nn.Sequential(nn.Conv2d(32, 4, 1), nn.PixelShuffle(2))
 
     def forward(self, evened: Tensor) -> Tensor:
-        return self.head(self.body(channels_first(evened)))
+        near = self.near(channels_first(evened))
+        return self.head(self.both(near + self.far(near)))
 
 
 class Gauge(nn.Module):

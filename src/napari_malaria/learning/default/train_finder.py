@@ -18,7 +18,7 @@ from napari_malaria.methods.default.finder import STRIDE
 from napari_malaria.methods.default.light import CELL_LEVEL, FINDER_CELL_PX, Light
 from napari_malaria.progress import Progress
 
-SHARES = {"iml": 0.27, "bbbc041": 0.27, "nih": 0.15, "chula": 0.08, "bccd": 0.03, "raabin": 0.03, SIMULATED: 0.17}
+SHARES = {"iml": 0.23, "bbbc041": 0.34, "nih": 0.15, "chula": 0.08, "bccd": 0.03, "raabin": 0.03, SIMULATED: 0.14}
 SIDE, BATCH = 96, 16
 SPREAD = 0.14  # of a centre's peak, in cell diameters
 
@@ -29,7 +29,7 @@ def train_finder(films: Sequence[Film], out: Path, steps: int, seed: int, progre
     network = Finder()
 
     def batch(size: int) -> list[np.ndarray]:
-        draws = (shelf.draw(rng) for _ in range(size))
+        draws = (shelf.draw(rng, rare=0.3) for _ in range(size))
         examples = [_example(film, row, truths(film), rng) for film, row in draws]
         return [np.stack(column) for column in zip(*examples, strict=True)]
 
@@ -85,6 +85,6 @@ def _framed(pixels: np.ndarray, truth: np.ndarray, rng: np.random.Generator) -> 
     cover = np.clip(beyond / log_uniform(rng, 0.5, 10), 0, 1)[..., None]
     pixels = (pixels * (1 - cover) + cover * rng.choice([0, 8, 20, 255])).astype(np.uint8)
     beyond = beyond[::STRIDE, ::STRIDE]
-    truth[beyond > 0] = (0, 0)
-    truth[beyond > 5] = (0, 1)
+    truth[beyond > -5] = (0, 0)
+    truth[beyond > 2] = (0, 1)
     return pixels, truth

@@ -69,7 +69,7 @@ def in_context(picture: Picture, x: np.ndarray, y: np.ndarray, diameter: float) 
     span = _NEIGHBOURHOOD / FINDER_CELL_PX * diameter
     for row, around in enumerate(read_squares(picture, x, y, span, _NEIGHBOURHOOD)):
         light = Light(around)
-        across, down = centres(network(FINDER), light.evened())
+        across, down, _ = centres(network(FINDER), light.evened())
         references[row] = light.references(np.append(across, middle), np.append(down, middle))[-1]
     return read_squares(picture, x, y, DETAIL_SIDE / DETAIL_CELL_PX * diameter, DETAIL_SIDE), references
 

@@ -1,5 +1,7 @@
 """Finds the centre of every cell, touching ones apart."""
 
+from typing import NamedTuple
+
 import cv2
 import numpy as np
 
@@ -8,10 +10,17 @@ from napari_malaria.methods.runtime import Network
 
 FINDER = WEIGHTS / "finder.onnx"
 STRIDE = 2  # of the network's map, in the evened picture's pixels
-LEAST_PEAK = -0.6  # a logit
+LEAST_PEAK = -0.9  # a logit
+FAINTEST_PEAK = -2.2  # down to here, a find is kept if it proves to be infected: such cells can be shapeless
 
 
-def centres(finder: Network, evened: np.ndarray, least: float = LEAST_PEAK) -> tuple[np.ndarray, np.ndarray]:
+class Peaks(NamedTuple):
+    x: np.ndarray
+    y: np.ndarray
+    height: np.ndarray
+
+
+def centres(finder: Network, evened: np.ndarray, least: float = LEAST_PEAK) -> Peaks:
     heat = finder(evened[None])[0][0, 0]
     peaks = (heat >= cv2.dilate(heat, np.ones((3, 3), np.uint8))) & (heat > least)
     rows, columns = np.divmod(np.flatnonzero(peaks), heat.shape[1])
@@ -29,4 +38,4 @@ def centres(finder: Network, evened: np.ndarray, least: float = LEAST_PEAK) -> t
         return (after - before) / (2 * (2 * top - before - after) + 1e-6)
 
     x, y = columns + vertex(beside(0, -1), beside(0, 1)), rows + vertex(beside(-1, 0), beside(1, 0))
-    return (x[first] + 0.5) * STRIDE, (y[first] + 0.5) * STRIDE
+    return Peaks((x[first] + 0.5) * STRIDE, (y[first] + 0.5) * STRIDE, top[first])

@@ -16,7 +16,7 @@ from napari_malaria.methods.default.crops import (
     squares_at,
     stain_maps,
 )
-from napari_malaria.methods.default.finder import FINDER, centres
+from napari_malaria.methods.default.finder import FAINTEST_PEAK, FINDER, LEAST_PEAK, centres
 from napari_malaria.methods.default.gauge import GAUGE
 from napari_malaria.methods.default.judge import CLASSIFIER, classifier_in, judge, sigmoid
 from napari_malaria.methods.default.light import GRID, Light
@@ -45,7 +45,7 @@ class DefaultMethod(Method):
         _, finder, screen, classifier = self.weights()
         light = Light(_halved(block.pixels))
         evened = light.evened()
-        x, y = centres(network(finder), evened)
+        x, y, heights = centres(network(finder), evened, FAINTEST_PEAK)
         # A little beyond the core, so that a large cell on its edge is seen as one from both sides.
         near = block.core.grown(SCREEN_CELL_PX).contains(2 * x, 2 * y)
         if not near.any():
@@ -55,10 +55,10 @@ class DefaultMethod(Method):
         cells = Cells.at(x, y, radii, Label.RED_CELL, 2 * CLEARED_SCORE * sigmoid(np.minimum(suspicion, 0)))
 
         suspect, areas = suspicion > 0, []
-        kept = np.ones(len(cells), bool)
+        sure, kept = heights[near] > LEAST_PEAK, np.ones(len(cells), bool)
         for area in poor_areas(evened, block.core.scaled(0.5)):
             inside = area.box.scaled(2).contains(x, y)
-            if inside.any():
+            if (inside & sure).any():
                 areas.append(area._replace(box=area.box.scaled(2)))
                 cells.counted[inside] = False
                 kept &= ~inside | (area.reason != NOT_BLOOD)
@@ -66,7 +66,7 @@ class DefaultMethod(Method):
             crops = block.detail(x[rows], y[rows], DETAIL_SIDE / DETAIL_CELL_PX * block.diameter, DETAIL_SIDE)
             cells.label[rows], cells.score[rows] = judge(crops, references[rows], classifier)
             kept[_doubles(cells)] = False
-        return Findings(cells[kept], tuple(areas))
+        return Findings(cells[kept & (sure | is_infected(cells.label))], tuple(areas))
 
 
 def _halved(pixels: np.ndarray) -> np.ndarray:

@@ -1,0 +1,20 @@
+"""`python -m benchmarks [TOPIC...]` builds its slides, runs us and the peers, and prints the tables of docs/speed.md."""
+
+import argparse
+import os
+import tempfile
+from importlib import import_module
+from pathlib import Path
+
+TOPICS = ("analysis", "cluster", "reading", "overlays", "review")
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("topics", nargs="*", help=f"of {', '.join(TOPICS)}; all unless given")
+    arguments = parser.parse_args()
+    for topic in arguments.topics or TOPICS:
+        with tempfile.TemporaryDirectory() as temporary:
+            os.environ["NAPARI_MALARIA_WORK"] = str(Path(temporary, "work"))
+            rows = import_module(f"benchmarks.{topic}").run(Path(temporary))
+        print(f"\n## {topic.capitalize()}\n\n| What | Ours | Peer | Ratio |\n| --- | --- | --- | --- |")
+        print("\n".join(f"| {' | '.join(row)} |" for row in rows), flush=True)

@@ -1,0 +1,60 @@
+"""Remaking and measuring the shipped models: `retrain` and `accuracy`."""
+
+from enum import StrEnum
+from importlib import import_module
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from napari_malaria.cli.progress_bar import progress_bar
+
+app = typer.Typer()
+
+Data = Annotated[Path, typer.Argument(envvar="NAPARI_MALARIA_DATA", help="The labelled data: fields/ and crops/.")]
+
+
+class Family(StrEnum):
+    DEFAULT = "default"
+    PAPERS = "papers"
+    AUTOENCODER = "autoencoder"
+
+
+_TRAINERS = {
+    Family.DEFAULT: "default.retrain",
+    Family.PAPERS: "papers.retrain",
+    Family.AUTOENCODER: "autoencoder.shipped",
+}
+
+
+@app.command()
+def retrain(
+    data: Data,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Gets the weights. Point NAPARI_MALARIA_WEIGHTS at it.")],
+    seed: int = 0,
+    only: Annotated[Family | None, typer.Option(help="Just these models.")] = None,
+    without: Annotated[
+        list[str] | None, typer.Option(metavar="SOURCE", help="Keep these fields from the default method.")
+    ] = None,
+    effort: Annotated[float, typer.Option(min=0, help="Scales the default method's training steps.")] = 1,
+) -> None:
+    """Train every shipped model from scratch."""
+    out.mkdir(parents=True, exist_ok=True)
+    for family in [only] if only else Family:
+        options = {"without": without or (), "effort": effort} if family == Family.DEFAULT else {}
+        with progress_bar(f"Training: {family}") as progress:
+            import_module(f"napari_malaria.learning.{_TRAINERS[family]}").retrain(data, out, seed, progress, **options)
+    typer.echo(f"The weights are in {out}")
+
+
+@app.command()
+def accuracy(
+    data: Data,
+    source: Annotated[list[str] | None, typer.Option(help="Just these sources of test fields.")] = None,
+) -> None:
+    """Print the default method's accuracy on the test data."""
+    from napari_malaria.learning.accuracy import SOURCES, cutout_table, field_table
+
+    typer.echo(field_table(data, source or SOURCES))
+    if not source:
+        typer.echo(f"\n{cutout_table(data)}")

@@ -1,0 +1,79 @@
+"""Fixes the classifier's scores and both thresholds on fields that training never saw."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+import onnx
+from scipy.optimize import minimize
+
+from napari_malaria.cells import Label, is_infected
+from napari_malaria.learning.default.films import FILM_CELL_PX, Film, placement
+from napari_malaria.methods.default.crops import (
+    DETAIL_CELL_PX,
+    DETAIL_SIDE,
+    SCREEN_CELL_PX,
+    SCREEN_SIDE,
+    stain_maps,
+)
+from napari_malaria.methods.default.judge import CLASSIFIER, Calibration, evidence, sigmoid
+from napari_malaria.methods.default.method import SCREEN
+from napari_malaria.methods.runtime import network
+
+PASSED_ON = 0.02  # of uninfected cells go on to the classifier: the price of the screen's recall
+
+
+class Readings(NamedTuple):
+    source: np.ndarray
+    infected: np.ndarray
+    suspicion: np.ndarray
+    evidence: np.ndarray
+
+
+def readings(films: Sequence[Film], weights: Path) -> Readings:
+    """Both networks' raw outputs for the films' whole cells."""
+    screen, classifier, parts = network(weights / SCREEN.name), network(weights / CLASSIFIER.name), []
+    for film in films:
+        cells, (height, width), edge = film.cells, film.pixels.shape[:2], FILM_CELL_PX / 2
+        known = (cells.label != Label.UNSURE) & (np.minimum(cells.x, cells.y) > edge)
+        known &= (cells.x < width - edge) & (cells.y < height - edge)
+        if not known.any():
+            continue
+        maps = stain_maps(film.references[known])
+        coarse, detail = (
+            np.stack([
+                film.view(placement(x, y, FILM_CELL_PX / cell_px, side, 0), side, cv2.BORDER_REPLICATE)
+                for x, y in zip(cells.x[known], cells.y[known], strict=True)
+            ])
+            for cell_px, side in ((SCREEN_CELL_PX, SCREEN_SIDE), (DETAIL_CELL_PX, DETAIL_SIDE))
+        )  # fmt: skip
+        outputs = screen.in_batches(coarse, maps)[0][:, 0], evidence(classifier.in_batches(detail, maps)[0])
+        parts.append((np.full(len(maps), film.source), is_infected(cells.label[known]), *outputs))
+    return Readings(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+
+
+def calibrate(films: Sequence[Film], weights: Path) -> Calibration:
+    """Writes the figures into the two networks' cards."""
+    _, infected, suspicion, raw = readings(films, weights)
+    least_suspicion = float(np.quantile(suspicion[~infected], 1 - PASSED_ON))
+    infected, raw = infected[suspicion > least_suspicion], raw[suspicion > least_suspicion].astype(float)
+
+    def log_loss(line: np.ndarray) -> float:
+        return float(np.logaddexp(0, np.where(infected, -1, 1) * (line[0] * raw + line[1])).mean())
+
+    slope, offset = minimize(log_loss, np.array([1.0, 0.0])).x.tolist()
+    # As many cells are called infected as are, so that misses and false alarms cancel in the parasitaemia.
+    ranked = np.sort(sigmoid(slope * raw + offset))[::-1]
+    threshold = float(np.clip(ranked[max(infected.sum() - 3, 0) : infected.sum() + 3].mean(), 0.4, 0.8))
+    calibration = Calibration(round(slope, 3), round(offset, 3), round(threshold, 2))
+    _update_card(weights / SCREEN.name, {"threshold": round(least_suspicion, 3)})
+    _update_card(weights / CLASSIFIER.name, calibration._asdict())
+    return calibration
+
+
+def _update_card(path: Path, figures: dict[str, float]) -> None:
+    card, model = network(path).card, onnx.load(path)
+    onnx.helper.set_model_props(model, card | {name: str(value) for name, value in figures.items()})
+    onnx.save(model, path)

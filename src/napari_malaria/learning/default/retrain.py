@@ -1,0 +1,59 @@
+"""Trains all of the default method, in order."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+import numpy as np
+
+from napari_malaria.learning.cutouts import held_out, nih_cutouts
+from napari_malaria.learning.default.calibrate import calibrate
+from napari_malaria.learning.default.examples import Examples, as_found
+from napari_malaria.learning.default.films import Film, film_of, simulated_films
+from napari_malaria.learning.default.train_classifier import train_classifier
+from napari_malaria.learning.default.train_finder import train_finder
+from napari_malaria.learning.default.train_gauge import train_gauge
+from napari_malaria.learning.fields import HEALTHY_SOURCES, MALARIA_SOURCES, Split, labelled_fields
+from napari_malaria.methods.default.cutouts import all_on_glass
+from napari_malaria.methods.default.finder import FINDER
+from napari_malaria.methods.default.gauge import GAUGE
+from napari_malaria.methods.runtime import network
+from napari_malaria.progress import Progress, unwatched
+
+STEPS = {"gauge": 5000, "finder": 12000, "classifier": 20000}
+SIMULATED_FILMS = 120
+
+
+def retrain(
+    data: Path,
+    out: Path,
+    seed: int = 0,
+    progress: Progress = unwatched,
+    *,
+    without: Collection[str] = (),
+    effort: float = 1,
+) -> None:
+    """`without` names sources of fields to leave out altogether. `effort` scales the number of steps."""
+    rng = np.random.default_rng(seed)
+    steps = {name: max(round(count * effort), 1) for name, count in STEPS.items()}
+
+    def real(split: Split) -> list[Film]:
+        sources = [source for source in MALARIA_SOURCES + HEALTHY_SOURCES if source not in without]
+        return [film_of(field) for source in sources for field in labelled_fields(data, source, split)]
+
+    def after(*names: str) -> Progress:
+        return lambda done, _: progress(sum(steps[name] for name in names) + done, sum(steps.values()))
+
+    out.mkdir(parents=True, exist_ok=True)
+    films = real("fit") + simulated_films(SIMULATED_FILMS, rng)
+    train_gauge(films, out / GAUGE.name, steps["gauge"], seed, after())
+    train_finder(films, out / FINDER.name, steps["finder"], seed, after("gauge"))
+
+    finder, cutouts = network(out / FINDER.name), nih_cutouts(data, "train")
+    kept = ~held_out([cutout.patient for cutout in cutouts], 0.1)
+    crops, infected = (
+        all_on_glass([cutout.pixels() for cutout in cutouts])[0],
+        np.array([cutout.infected for cutout in cutouts]),
+    )
+    examples = Examples([as_found(film, finder) for film in films], crops[kept], infected[kept], rng)
+    train_classifier(examples, out, steps["classifier"], seed, after("gauge", "finder"))
+    calibrate([as_found(film, finder) for film in real("validation")], out)
