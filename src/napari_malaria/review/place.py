@@ -27,8 +27,8 @@ class Position(BaseModel):
 
 class Place(Remembered):
     centre: Position | None = None
-    zoom: float = Field(1, gt=1e-6, lt=1e6)  # screen pixels across one of the slide's
-    microns_per_pixel: float | None = Field(None, gt=1e-4, lt=1e4)  # as the reader entered it
+    zoom: float = Field(default=1, gt=1e-6, lt=1e6)  # screen pixels across one of the slide's
+    microns_per_pixel: float | None = Field(default=None, gt=1e-4, lt=1e4)  # as the reader entered it
     cell: Position | None = None  # the one picked in the gallery
     seen: dict[str, str] = Field(default_factory=dict)  # a picture's fingerprint -> its `Coverage`, packed
 

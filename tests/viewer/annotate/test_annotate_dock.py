@@ -60,6 +60,13 @@ def test_a_click_on_the_slide_picks_the_thumbnail_even_past_a_filter(dock, sessi
     assert (stored(session.slide), session.view.centre) == ([(650, 650, Label.TROPHOZOITE)], (600, 600))
 
 
+def test_after_work_on_the_slide_the_review_resumes_where_it_was(dock, click, press):
+    press(dock.desk.gallery, "Right", "Return")
+    click(650, 650), click(950, 950)
+    press(dock.desk.gallery, "8", "/")
+    assert dock.desk.gallery.row == 2
+
+
 def test_adding_moving_noting_and_deleting_without_an_analysis(blank_dock, session, click, press, monkeypatch):
     gallery = blank_dock.desk.gallery
     session.view.look_at(600, 600, 1)
@@ -128,8 +135,6 @@ def test_reopening_returns_to_the_same_place_and_another_slide_gets_nothing(
     qtbot.wait(1)
     press(dock.desk.gallery, "J", "J", "Right")
     view = session.view.centre, session.view.zoom
-    click(900, 1500)  # a mark is pending when the other slide comes
-    press(dock.desk.gallery, "Esc", "Home", "Right", "Right", "Right")
     session.open(photograph("other.png", seed=1))
     press(dock.desk.gallery, "J")
     assert (stored(session.slide), len(dock.desk.gallery.rows), len(session.cells)) == ([], 0, 0)

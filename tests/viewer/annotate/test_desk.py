@@ -12,7 +12,7 @@ from napari_malaria.cells import Label
 from napari_malaria.errors import InputError
 from napari_malaria.viewer.annotate.deck import Card
 from napari_malaria.viewer.annotate.desk import Desk
-from napari_malaria.viewer.annotate.keys import CLASS_KEYS, NEXT_FIELD, NOTE, PREVIOUS_FIELD
+from napari_malaria.viewer.annotate.keys import CLASS_KEYS, NEXT_FIELD, NOTE, PREVIOUS_FIELD, RESUME
 
 
 class Blind:
@@ -51,13 +51,13 @@ def test_each_key_decides_and_goes_on_and_undo_goes_back(desk, press):
     assert desk.gallery.deck.votes == {999_999 - n: label for n, label in enumerate(CLASS_KEYS)}
     press(desk.gallery, "Ctrl+Z")
     assert desk.gallery.row == 999_990
-    assert all(key in desk.buttons[label].text() for label, key in CLASS_KEYS.items())
+    assert all(f"({key})" in desk.buttons[label].accessibleName() for label, key in CLASS_KEYS.items())
 
 
 def test_our_keys_are_none_of_naparis():
     theirs = {str(key) for keys in default_shortcuts.values() for key in keys}
     assert "V" in theirs
-    assert not theirs & {*CLASS_KEYS.values(), NOTE, NEXT_FIELD, PREVIOUS_FIELD}
+    assert not theirs & {*CLASS_KEYS.values(), NOTE, RESUME, NEXT_FIELD, PREVIOUS_FIELD}
 
 
 def test_a_held_key_decides_nothing_more_and_shifted_digits_work(desk, press):

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from pathlib import Path, PureWindowsPath
+from typing import Any
 
 import numpy as np
 import shapely
@@ -89,7 +90,13 @@ def _item(drawing: Drawing, anchor: Anchor) -> Item | None:
         raise InputError(f"{drawing.where}: {error}") from error
     x0, y0, x1, y1 = geometry.bounds
     name = drawing.class_name.strip() or UNCLASSIFIED
-    shared = {**anchor, "shape": shape, "note": drawing.note, "reader": drawing.reader, "time": drawing.time}
+    shared: dict[str, Any] = {
+        **anchor,
+        "shape": shape,
+        "note": drawing.note,
+        "reader": drawing.reader,
+        "time": drawing.time,
+    }
     purpose, label = PURPOSES.get(plain(name)), LABELS.get(plain(name))
     if shape and (drawing.is_region or purpose or (max(x1 - x0, y1 - y0) > WIDEST_CELL_PX and not drawing.centre)):
         kept_name = drawing.original_class if purpose else name

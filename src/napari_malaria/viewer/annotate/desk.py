@@ -13,8 +13,8 @@ from napari_malaria.review.preferences import Preferences
 from napari_malaria.viewer.annotate.deck import Deck
 from napari_malaria.viewer.annotate.gallery import Gallery
 from napari_malaria.viewer.annotate.keys import CLASS_KEYS, Keys, shown
+from napari_malaria.viewer.annotate.tile import SHORT, key_cap
 from napari_malaria.viewer.kit import Message, button, column_in, hint, row
-from napari_malaria.viewer.legend import swatch
 
 BUTTON_ROWS = (
     (Label.INFECTED, Label.RED_CELL, Label.UNSURE),
@@ -58,7 +58,7 @@ class Desk(QWidget):
         self.column.setSpacing(3)
         self.column.addWidget(self.gallery, 1)
         self.column.addWidget(self.message)
-        controls = row(self.place, self.size_slider, self.undo_button, self.redo_button)
+        self.controls = controls = row(self.place, self.size_slider, self.undo_button, self.redo_button)
         controls.layout().setStretch(0, 1)
         self.column.addWidget(controls)
         for labels in BUTTON_ROWS:
@@ -144,7 +144,7 @@ class Desk(QWidget):
     ) -> QPushButton:
         """A button that never takes the keys away from the gallery."""
         made = button(
-            f"{text}  {shown(key)}" if key and show_key else text, f"{tip} ({shown(key)})" if key else tip, action
+            f"{text} ({shown(key)})" if key and show_key else text, f"{tip} ({shown(key)})" if key else tip, action
         )
         made.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         made.setStyleSheet("QPushButton { padding: 4px 3px; }")
@@ -157,10 +157,11 @@ class Desk(QWidget):
         self.gallery.thumbnails.clear()
 
     def _class_button(self, label: Label) -> QPushButton:
-        text = {Label.TROPHOZOITE: "Troph", Label.GAMETOCYTE: "Gamet"}.get(label, label.caption)
-        made = self.key_button(text, CLASS_KEYS[label], MEANINGS[label], lambda: self.decide(label))
-        made.setIcon(swatch(label))
-        made.setIconSize(QSize(10, 10))
+        text, key = SHORT[label] if label in SHORT and label in STAGES else label.caption, CLASS_KEYS[label]
+        made = self.key_button(f" {text}", key, MEANINGS[label], lambda: self.decide(label), show_key=False)
+        made.setIcon(key_cap(key, label))
+        made.setIconSize(QSize(18, 18))
+        made.setAccessibleName(f"{label.caption} ({key})")
         return made
 
     def _size_slider(self) -> QSlider:

@@ -22,7 +22,7 @@ CLASS_KEYS = {
     Label.PLATELET: "H",
     Label.ARTEFACT: "N",
 }
-NOTE, NEXT_FIELD, PREVIOUS_FIELD = "Q", ".", ","
+NOTE, RESUME, NEXT_FIELD, PREVIOUS_FIELD = "Q", "/", ".", ","
 TYPED_IN = (QLineEdit, QTextEdit, QPlainTextEdit, QAbstractSpinBox)
 
 

@@ -36,8 +36,8 @@ class Navigator(QFrame):
         self.overview, self.scale_bar, self.progress = Overview(desk.session), ScaleBar(desk.session), label()
         self.progress.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self.progress.setToolTip("How much of this picture you have looked at, close enough to judge cells")
-        back = desk.key_button("◂ Back", PREVIOUS_FIELD, "To the field before", partial(stage.sweep, -1))
-        on = desk.key_button("Next field ▸", NEXT_FIELD, "Sweep the slide, field by field", partial(stage.sweep, 1))
+        back = desk.key_button("Back", PREVIOUS_FIELD, "To the field before", partial(stage.sweep, -1))
+        on = desk.key_button("Next field", NEXT_FIELD, "Sweep the slide, field by field", partial(stage.sweep, 1))
         self.fold_button = desk.key_button("–", "", "Hide or show the map", self._fold)
         self.fold_button.setFixedWidth(20)
         column = column_in(self, margin=4)
@@ -58,6 +58,9 @@ class Navigator(QFrame):
             self.setParent(canvas)
             self.move(MARGIN, MARGIN)
             self._show_picture()
+
+    def resizeEvent(self, event: Any) -> None:
+        self._stage.hidden_px = self.geometry().right() + 1, self.geometry().bottom() + 1
 
     def follow_view(self) -> None:
         self.overview.update()

@@ -22,5 +22,5 @@ def progress_line(merged: Merged) -> str:
     so_far = " so far" if merged.analysis and not merged.analysis.finished else ""
     first = f"{len(checked):,} of {total:,} suspects reviewed" if total else "The machine has no suspects"
     outcomes = [f"{upheld:,} confirmed", f"{len(checked) - upheld - unsure:,} rejected"]
-    outcomes += [f"{count:,} {name}" for count, name in ((unsure, "unsure"), (missed, "more found")) if count]
+    outcomes += [f"{count:,} {name}" for count, name in ((unsure, "unsure"), (missed, "added")) if count]
     return f"{first}{so_far}\n{', '.join(outcomes)}"

@@ -6,11 +6,11 @@ import numpy as np
 from qtpy.QtCore import QTimer, Signal
 
 from napari_malaria.cells import Label, is_infected
-from napari_malaria.errors import InputError
 from napari_malaria.review.merged import Merged, same_cells
 from napari_malaria.review.order import Filter, Order
 from napari_malaria.review.reading import Reading
 from napari_malaria.viewer.annotate.desk import Desk
+from napari_malaria.viewer.annotate.keys import RESUME
 from napari_malaria.viewer.annotate.slide_deck import SlideDeck
 from napari_malaria.viewer.annotate.workspace import Workspace
 from napari_malaria.viewer.kit import row
@@ -40,7 +40,11 @@ class SlideDesk(Desk):
         self._on_slide = False  # the cell was picked there, so a decision must not carry the view away
         self._areas: object = None
         self._page_changed = QTimer(self, singleShot=True, interval=TIME_TO_LOOK_MS)
+        self._left_at = 0  # the position from which the reader went off to the slide
         self.gallery.picked.connect(self._centre_on)
+        self.resume_button = self.key_button("Resume", RESUME, "Back to where you were in the gallery", self.resume)
+        self.resume_button.hide()
+        self.controls.layout().insertWidget(1, self.resume_button)
         agree = self.key_button("Agree", "Return", "The machine's call on this cell is right", self.agree)
         tip = "The machine's calls are right on all the undecided cells that the gallery shows now"
         self.column.addWidget(row(agree, self.key_button("Accept page", "Shift+Return", tip, self.accept_page)))
@@ -52,8 +56,8 @@ class SlideDesk(Desk):
         reading, old = self.workspace.reading, self.merged
         self.merged = merged = reading.merged if reading else None
         if merged is None or old is None or merged.anchors.slide is not old.anchors.slide:
-            self.given_title, self.missed, self._order = "", None, merged and Order(merged)
-            self.set_deck(merged and SlideDeck(merged, self.signed))
+            self.given_title, self.missed, self._order = "", None, Order(merged) if merged else None
+            self.set_deck(SlideDeck(merged, self.signed) if merged else None)
             self.set_filter(self.filter)
         elif merged is not old or merged.areas is not self._areas:
             self._order = self._order if merged is old else Order(merged)
@@ -66,6 +70,8 @@ class SlideDesk(Desk):
 
     def set_filter(self, wanted: Filter) -> None:
         self.filter, self.given_title, self._begun, self._on_slide = wanted, "", False, False
+        self._left_at = 0
+        self._come_back()
         self.show_rows(self._order.rows(wanted) if self._order else [])
         self.list_changed.emit()
 
@@ -78,6 +84,8 @@ class SlideDesk(Desk):
     def pick(self, row: int, *, on_slide: bool) -> None:
         """Go to a cell's thumbnail. One that the filters hide is let in beside the current one."""
         gallery = self.gallery
+        if on_slide:
+            self._go_off()
         if (position := gallery.position_of(row)) is None:
             position = gallery.position or 0
             gallery.show_rows(np.insert(gallery.rows, position, row))
@@ -91,13 +99,18 @@ class SlideDesk(Desk):
         """Pick the cell at which the reader left off, and leave the view as it is."""
         self.pick(row, on_slide=True)
         self._on_slide = False
+        self._come_back()
 
     def let_go(self) -> None:
         """Pick nothing, so that a key can't fall on a cell that is no longer in view."""
+        self._go_off()
         self.gallery.go_to(None)
         self.missed = self.session.selected = None
         self.message.clear()
         self.show_place()
+
+    def resume(self) -> None:
+        self.gallery.go_to(self.undecided_from(self._left_at) or self._left_at)
 
     def point_at(self, spot: Spot) -> None:
         self.let_go()
@@ -143,10 +156,11 @@ class SlideDesk(Desk):
 
     def _ready(self, needs_cell: bool = True) -> bool:
         """Asks for the name first: giving it opens that reader's marks, and the list is then carried over."""
+        if needs_cell and not self.gallery.chosen:
+            self.message.say("Pick a cell first, in the gallery or on the slide.")
+            return False
         self._begun = True
         with self.message.catching():
-            if needs_cell and not self.gallery.chosen:
-                raise InputError("Pick a cell first, in the gallery or on the slide.")
             self.signed()
             return True
         return False
@@ -156,6 +170,17 @@ class SlideDesk(Desk):
             self.message.clear()
         self.missed, self._begun, self._on_slide = None, True, False
         self.session.select_row(row)
+        self._come_back()
+
+    def _go_off(self) -> None:
+        if self.resume_button.isHidden() and self.gallery.position is not None and self.session.analysis:
+            self._left_at = self.gallery.position
+            self.resume_button.show()
+            self.size_slider.hide()
+
+    def _come_back(self) -> None:
+        self.resume_button.hide()
+        self.size_slider.show()
 
     def _carry_over(self, old: Merged, new: Merged) -> None:
         """New cells join behind the chosen ones and the suspects on screen, so that no key falls on the wrong cell."""

@@ -5,6 +5,7 @@ import math
 import numpy as np
 from qtpy.QtCore import QObject, QTimer, Signal
 
+from napari_malaria.geometry import Box
 from napari_malaria.review.merged import USUAL_DIAMETER_PX
 from napari_malaria.review.place import Coverage, Place, Position
 from napari_malaria.review.sweep import Sweep
@@ -26,6 +27,7 @@ class Stage(QObject):
         super().__init__(desk)
         self._desk, self._session = desk, desk.session
         self.coverage: Coverage | None = None
+        self.hidden_px = (0, 0)  # the width and height of the canvas's top-left corner that lie under the map
         self.field = ""  # the last one swept to, in words
         self._place: Place | None = None
         self._reader = NOBODY
@@ -38,7 +40,7 @@ class Stage(QObject):
 
     def arrive(self) -> None:
         slide, self._reader = self._session.slide, self._desk.workspace.reader or NOBODY
-        self._place, self._swept, self.field = slide and Place.load(slide, self._reader), None, ""
+        self._place, self._swept, self.field = Place.load(slide, self._reader) if slide else None, None, ""
         self.turn()
         self._returning.start(0)  # once napari has fitted the new layer to the window
 
@@ -85,6 +87,7 @@ class Stage(QObject):
         if session.slide is None:
             return
         image, (x, y), zoom = session.image, view.centre, view.zoom
+        x += self.hidden_px[0] / 2 / zoom
         swept = self._swept
         if swept and swept[0] == image and math.dist((x, y), swept[1:3]) < max(view.screen_size) / swept[3]:
             _, x, y, zoom = swept  # they only went in for a closer look
@@ -97,8 +100,9 @@ class Stage(QObject):
             fields = self._fields(sweep, image)
             if len(ahead := fields[fields > here] if direction > 0 else fields[fields < here][::-1]):
                 session.image = image
-                view.look_at(*sweep.centre(int(ahead[0])), zoom)
-                self._swept = image, *view.centre, zoom
+                x, y = sweep.centre(int(ahead[0]))
+                view.look_at(x - self.hidden_px[0] / 2 / zoom, y, zoom)
+                self._swept = image, x, y, zoom
                 self.field = f"Field {np.searchsorted(fields, ahead[0]) + 1:,} of {len(fields):,}"
                 self._desk.let_go()
                 self.looked.emit()
@@ -107,9 +111,12 @@ class Stage(QObject):
         self._desk.message.say(f"That was the {'last' if direction > 0 else 'first'} field.")
 
     def _sweep(self, image: int, zoom: float) -> Sweep:
+        """Of fields that lie beside the map, which would hide a corner of each."""
         assert self._session.slide is not None
         width, height = self._session.view.screen_size
-        return Sweep(self._session.slide.pictures[image].bounds, width / zoom, height / zoom)
+        return Sweep(
+            self._session.slide.pictures[image].bounds, max(width - self.hidden_px[0], 100) / zoom, height / zoom
+        )
 
     def _fields(self, sweep: Sweep, image: int) -> np.ndarray:
         """Those worth a look: all of them, unless a whole analysis says where the cells are."""
@@ -134,7 +141,12 @@ class Stage(QObject):
     def _look(self) -> None:
         picture, view = self._session.picture, self._session.view
         if picture and self._place and self.coverage and view.zoom * self._diameter >= JUDGED_FROM_PX:
-            self.coverage.look(view.box)
+            x0, y0, x1, y1 = view.box
+            right, below = (
+                np.array(view.centre) + (np.array(self.hidden_px) - np.array(view.screen_size) / 2) / view.zoom
+            )
+            self.coverage.look(Box(max(int(right), x0), y0, x1, y1))
+            self.coverage.look(Box(x0, max(int(below), y0), x1, y1))
             self._place.seen[picture.fingerprint] = self.coverage.packed
             self.looked.emit()
         if not self._saving.isActive():

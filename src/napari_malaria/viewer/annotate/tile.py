@@ -1,7 +1,7 @@
 """How one cell looks in the gallery. The machine's call is a dashed question; the reader's is solid and ticked."""
 
 from qtpy.QtCore import QPoint, QRect, Qt
-from qtpy.QtGui import QColor, QPainter, QPen, QPixmap
+from qtpy.QtGui import QColor, QIcon, QPainter, QPen, QPixmap
 
 from napari_malaria.cells import Label
 from napari_malaria.cells.colours import COLOURS, SELECTED
@@ -34,8 +34,7 @@ def paint_tile(painter: QPainter, tile: QRect, card: Card, picture: QPixmap | No
     font = painter.font()
     font.setBold(card.decided)
     painter.setFont(font)
-    luma = 0.3 * colour.red() + 0.59 * colour.green() + 0.11 * colour.blue()
-    painter.setPen(QColor("black" if luma > 130 else "white") if card.decided else text)
+    painter.setPen(_ink_on(colour) if card.decided else text)
     painter.drawText(caption, CENTRED, _fitting(painter, card, caption.width() - 2))
     if card.note:
         badge = QRect(square.right() - 19, square.top() + 5, 15, 15)
@@ -48,6 +47,29 @@ def paint_choice(painter: QPainter, tile: QRect, *, current: bool) -> None:
     """In the gap around the tile, so that it hides nothing."""
     outer = tile.adjusted(-GAP // 2, -GAP // 2, GAP // 2, GAP // 2)
     painter.fillRect(outer, QColor(*SELECTED) if current else QColor(0, 150, 200))
+
+
+def key_cap(key: str, label: Label) -> QIcon:
+    """A class's key, in its colour. Written after the name, "Ring 8" would read as a count."""
+    pixmap, colour = QPixmap(64, 64), QColor(*COLOURS[label])
+    pixmap.fill(Qt.GlobalColor.transparent)
+    painter = QPainter(pixmap)
+    painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+    painter.setPen(QPen(QColor(160, 160, 160), 4))
+    painter.setBrush(colour)
+    painter.drawRoundedRect(2, 2, 60, 60, 12, 12)
+    font = painter.font()
+    font.setPixelSize(44)
+    font.setBold(True)
+    painter.setFont(font)
+    painter.setPen(_ink_on(colour))
+    painter.drawText(pixmap.rect(), CENTRED, key)
+    painter.end()
+    return QIcon(pixmap)
+
+
+def _ink_on(colour: QColor) -> QColor:
+    return QColor("black" if 0.3 * colour.red() + 0.59 * colour.green() + 0.11 * colour.blue() > 130 else "white")
 
 
 def _point_at_centre(painter: QPainter, square: QRect) -> None:
