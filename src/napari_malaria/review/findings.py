@@ -1,6 +1,5 @@
 """All that one reader has established on one slide, as plain data: what a count prints and a report signs."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from napari_malaria.analysis.store import load_analysis
-from napari_malaria.cells import STAGES, Label
+from napari_malaria.cells import INFECTED, STAGES, Label
 from napari_malaria.errors import InputError
 from napari_malaria.review.count.figures import Count, count_calls
 from napari_malaria.review.count.guidelines import GUIDELINES, Guideline, GuidelineName
@@ -99,11 +98,13 @@ class Findings(BaseModel):
         return [name for name, value in self._parts().items() if value != then[name]]
 
     def _parts(self) -> dict[str, object]:
+        count = self.count  # of it, only what a report prints
+        decided = [count.confirmed.by_label[label] for label in INFECTED], count.unsure, count.unreviewed
         return {
             "reader": self.reader.casefold(),
             "specimen details": self.specimen,
             "species": self.species,
-            "count": replace(self.count, figure=None, sample_left=0),  # a limit's last digits vary between machines
+            "count": (count.red_cells, count.machine, count.span, count.sampled, count.parasites_outside, decided),
             "thick film": self.thick_film,
             "analysis": self.coverage,
             "guideline": self.guideline_name,

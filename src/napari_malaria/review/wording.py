@@ -8,6 +8,7 @@ from napari_malaria.review.count.numbers import counted, density, percent
 from napari_malaria.review.findings import ASEXUAL, Findings
 
 DISCLAIMER = "napari-malaria supports a reader and is not a certified medical device."
+SEVERITY = "Severity"
 
 
 class Line(NamedTuple):
@@ -66,7 +67,8 @@ def species(findings: Findings) -> str:
 def figure_lines(findings: Findings) -> list[Line]:
     lines = []
     if figure := findings.count.figure:
-        lines += [_density(findings, figure), _severity(findings, figure), _cells(findings)]
+        severity = [_severity(findings, figure)] if findings.count.span.most else []
+        lines += [_density(findings, figure), *severity, _cells(findings)]
     if findings.count.figure or findings.count.parasite_seen:
         lines += _stages(findings.count.confirmed)
     if machine := findings.count.machine_figure:
@@ -103,11 +105,11 @@ def _severity(findings: Findings, figure: Figure) -> Line:
     threshold = f"the threshold for severe malaria ({guideline.threshold})"
     if guideline.is_severe(figure.percent):
         doubt = "" if guideline.is_severe(figure.low) else ", though the interval reaches below it"
-        return Line("Severity", f"Meets {threshold}{doubt}", alert=True)
+        return Line(SEVERITY, f"Meets {threshold}{doubt}", alert=True)
     if guideline.is_severe(figure.high):
         verdict = "Below, but" if findings.severity_settled else "Not settled:"
-        return Line("Severity", f"{verdict} the interval reaches {threshold}", alert=True)
-    return Line("Severity", f"Below {threshold}; clinical signs count too")
+        return Line(SEVERITY, f"{verdict} the interval reaches {threshold}", alert=True)
+    return Line(SEVERITY, f"Below {threshold}; clinical signs count too")
 
 
 def _cells(findings: Findings) -> Line:

@@ -23,7 +23,7 @@ def calls(*groups):
     """From groups of (how many, the machine's call, the reader's)."""
     sizes, machine, decided = np.array(groups).T
     columns = (np.repeat(labels, sizes).astype(np.uint8) for labels in (machine, decided))
-    return Calls(np.arange(sizes.sum(), dtype=np.float32), *columns, np.ones(sizes.sum(), bool))
+    return Calls(np.arange(sizes.sum(), dtype=np.float32), *columns, np.ones(sizes.sum(), bool), np.zeros(sizes.sum()))
 
 
 def test_worked_example_keeps_the_machines_figure_apart_from_the_readers():
@@ -155,6 +155,12 @@ def test_when_review_can_stop(confirmed, unreviewed, can_stop, words):
     guide = advice(count_calls(table), STRICTEST)
     assert (guide.can_stop, guide.offer_sample) == (can_stop, False)
     assert words in guide.text
+
+
+def test_the_guide_points_to_unreviewed_near_misses():
+    table = calls((1, RING, RING), (1, RED, RED), (98, RED, 0))
+    table.score[:5] = 0.3
+    assert "Worth a look: 3 cells" in advice(count_calls(table), STRICTEST).text
 
 
 def test_thresholds_at_their_edges():

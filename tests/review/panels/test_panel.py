@@ -21,7 +21,7 @@ from napari_malaria.review.panels.outcome import Outcome
 from napari_malaria.review.panels.packet import Packet
 from napari_malaria.review.panels.panel import Panel
 from napari_malaria.review.panels.plan import Assignment, Design, Origin, Plan
-from napari_malaria.slides.scaled import read_squares
+from napari_malaria.review.snapshots import snapshot
 
 STORED = Path(__file__).parent / "stored"
 RED, RING, SCHIZONT, UNSURE = Label.RED_CELL, Label.RING, Label.SCHIZONT, Label.UNSURE
@@ -37,7 +37,7 @@ def drawn(analysed_slide, tmp_path):
     for origin in panel.plan.cells:
         slide, analysis, labels = slides[origin.slide]
         truth.append(Label(labels[np.hypot(analysis.cells.x - origin.x, analysis.cells.y - origin.y).argmin()]))
-        pictures.append(read_squares(slide.pictures[0], [origin.x], [origin.y], 80, 160)[0, ::8, ::8])
+        pictures.append(snapshot(slide.pictures[0], origin.x, origin.y, 40)[::8, ::8])
     return panel, truth, np.array(pictures, float)
 
 
@@ -120,6 +120,7 @@ def test_the_draw_is_even_and_a_readers_file_tells_nothing(drawn):
     panel, truth, _ = drawn
     assert Counter(origin.slide for origin in panel.plan.cells) == {"one.png": 40, "two.png": 40}
     assert is_infected(np.array(truth)).sum() >= 36
+    assert all(20 <= origin.x <= 620 and 20 <= origin.y <= 460 for origin in panel.plan.cells)
     assert [each.segments for each in panel.plan.assignments] == [(0, 3), (0, 1), (1, 2), (2, 3)]
     with zipfile.ZipFile(panel.cells_file(0)) as file:
         assert set(file.namelist()) == {"cover.json", *(f"{place}.jpg" for place in range(40))}

@@ -98,7 +98,7 @@ def test_finding_nothing_is_never_negative(analysed_slide):
     text = pdf_text(case_of(slide).sign())
     bound = 100 * (1 - 0.025 ** (1 / len(truth)))
     assert f"No parasite found {len(truth)} red cells examined; 95% upper bound {bound:.2f}%" in text
-    assert "assuming 5,000,000" in text and "negative" not in text.lower()
+    assert "assuming 5,000,000" in text and "negative" not in text.lower() and "severe" not in text
 
 
 def test_a_parasite_seen_anywhere_is_never_reported_as_none(analysed_slide):
@@ -137,6 +137,7 @@ def test_a_change_after_signing_makes_an_amendment_and_keeps_the_first(analysed_
     reading = reviewed(slide, analysis, truth)
     first = case_of(slide).sign()
     assert "SIGNED" in pdf_text(first) and "DRAFT" not in pdf_text(first)
+    reading.accept(np.flatnonzero(analysis.cells.label == Label.RED_CELL)[:3])  # changes nothing on the page
     assert case_of(slide).report().pages == case_of(slide).sign().pages == first.pages
 
     reading.decide(np.flatnonzero(truth == Label.RING)[:1], Label.RED_CELL)

@@ -2,11 +2,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from qtpy.QtCore import Qt
+from qtpy.QtCore import QPoint, QPointF, Qt
+from qtpy.QtGui import QWheelEvent
+from qtpy.QtWidgets import QApplication
 
 from napari_malaria.cells import Cells, Label, is_infected
 from napari_malaria.review.details import Details, Species
 from napari_malaria.review.report.archive import signed_records
+from napari_malaria.slides.work import work_folder
 from napari_malaria.viewer.annotate.dock import AnnotateDock
 from napari_malaria.viewer.annotate.identity import remember_reader
 from napari_malaria.viewer.report.dock import ReportDock
@@ -62,6 +65,21 @@ def test_details_stay_with_their_own_slide(dock, film, session, analysed_slide, 
     assert (dock.form.patient.text(), dock.form.collected.text(), Details(other).specimen.patient) == ("", "", "")
     session.open(film[0])
     assert (dock.form.patient.text(), dock.form.collected.text()) == ("P7", "2026-03-04")
+
+
+def test_a_slide_whose_details_are_damaged_does_not_show_the_last_patients(dock, session, analysed_slide):
+    other = analysed_slide("other.png", seed=1)[0]
+    (work_folder(other) / "specimen.json").write_text("{")
+    session.open(other)
+    assert "damaged" in dock.guide.message.text()
+    assert not dock.form.isVisibleTo(dock) and not dock.figure.isVisibleTo(dock)
+
+
+def test_scrolling_over_a_count_leaves_it_alone(dock):
+    box, here = dock.form.red_cells, QPointF(5, 5)
+    keys = Qt.MouseButton.NoButton, Qt.KeyboardModifier.NoModifier, Qt.ScrollPhase.NoScrollPhase
+    QApplication.sendEvent(box, QWheelEvent(here, here, QPoint(), QPoint(0, 120), *keys, False))
+    assert box.value() == 0
 
 
 def test_no_report_is_made_past_an_entry_that_was_not_saved(dock):

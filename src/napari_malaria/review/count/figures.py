@@ -9,6 +9,8 @@ from napari_malaria.cells import Label, Tally, is_infected
 from napari_malaria.review.count.intervals import pool_limits, sampled_interval
 from napari_malaria.review.count.sample import BATCH, Calls, Sample
 
+NEAR_MISS = 0.2  # a score from which a cell that the machine passed is worth a look
+
 
 class Figure(NamedTuple):
     """A parasitaemia and its 95% interval, in percent."""
@@ -50,6 +52,7 @@ class Count:
     figure: Figure | None  # the reader's; None without red cells to count against
     sampled: Sampled | None = None  # when the figure rests on a sample
     sample_left: int = 0  # drawn, and still to be reviewed
+    near_misses: int = 0  # unreviewed
 
     @property
     def machine_figure(self) -> Figure | None:
@@ -118,6 +121,7 @@ def count_calls(calls: Calls, sample: Sample | None = None) -> Count:
         figure=figure,
         sampled=Sampled(len(pool), len(checked), int(infected[checked].sum())) if len(pool) else None,
         sample_left=int(np.count_nonzero(~reviewed[drawn])),
+        near_misses=int(np.count_nonzero((calls.score >= NEAR_MISS) & calls.counted & ~reviewed & ~waiting)),
     )
 
 

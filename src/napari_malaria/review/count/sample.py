@@ -20,10 +20,11 @@ class Calls(NamedTuple):
     machine: np.ndarray  # label codes; 0 for a cell that only the reader marked
     decided: np.ndarray  # label codes; 0 for a cell that the reader has not reviewed
     counted: np.ndarray
+    score: np.ndarray
 
     @classmethod
     def of(cls, merged: Merged) -> "Calls":
-        return cls(merged.cells.x, merged.machine_label, merged.reader_label, merged.cells.counted)
+        return cls(merged.cells.x, merged.machine_label, merged.reader_label, merged.cells.counted, merged.cells.score)
 
     @property
     def suspects(self) -> np.ndarray:

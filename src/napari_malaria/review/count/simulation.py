@@ -30,13 +30,14 @@ def simulate(scenario: Scenario, patients: int, seed: int = 0) -> Trial:
     """A faultless reader takes every sample that is offered, and stops as soon as the guide allows."""
     rng, guideline = np.random.default_rng(seed), GUIDELINES["strictest"]
     x, counted = np.arange(scenario.cells, dtype=np.float32), np.ones(scenario.cells, bool)
+    no_scores = np.zeros_like(x)
     results = []
     for _ in range(patients):
         infected = rng.binomial(scenario.cells, scenario.percent / 100)
         suspects = infected + rng.binomial(scenario.cells - infected, scenario.false_alarms)
         # True parasites come first in the gallery: the order that misleads most.
         truth, machine = (np.where(x < n, Label.RING, Label.RED_CELL).astype(np.uint8) for n in (infected, suspects))
-        calls, sample = Calls(x, machine, np.zeros_like(truth), counted), None
+        calls, sample = Calls(x, machine, np.zeros_like(truth), counted, no_scores), None
         rows = np.arange(min(scenario.reviewed_first, suspects))
         while True:
             calls.decided[rows] = truth[rows]

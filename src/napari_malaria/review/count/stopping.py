@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from napari_malaria.review.count.figures import Count
+from napari_malaria.review.count.figures import NEAR_MISS, Count
 from napari_malaria.review.count.guidelines import Guideline
 from napari_malaria.review.count.numbers import counted, percent
 from napari_malaria.review.count.sample import BATCH
@@ -19,9 +19,9 @@ class Advice(NamedTuple):
 
 def advice(count: Count, guideline: Guideline) -> Advice:
     if count.figure is None:
-        return Advice(False, "No red cells are counted yet. Analyse the slide first.")
+        return Advice(False, "Analyse a thin film first, or tally a thick one.")
     if not count.unreviewed:
-        return Advice(True, "Review can stop: no suspect is left." + _unsure_reminder(count))
+        return Advice(True, "Review can stop: no suspect is left." + _reminders(count))
     if count.sample_left:
         return Advice(False, f"Go on: {counted(count.sample_left, 'cell')} of the random sample still to review.")
 
@@ -37,9 +37,13 @@ def advice(count: Count, guideline: Guideline) -> Advice:
         reason = f"{outcome}."
     else:
         change = "would move the figure by a tenth at most, and not across the severity threshold."
-        return Advice(True, f"Review can stop: {suspects} {change}{_unsure_reminder(count)}")
+        return Advice(True, f"Review can stop: {suspects} {change}{_reminders(count)}")
     return Advice(False, f"Go on: {reason}", offer_sample=count.unreviewed > WORTH_SAMPLING)
 
 
-def _unsure_reminder(count: Count) -> str:
-    return f" The interval allows for {counted(count.unsure, 'cell')} marked unsure." if count.unsure else ""
+def _reminders(count: Count) -> str:
+    unsure = f" The interval allows for {counted(count.unsure, 'cell')} marked unsure."
+    near = (
+        f" Worth a look: {counted(count.near_misses, 'cell')} that the machine passed, with a score over {NEAR_MISS}."
+    )
+    return unsure * bool(count.unsure) + near * bool(count.near_misses)

@@ -1,16 +1,13 @@
 """Drawing a new panel's cells from slides."""
 
-import io
 import tempfile
 import zipfile
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 from uuid import uuid4
 
 import numpy as np
-from PIL import Image
 
 from napari_malaria.analysis.result import Analysis
 from napari_malaria.analysis.run import analyze
@@ -20,13 +17,13 @@ from napari_malaria.errors import InputError
 from napari_malaria.methods.default.cutouts import cut_outs
 from napari_malaria.progress import Cancelled, Progress, unwatched
 from napari_malaria.review.details import Details
-from napari_malaria.review.panels.packet import PICTURE_PX, PLAN
+from napari_malaria.review.merged import USUAL_DIAMETER_PX
+from napari_malaria.review.panels.packet import PLAN
 from napari_malaria.review.panels.panel import PICTURES, Panel
 from napari_malaria.review.panels.plan import Design, Origin, Plan, assign
-from napari_malaria.slides import Slide
-from napari_malaria.slides.scaled import read_squares
+from napari_malaria.review.snapshots import as_jpeg, encoded, snapshot
+from napari_malaria.slides import Picture, Slide
 
-PICTURE_DIAMETERS = 2.0
 BATCH = 64
 
 
@@ -37,7 +34,7 @@ def create_panel(folder: Path, slides: Sequence[Slide], design: Design, progress
     slides = list({slide.fingerprint: slide for slide in slides}.values())  # a cell drawn twice would count twice
     analyses = [load_analysis(slide) or _analysed(slide, progress) for slide in slides]
     rng = np.random.default_rng(design.seed)
-    drawn = _draw([analysis.cells for analysis in analyses], design, rng)
+    drawn = _draw(list(map(_whole_cells, slides, analyses)), design, rng)
     if not (total := sum(map(len, drawn))):
         raise InputError(f"{', '.join(slide.name for slide in slides) or folder}: there are no cells to draw")
 
@@ -50,7 +47,7 @@ def create_panel(folder: Path, slides: Sequence[Slide], design: Design, progress
                 patient, names = Details(slide).specimen.patient, slide.names
                 for image, batch in _batches(cells):
                     progress(len(origins), total)
-                    _add_pictures(pictures, len(origins), slide, image, batch, analysis)
+                    _add_pictures(pictures, len(origins), slide.pictures[image], batch, _diameter(analysis))
                     origins += [
                         Origin(slide=name, patient=patient, image=names[image], x=round(x, 2), y=round(y, 2))
                         for x, y in zip(batch.x.tolist(), batch.y.tolist(), strict=True)
@@ -73,7 +70,7 @@ def _analysed(slide: Slide, progress: Progress) -> Analysis:
 
 def _draw(tables: list[Cells], design: Design, rng: np.random.Generator) -> list[Cells]:
     """First the suspects' share, since a plain draw would hold few parasites; then from all the other cells."""
-    free = [cells.counted.copy() for cells in tables]
+    free = [np.ones(len(cells), bool) for cells in tables]
 
     def take(wanted: int, eligible: list[np.ndarray]) -> int:
         quotas = _even_shares(wanted, [int(mask.sum()) for mask in eligible])
@@ -81,9 +78,9 @@ def _draw(tables: list[Cells], design: Design, rng: np.random.Generator) -> list
             left[rng.choice(np.flatnonzero(mask), quota, replace=False)] = False
         return sum(quotas)
 
-    suspects = take(round(design.cells * design.suspect_share), [c.counted & is_infected(c.label) for c in tables])
+    suspects = take(round(design.cells * design.suspect_share), [is_infected(cells.label) for cells in tables])
     take(design.cells - suspects, free)
-    return [cells[cells.counted & ~left] for cells, left in zip(tables, free, strict=True)]
+    return [cells[~left] for cells, left in zip(tables, free, strict=True)]
 
 
 def _even_shares(wanted: int, available: list[int]) -> list[int]:
@@ -104,18 +101,18 @@ def _batches(cells: Cells) -> list[tuple[int, Cells]]:
     return [(image, part[at : at + BATCH]) for image, part in by_image for at in range(0, len(part), BATCH)]
 
 
-def _add_pictures(
-    archive: zipfile.ZipFile, first: int, slide: Slide, image: int, cells: Cells, analysis: Analysis
-) -> None:
-    picture = slide.pictures[image]
-    span = PICTURE_DIAMETERS * (analysis.cell_diameter_px or float(np.median(cells.diameters)))
-    squares = read_squares(picture, cells.x, cells.y, span, PICTURE_PX, browsing=True)
-    for number, (square, cutout) in enumerate(zip(squares, cut_outs(picture, cells), strict=True), first):
-        archive.writestr(f"{number}.jpg", _encoded(square, "JPEG", quality=90, subsampling=0))
-        archive.writestr(f"{number}.png", _encoded(cutout, "PNG", compress_level=1))
+def _add_pictures(archive: zipfile.ZipFile, first: int, picture: Picture, cells: Cells, diameter: float) -> None:
+    for at, cutout in enumerate(cut_outs(picture, cells)):
+        archive.writestr(f"{first + at}.jpg", as_jpeg(snapshot(picture, cells.x[at], cells.y[at], diameter)))
+        archive.writestr(f"{first + at}.png", encoded(cutout, "PNG", compress_level=1))
 
 
-def _encoded(pixels: np.ndarray, kind: str, **options: Any) -> bytes:
-    stream = io.BytesIO()
-    Image.fromarray(pixels).save(stream, kind, **options)
-    return stream.getvalue()
+def _diameter(analysis: Analysis) -> float:
+    return analysis.cell_diameter_px or USUAL_DIAMETER_PX
+
+
+def _whole_cells(slide: Slide, analysis: Analysis) -> Cells:
+    """The counted cells, without those that a picture's edge cuts: their parasite may lie beyond it."""
+    cells, margin = analysis.cells, round(_diameter(analysis) / 2)
+    x0, y0, x1, y1 = np.array([picture.box.grown(-margin) for picture in slide.pictures], np.float32)[cells.image].T
+    return cells[cells.counted & (cells.x >= x0) & (cells.x < x1) & (cells.y >= y0) & (cells.y < y1)]

@@ -21,7 +21,7 @@ class Pair(NamedTuple):
 
     def __str__(self) -> str:
         names = " and ".join(self.readers)
-        return f"{names}: kappa {kappa_text(self.kappa)}, agreeing on {self.agreed:,} of {self.cells:,}"
+        return f"{names}: {kappa_text(self.kappa)} ({self.agreed:,} of {self.cells:,} alike)"
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +66,7 @@ class Outcome:
 
     def progress(self, number: int) -> str:
         assignment = self.plan.assignments[number]
-        role = " (third reader)" if assignment.adjudicates else ""
+        role = " (third)" if assignment.adjudicates else ""
         return f"{assignment.reader}{role}: {self.answered(number):,} of {len(assignment.cells):,} read"
 
     def votes_on(self, cell: int) -> list[tuple[str, Label]]:
@@ -107,7 +107,7 @@ class Outcome:
 
     def agreement(self) -> list[str]:
         pairs = self.pairs()
-        return [f"All readers: kappa {kappa_text(self.kappa())}", *map(str, pairs)] if pairs else []
+        return [f"Kappa, all readers: {kappa_text(self.kappa())}", *map(str, pairs)] if pairs else []
 
 
 def _kappa(observed: float, by_chance: float) -> float | None:

@@ -21,9 +21,8 @@ from napari_malaria.review.store import MarkStore
 from napari_malaria.review.stored import Stored
 
 CELLS_SUFFIX, ANSWERS_SUFFIX = ".cells", ".answers"
-PLAN = "panel.json"
+PLAN, READERS = "panel.json", "readers"
 COVER = "cover.json"
-PICTURE_PX = 160
 LARGEST_PICTURE_PX = 1024
 
 
@@ -80,7 +79,8 @@ class Packet:
         with picture_archive(path) as archive:
             self.cover = Cover.parse(archive.read(COVER), path)
             self._jpegs = [archive.read(f"{place}.jpg") for place in range(self.cover.cells)]
-        self.in_panel = (path.absolute().parent.parent / PLAN).exists()
+        folder = path.absolute().parent
+        self.in_panel = folder.name == READERS and (folder.parent / PLAN).exists()
         # A file that came by mail may lie in a temporary folder, which is no place for hours of work.
         kept = platformdirs.user_data_path("napari-malaria", appauthor=False) / "panels" / self.cover.subject
         home = (path if self.in_panel else kept).with_suffix(ANSWERS_SUFFIX)

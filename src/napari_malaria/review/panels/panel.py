@@ -11,6 +11,7 @@ from napari_malaria.review.panels.packet import (
     ANSWERS_SUFFIX,
     CELLS_SUFFIX,
     PLAN,
+    READERS,
     Cover,
     decoded,
     labels_in,
@@ -35,7 +36,7 @@ class Panel:
         """What the reader of that assignment opens, here or on a computer without the slides."""
         assignment = self.plan.assignments[number]
         kind = f"-adjudication-{number}" if assignment.adjudicates else ""
-        return self.folder / "readers" / f"{file_stem(assignment.reader)}{kind}{CELLS_SUFFIX}"
+        return self.folder / READERS / f"{file_stem(assignment.reader)}{kind}{CELLS_SUFFIX}"
 
     def hand_out(self, number: int) -> Path:
         """That file, written anew if it is not there."""

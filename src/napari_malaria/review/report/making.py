@@ -21,13 +21,11 @@ from napari_malaria.review.report import archive
 from napari_malaria.review.report.archive import Record
 from napari_malaria.review.report.page import Strip, html_page, pdf_page
 from napari_malaria.review.report.slide_map import slide_map
+from napari_malaria.review.snapshots import snapshot
 from napari_malaria.slides import Slide
-from napari_malaria.slides.scaled import read_squares
 
 SUFFIXES = (".pdf", ".html")
 PICTURES_A_STAGE = 6
-PICTURE_PX = 160
-PICTURE_DIAMETERS = 1.8
 LONGEST_REASON = 200
 
 
@@ -116,11 +114,8 @@ class Case:
         for label in INFECTED:
             stage = self.cells[(self.cells.label == label) & self.reviewed]
             clearest = stage[np.argsort(-stage.score, kind="stable")[:PICTURES_A_STAGE]]
-            span = PICTURE_DIAMETERS * self.diameter
-            pictures = [
-                read_squares(self.slide.pictures[image], clearest.x[[at]], clearest.y[[at]], span, PICTURE_PX)[0]
-                for at, image in enumerate(clearest.image.tolist())
-            ]
+            places = zip(clearest.image.tolist(), clearest.x.tolist(), clearest.y.tolist(), strict=True)
+            pictures = [snapshot(self.slide.pictures[image], x, y, self.diameter) for image, x, y in places]
             strips += [Strip(label, len(stage), int((~stage.counted).sum()), pictures)] if pictures else []
         return strips
 

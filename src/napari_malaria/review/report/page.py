@@ -12,13 +12,13 @@ import jinja2
 import numpy as np
 import plutoprint
 from markupsafe import Markup
-from PIL import Image
 
 from napari_malaria.cells import Label
 from napari_malaria.cells.colours import hex_colour
 from napari_malaria.review import wording
 from napari_malaria.review.report.archive import Record
 from napari_malaria.review.report.slide_map import SlideMap
+from napari_malaria.review.snapshots import as_jpeg
 
 MOST_EARLIER = 6
 MOST_NOTES = 8
@@ -119,6 +119,4 @@ def _breakable(text: str) -> Markup:
 
 
 def _jpeg_address(pixels: np.ndarray) -> str:
-    stream = io.BytesIO()
-    Image.fromarray(pixels).save(stream, "JPEG", quality=90, subsampling=0)
-    return _address("image/jpeg", stream.getvalue())
+    return _address("image/jpeg", as_jpeg(pixels))

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from qtpy.QtWidgets import QFileDialog, QFormLayout, QListWidget, QPlainTextEdit, QSpinBox, QWidget
+from qtpy.QtWidgets import QFileDialog, QFormLayout, QListWidget, QSpinBox, QTextEdit, QWidget
 
 from napari_malaria.review.panels.plan import MOST_CELLS, Design
 from napari_malaria.viewer.kit import button, column_in, hint, row
@@ -15,7 +15,8 @@ class DesignForm(QWidget):
         self.paths: list[Path] = []
         self.slides = QListWidget(maximumHeight=64, toolTip="Slides that have no analysis yet are analysed first")
         self.note = hint("Cells are drawn from the open slide, unless you add slides here.")
-        self.readers = QPlainTextEdit("\n".join(usual.readers), toolTip="One name on each line", maximumHeight=84)
+        self.readers = QTextEdit(toolTip="One name on each line", acceptRichText=False, maximumHeight=96)
+        self.readers.setPlainText("\n".join(usual.readers))
         self.readers.setTabChangesFocus(True)
         self.cells = QSpinBox(minimum=1, maximum=MOST_CELLS, value=usual.cells, singleStep=100)
         self.cells.setToolTip("How many cells to draw, evenly from all the slides")
@@ -31,7 +32,7 @@ class DesignForm(QWidget):
         form.addRow("Cells", self.cells)
         form.addRow("Suspects", self.suspects)
         form.addRow("Segments", self.segments)
-        form.addRow("Readers a cell", self.reads)
+        form.addRow("Reads per cell", self.reads)
         choices = row(
             button("Add slides…", "Slides or photographs, each a specimen", self._ask_for_slides),
             button("Add folder…", "A folder of fields, as one specimen", self._ask_for_folder),

@@ -89,6 +89,7 @@ class PanelsDock(Dock):
         with self.job.message.catching():
             self.reading = ReadingWindow(Packet(cells), self)
             self.reading.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+            self.reading.setWindowModality(Qt.WindowModality.WindowModal)
             self.reading.closed.connect(self._after_reading)
             self.disputes.unfold(False)  # the other readers' votes must not show behind it
             self.reading.show()

@@ -14,7 +14,7 @@ from napari_malaria.review.report.archive import signed_records
 from napari_malaria.review.report.making import Case, Report, record_of, signed_report
 from napari_malaria.review.report.page import png_page
 from napari_malaria.viewer.jobs import Job
-from napari_malaria.viewer.kit import Dock, Section, button, heading, hint, label
+from napari_malaria.viewer.kit import Dock, Message, button, column_in, heading, hint, label
 from napari_malaria.viewer.report.counting import Counting
 from napari_malaria.viewer.report.form import DetailsForm
 from napari_malaria.viewer.report.guide import Guide
@@ -34,13 +34,13 @@ class ReportDock(Dock):
         self.preview = Preview(self)
         self.preview.sign_requested.connect(self._sign)
         self.job.running_changed.connect(self._on_job)
-        self.lines = _Lines()
-        figures = Section("All figures")
-        figures.column.addWidget(self.lines)
-
-        for widget in heading("Parasitaemia, as you have confirmed it"), self.figure, self.basis, self.guide, figures:
-            self.column.addWidget(widget)
-        for widget in self.form, self.make, self.job, self.status, self.signed:
+        self.alerts, self.lines = Message(), _Lines()
+        result = QWidget()
+        column = column_in(result)
+        for widget in heading("Parasitaemia, as you have confirmed it"), self.figure, self.basis, self.alerts:
+            column.addWidget(widget)
+        self._of_this_slide = [result, self.form, self.make, self.status, self.lines]
+        for widget in result, self.guide, self.form, self.make, self.job, self.status, self.signed, self.lines:
             self.column.addWidget(widget)
         self.column.addStretch()
         self.guide.updated.connect(self._show)
@@ -87,6 +87,8 @@ class ReportDock(Dock):
         self.form.commit()
         self.preview.close()
         self._case = None
+        for widget in *self._of_this_slide, self.signed:  # until the next slide's own work has been read
+            widget.hide()
 
     def _show(self, findings: Findings) -> None:
         result = wording.headline(findings)
@@ -94,7 +96,11 @@ class ReportDock(Dock):
         self.figure.setStyleSheet("" if findings.count.figure and findings.count.figure.percent else "font-size: 14pt")
         self.basis.setText(result.text)
         notes = [wording.Line("Note", note) for note in wording.quality_notes(findings)]
-        self.lines.show_lines([*wording.figure_lines(findings), *notes])
+        lines = wording.figure_lines(findings)
+        self.lines.show_lines([*lines, *notes])
+        self.alerts.warn("\n".join(line.text for line in lines if line.alert and line.title == wording.SEVERITY))
+        for widget in self._of_this_slide:
+            widget.show()
         self.form.show_details(self.counting.details)
         self.form.tally.result.setText(wording.thick_film(findings).text if findings.thick_film.started else "")
         with self.job.message.catching():
@@ -118,7 +124,7 @@ class _Lines(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self._form = QFormLayout(self)
-        self._form.setContentsMargins(0, 0, 0, 0)
+        self._form.setContentsMargins(0, 8, 0, 0)
         self.shown: list[wording.Line] = []
 
     def show_lines(self, lines: list[wording.Line]) -> None:
@@ -130,4 +136,6 @@ class _Lines(QWidget):
         for line in lines:
             title = hint(line.title)
             title.setAlignment(Qt.AlignmentFlag.AlignTop)
-            self._form.addRow(title, label(line.text, "warn" if line.alert else ""))
+            text = label(line.text)
+            text.setStyleSheet("font-weight: bold" * line.alert)
+            self._form.addRow(title, text)

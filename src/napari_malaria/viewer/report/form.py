@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any
 
+from qtpy.QtCore import QEvent
 from qtpy.QtWidgets import (
     QCheckBox,
     QComboBox,
@@ -10,7 +11,7 @@ from qtpy.QtWidgets import (
     QFormLayout,
     QGridLayout,
     QLineEdit,
-    QPlainTextEdit,
+    QTextEdit,
     QWidget,
 )
 
@@ -36,7 +37,8 @@ class DetailsForm(QWidget):
         self.laboratory = self._line("laboratory", "name", "For the heading of every report from this computer")
         self.red_cells = self._blood_count("red_cells", 12, " million per µL", "Assume 5 million per µL")
         self.white_cells = self._blood_count("white_cells", 500, " thousand per µL", "Assume 8 thousand per µL")
-        self.comment = QPlainTextEdit(toolTip="Printed on the report", tabChangesFocus=True, maximumHeight=56)
+        self.comment = QTextEdit(toolTip="Printed on the report", acceptRichText=False, tabChangesFocus=True)
+        self.comment.setFixedHeight(60)
         self.comment.textChanged.connect(lambda: self._save("remarks", "comment", self.comment.toPlainText()))
         self.guideline = QComboBox(toolTip="Your guideline's threshold for severe malaria, and its cells to count")
         self.guideline.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
@@ -45,6 +47,9 @@ class DetailsForm(QWidget):
         self.guideline.activated.connect(lambda _: self._save("laboratory", "guideline", self.guideline.currentData()))
         self.species = {species: self._species_box(species) for species in Species}
         self.tally = TallyPad(partial(self._save, "remarks", "thick_film"))
+
+        for control in self.red_cells, self.white_cells, self.guideline, *self.tally.totals.values():
+            control.installEventFilter(self)
 
         species = QGridLayout()
         for place, box in enumerate(self.species.values()):
@@ -62,7 +67,18 @@ class DetailsForm(QWidget):
     def show_details(self, details: Details) -> None:
         if details is self._shown:  # what is being typed stays
             return
-        self._shown, specimen, remarks = None, details.specimen, details.remarks
+        same_slide = self._shown is not None and self._shown.slide is details.slide
+        self._shown, remarks = None, details.remarks
+        if not same_slide:
+            self._show_specimen(details)
+        self.comment.setPlainText(remarks.comment)
+        for species, box in self.species.items():
+            box.setChecked(species in remarks.species)
+        self.tally.show_film(remarks.thick_film)
+        self._shown = details
+
+    def _show_specimen(self, details: Details) -> None:
+        specimen = details.specimen
         self.faults.clear()
         self.message.clear()
         self.identifier.setText(specimen.identifier)
@@ -72,11 +88,12 @@ class DetailsForm(QWidget):
         self.white_cells.setValue(specimen.white_cells or 0)
         self.laboratory.setText(details.laboratory.name)
         self.guideline.setCurrentIndex(self.guideline.findData(details.laboratory.guideline))
-        self.comment.setPlainText(remarks.comment)
-        for species, box in self.species.items():
-            box.setChecked(species in remarks.species)
-        self.tally.show_film(remarks.thick_film)
-        self._shown = details
+
+    def eventFilter(self, watched: Any, event: Any) -> bool:
+        """Scrolling the dock must not change a count that happens to pass under the pointer."""
+        if is_wheel := event.type() == QEvent.Type.Wheel:
+            event.ignore()
+        return is_wheel
 
     def commit(self) -> None:
         """Save what is typed but not yet entered."""
