@@ -81,8 +81,8 @@ class Bench:
         timer.start()
         loop.exec()
 
-    def settle(self) -> None:
-        until = time.monotonic() + 0.4
+    def settle(self, seconds: float = 0.4) -> None:
+        until = time.monotonic() + seconds
         self.wait(lambda: time.monotonic() > until)
 
     def timed(self, act: Callable[[], object]) -> float:
@@ -129,7 +129,7 @@ class Bench:
         self.window.open(path)
         self.settle()
         session.view.look_at(*session.picture.box.centre, 1)
-        self.settle()
+        self.settle(2)  # about as long as a hand takes to reach the button
         start = time.perf_counter()
         control.button.click()
         self.wait(lambda: len(session.index.within(session.view.box)) or not control.job.running)
@@ -150,10 +150,14 @@ class Bench:
 
 
 def run(scratch: Path) -> list[Row]:
-    """In a process of its own, on a virtual screen where there is no display."""
+    return in_own_process("benchmarks.overlays", scratch)
+
+
+def in_own_process(module: str, scratch: Path) -> list[Row]:
+    """On a virtual screen where there is no display. The module leaves its rows in `scratch`/window.json."""
     screen = [] if has_display() else ["xvfb-run", "--auto-servernum", "--server-args=-screen 0 1920x1080x24"]
     private = {name: str(scratch / name) for name in ("NAPARI_MALARIA_WORK", "XDG_CONFIG_HOME", "XDG_DATA_HOME")}
-    command = [*screen, sys.executable, "-m", "benchmarks.overlays", str(scratch)]
+    command = [*screen, sys.executable, "-m", module, str(scratch)]
     subprocess.run(command, check=True, env=os.environ | private, cwd=Path(__file__).parents[1])
     return [Row(*row) for row in json.loads((scratch / "window.json").read_text())]
 

@@ -8,6 +8,7 @@ from napari_malaria.analysis.result import Analysis
 from napari_malaria.analysis.store import save_analysis
 from napari_malaria.cells import Cells, Label
 from napari_malaria.errors import InputError
+from napari_malaria.geometry import Box
 from napari_malaria.slides import open_slide
 from napari_malaria.viewer.pointer import describe
 from napari_malaria.viewer.session import Session, Spot
@@ -125,3 +126,12 @@ def test_a_drawn_region_comes_in_slide_pixels(viewer, session, qtbot):
     qtbot.waitUntil(lambda: session.regions.current is not None)
     assert session.regions.current.bounds == (10, 20, 110, 90)
     assert viewer.layers.selection.active is layer and pen.mode == "pan_zoom"
+
+
+def test_a_stack_is_a_specimen_of_fields(viewer, session):
+    viewer.add_image(np.stack([plain(shade) for shade in (10, 20, 30)]), rgb=True)
+    analysed(session, replace(CELLS, image=np.array([0, 2], np.int32)))
+    viewer.dims.set_current_step(0, 0)
+    assert session.image == 0 and session.cell_at(100, 80) == 0
+    session.select_row(1)
+    assert viewer.dims.current_step[0] == 2 and session.picture.read(0, Box(0, 0, 1, 1)).pixels[0, 0, 0] == 30

@@ -4,6 +4,7 @@ from itertools import count
 from pathlib import Path
 
 import napari
+from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QCheckBox, QFileDialog, QFormLayout, QSpinBox
 
 from napari_malaria.analysis.diameter import MAX_DIAMETER
@@ -15,7 +16,9 @@ from napari_malaria.viewer.figures import Figures
 from napari_malaria.viewer.jobs import Job
 from napari_malaria.viewer.kit import Dock, Section, button, heading, hint, row
 from napari_malaria.viewer.run_control import RunControl, Scope
-from napari_malaria.viewer.running import start_analysis
+from napari_malaria.viewer.running import get_ready, start_analysis
+
+READY_AFTER_MS = 300  # the slide is drawn first
 
 
 class AnalyseDock(Dock):
@@ -34,7 +37,11 @@ class AnalyseDock(Dock):
         self.outlines = QCheckBox("Show cells", checked=True, toolTip="Untick to see the slide bare")
         self.outlines.clicked.connect(self.show_cells)
         self.save = button("Save results…", "The machine's cells and counts, as CSV and JSON", self.ask_to_save)
-        self.saving = Job(self, of_slide=False)
+        self.saving, self._readying = Job(self, of_slide=False), Job(self)
+        self._readying.setParent(self)
+        self._readying.hide()  # whatever goes wrong in it is told when the user presses Analyse
+        self._ready_soon = QTimer(self, singleShot=True, interval=READY_AFTER_MS, timeout=self._get_ready)
+        self.closed.connect(self._ready_soon.stop)
 
         for widget in self.name, self.facts, self.fields, self.control, self.figures, self.back:
             self.column.addWidget(widget)
@@ -112,8 +119,13 @@ class AnalyseDock(Dock):
         self.outlines.setChecked(True)
         self.saving.message.clear()
         self._whole_is_kept = False
+        self._ready_soon.start()
         self._describe()
         self._show_actions()
+
+    def _get_ready(self) -> None:
+        if self.session.analysis is None and not self.control.job.running:
+            get_ready(self.session, self._readying)
 
     def _describe(self) -> None:
         slide, picture = self.session.slide, self.session.picture

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from qtpy.QtCore import QCoreApplication, QTimer, Signal
-from qtpy.QtWidgets import QProgressBar, QWidget
+from qtpy.QtWidgets import QBoxLayout, QProgressBar, QWidget
 
 from napari_malaria.viewer.kit import Dock, Message, button, column_in, hint, row
 from napari_malaria.viewer.task import Task
@@ -23,7 +23,7 @@ class Job(QWidget):
 
     running_changed = Signal(bool)
 
-    def __init__(self, dock: Dock, *, of_slide: bool = True) -> None:
+    def __init__(self, dock: Dock, *, of_slide: bool = True, sideways: bool = False) -> None:
         super().__init__()
         self._task: Task | None = None
         self._title = ""
@@ -33,6 +33,9 @@ class Job(QWidget):
         self.cancel_button = button("Cancel", "Stop now, and keep what is finished", self.cancel)
         self._controls = row(self.bar, self.cancel_button)
         column = column_in(self)
+        if sideways:
+            column.setDirection(QBoxLayout.Direction.LeftToRight)
+            self.status.setWordWrap(False)
         for widget in self._controls, self.status, self.message:
             column.addWidget(widget)
             widget.hide()

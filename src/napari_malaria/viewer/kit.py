@@ -27,7 +27,7 @@ from napari_malaria.viewer.session import Session
 STYLE = """
 QLabel[role="heading"] { font-weight: bold; padding-top: 6px; }
 QLabel[role="hint"] { color: #8a9099; }
-QLabel[role="figure"] { font-size: 22pt; font-weight: bold; }
+QLabel[role="figure"] { font-size: 22pt; font-weight: bold; qproperty-indent: 2; }
 QLabel[role="say"], QLabel[role="warn"], QLabel[role="fail"] { padding: 6px; border-radius: 3px; }
 QLabel[role="say"] { background: rgba(128, 128, 128, 40); }
 QLabel[role="warn"] { background: rgba(230, 159, 0, 60); }
@@ -36,6 +36,7 @@ QPushButton { padding: 4px 8px; }
 QPushButton[primary="true"] { background: #0072b2; color: white; font-weight: bold; padding: 8px; }
 QPushButton[primary="true"]:hover { background: #0a84c9; }
 QPushButton[primary="true"]:disabled { background: rgba(128, 128, 128, 60); color: #8a9099; }
+QProgressBar::chunk { background: #0a84c9; }
 QToolButton[role="section"] { border: none; background: transparent; font-weight: bold; padding: 4px 0; }
 """
 NO_SLIDE = "Drop a slide, a photograph or a folder of fields on the window, or open one from the File menu."

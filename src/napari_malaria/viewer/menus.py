@@ -1,8 +1,10 @@
 """Our window's menus and tool bar."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
+from napari.settings import get_settings
 from npe2 import PluginManager
 from qtpy.QtCore import Qt
 from qtpy.QtGui import QKeySequence
@@ -10,6 +12,7 @@ from qtpy.QtWidgets import QAction, QMenu, QToolBar
 
 import napari_malaria
 from napari_malaria.learning.simulator import sample_path
+from napari_malaria.viewer.annotate.files import recent_slides
 from napari_malaria.viewer.kit import STYLE, button, row
 
 if TYPE_CHECKING:
@@ -20,6 +23,8 @@ ABOUT = (
     "It supports a reader, and is not a certified medical device."
 )
 ZOOM_STEP = 2
+PLUGIN = "napari-malaria"
+DAILY_DOCKS = ("Analyse", "Annotate", "Report")
 
 
 def add(menu: QMenu, text: str, act: Callable[[], object], keys: str = "") -> QAction:
@@ -37,7 +42,9 @@ def replace_menus(window: "Window") -> None:
     file = bar.addMenu("&File")
     add(file, "Open Slide or Photograph…", window.ask_for_slide, "Ctrl+O")
     add(file, "Open Folder of Fields…", window.ask_for_folder, "Ctrl+Shift+O")
-    add(file, "Open Sample", lambda: window.open(sample_path()))
+    recent = file.addMenu("Open Recent")
+    recent.aboutToShow.connect(lambda: fill_recent(window, recent))
+    add(file, "Open Sample", lambda: window.open_soon(sample_path()))
     file.addSeparator()
     save = add(file, "Save Results…", analyse.ask_to_save)
     file.aboutToShow.connect(lambda: save.setEnabled(analyse.save.isEnabled()))
@@ -61,13 +68,19 @@ def replace_menus(window: "Window") -> None:
     window.main.addToolBar(tool_bar(window))
 
 
+def fill_recent(window: "Window", menu: QMenu) -> None:
+    menu.clear()
+    for path in recent_slides():
+        add(menu, f"{path.name}  ({path.parent})".replace("&", "&&"), partial(window.open_soon, path))
+    if menu.isEmpty():
+        menu.addAction("None yet").setEnabled(False)
+
+
 def fill_research(window: "Window", menu: QMenu) -> None:
     """Every dock of the manifest that is not already at hand."""
-    from napari_malaria.viewer.window import DAILY_DOCKS, PLUGIN
-
     for widget in PluginManager.instance().get_manifest(PLUGIN).contributions.widgets or ():
         if widget.display_name not in DAILY_DOCKS:
-            add(menu, widget.display_name, lambda name=widget.display_name: window.show_dock(name))  # type: ignore[misc]
+            add(menu, widget.display_name, partial(window.show_dock, widget.display_name))
     menu.addSeparator()
     add(menu, "Show or Hide Layers", lambda: window.show_layers(all(dock.isHidden() for dock in window.napari_docks)))
     menu.addMenu(window.viewer.window.plugins_menu)
@@ -85,7 +98,7 @@ def tool_bar(window: "Window") -> QToolBar:
     for widget in buttons:
         widget.setFocusPolicy(Qt.FocusPolicy.NoFocus)  # the keys stay with the gallery
         widget.setMinimumWidth(34)
-    bar.addWidget(row(*buttons, window.analyse.fields))
+    bar.addWidget(row(*buttons, window.analyse.fields, None, window.opening))
     bar.setContentsMargins(8, 2, 8, 0)
     return bar
 
@@ -95,6 +108,4 @@ def zoom(window: "Window", factor: float) -> None:
 
 
 def switch_theme(window: "Window") -> None:
-    from napari.settings import get_settings
-
     window.viewer.theme = get_settings().appearance.theme = "light" if window.viewer.theme == "dark" else "dark"

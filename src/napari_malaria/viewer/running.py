@@ -1,13 +1,18 @@
 """An analysis as a job, shown as it grows."""
 
+import threading
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from weakref import WeakKeyDictionary
 
+from napari_malaria.analysis.diameter import survey
 from napari_malaria.analysis.result import Analysis
+from napari_malaria.analysis.run import analyze
 from napari_malaria.cells import Cells
-from napari_malaria.geometry import Region
+from napari_malaria.geometry import Box, Region
 from napari_malaria.methods.method import Method
+from napari_malaria.slides import Slide
 from napari_malaria.viewer.jobs import Job
 from napari_malaria.viewer.session import Session
 from napari_malaria.viewer.task import Task
@@ -15,6 +20,22 @@ from napari_malaria.viewer.task import Task
 # Showing new cells takes time from finding them, so the window waits this many times as long as the last showing took.
 PATIENCE = 25
 LONGEST_WAIT = 3.0
+GLIMPSE_CELLS = 70  # a view up to this many diameters square is analysed on its own first
+
+
+class Diameters:
+    """Each slide's cell diameter, measured once. None where the slide can't be judged, for `analyze` to say why."""
+
+    def __init__(self, session: Session) -> None:
+        self._known: WeakKeyDictionary[Slide, float | None] = WeakKeyDictionary()
+        self._measuring = threading.Lock()
+
+    def of(self, slide: Slide) -> float | None:
+        with self._measuring:
+            if slide not in self._known:
+                diameter, refusal = survey(slide)
+                self._known[slide] = None if refusal else diameter
+            return self._known[slide]
 
 
 class Growth:
@@ -23,10 +44,19 @@ class Growth:
     def __init__(self, task: Task, so_far: Analysis, show: Callable[[Analysis], object]) -> None:
         self._task, self._so_far, self._show = task, so_far, show
         self._blocks: list[Cells] = []
+        self._glimpsed: Region | None = None
         self._due = 0.0
         self._started = time.monotonic()
 
+    def glimpse(self, view: Region, cells: Cells) -> None:
+        """These stand for the view's cells until the run has ended."""
+        region = self._so_far.region
+        self.add(cells[region.contains(cells.x, cells.y)] if region else cells)
+        self._glimpsed = view
+
     def add(self, cells: Cells) -> None:
+        if view := self._glimpsed:
+            cells = cells[~view.bounds.contains(cells.x, cells.y) | (cells.image != view.image)]
         self._blocks.append(cells)
         if len(cells) and (now := time.monotonic()) >= self._due:
             self._due = float("inf")
@@ -36,11 +66,32 @@ class Growth:
 
     def _deliver(self, analysis: Analysis, joining: float) -> None:
         start = time.monotonic()
-        self._show(analysis)
-        now = time.monotonic()
-        # At first, though, the view is filling, and the user is watching it.
-        eager = (now - self._started) / 4
-        self._due = now + min(max(PATIENCE * (joining + now - start), 1), eager, LONGEST_WAIT)
+        try:
+            self._show(analysis)
+        finally:
+            now = time.monotonic()
+            eager = (now - self._started) / 4  # at first the view is filling, and the user is watching it
+            self._due = now + min(max(PATIENCE * (joining + now - start), 1), eager, LONGEST_WAIT)
+
+
+def worth_a_glimpse(slide: Slide, view: Region, region: Region | None, diameter: float) -> bool:
+    """A block takes half a second, and the view may be a sliver of four of them."""
+    asked = region.bounds if region else slide.pictures[view.image].bounds
+    seen = view.bounds.clipped(asked).area if region is None or region.image == view.image else 0
+    return seen > 0 and view.bounds.area < min((GLIMPSE_CELLS * diameter) ** 2, asked.area / 4)
+
+
+def get_ready(session: Session, job: Job) -> None:
+    """Measure the cells and load the networks while the user is still looking, so that Analyse answers at once."""
+    slide, diameters = session.slide, session.shared(Diameters)
+
+    def work(task: Task) -> None:
+        if slide is not None and (diameter := diameters.of(slide)):
+            x, y = slide.pictures[0].bounds.centre
+            patch = Region.box(*Box.around(x, y, x, y).grown(round(2 * diameter)))
+            analyze(slide, cell_diameter=diameter, region=patch, progress=task)
+
+    job.start(work)
 
 
 def start_analysis(
@@ -52,21 +103,23 @@ def start_analysis(
     cell_diameter: float | None = None,
 ) -> None:
     """Begins where the user is looking, and keeps its blocks, so that a cancelled run resumes."""
-    slide, view = session.slide, session.view.region
+    slide, view, diameters = session.slide, session.view.region, session.shared(Diameters)
     if slide is None:
         return
     deliver = show or session.show_analysis
 
     def work(task: Task) -> Analysis:
-        from napari_malaria.analysis.run import analyze
-
-        names = tuple(picture.name for picture in slide.pictures)
+        diameter = cell_diameter or diameters.of(slide)
         name = method if isinstance(method, str) else method.name
-        growth = Growth(task, Analysis(Cells.empty(), names, name, region=region, finished=False), deliver)
+        nothing = Analysis(Cells.empty(), tuple(slide.names), name, "", diameter, region=region, finished=False)
+        growth = Growth(task, nothing, deliver)
+        if diameter and worth_a_glimpse(slide, view, region, diameter):
+            growth.glimpse(view, analyze(slide, method=method, cell_diameter=diameter, region=view).cells)
+        task(0, 0)  # stopped before it began, it replaces nothing
         return analyze(
             slide,
             method=method,
-            cell_diameter=cell_diameter,
+            cell_diameter=diameter,
             region=region,
             keep=True,
             start_at=view if view.bounds.area else None,

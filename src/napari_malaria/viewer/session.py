@@ -22,7 +22,7 @@ from napari_malaria.viewer.overlays import SessionOverlay
 from napari_malaria.viewer.painting import MARKER, typical_diameter
 from napari_malaria.viewer.pointer import Click, Pointer
 from napari_malaria.viewer.regions import RunRegion
-from napari_malaria.viewer.slide_layer import SlideLayer, slide_of
+from napari_malaria.viewer.slide_layer import ArrayLayer, SlideLayer, taken_up
 from napari_malaria.viewer.viewport import Viewport
 
 Shared = TypeVar("Shared")
@@ -57,10 +57,10 @@ class Session:
 
     def __init__(self, viewer: napari.Viewer) -> None:
         self.viewer = viewer
-        self.previews = False  # whether slides that others open are browsed without waiting, as ours always are
         self.overrule: Callable[[Cells], tuple[Cells, np.ndarray]] | None = None
         self.cells, self.decided = Cells.empty(), np.zeros(0, bool)
-        self._shown: SlideLayer | None = None
+        self._shown: ArrayLayer | SlideLayer | None = None
+        self._image = 0
         self._analysis: Analysis | None = None
         self._index: CellIndex | None = None
         self._selected: Spot | None = None
@@ -70,9 +70,10 @@ class Session:
         self.follower = LayerFollower(viewer, self._adopt, self._on_moved)
         self.overlay, self.regions, self.pointer = SessionOverlay(self), RunRegion(self), Pointer(self)
         camera = viewer.scene.camera
-        self._view_events = camera.events.center, camera.events.zoom, viewer.canvas.events.size
-        for event in self._view_events:
-            event.connect(self._on_view)
+        moves = camera.events.center, camera.events.zoom, viewer.canvas.events.size
+        self._links = [(viewer.dims.events.point, self._on_turned), *((event, self._on_view) for event in moves)]
+        for event, slot in self._links:
+            event.connect(slot)
         self._adopt(self.follower.topmost())
 
     def shared(self, kind: Callable[["Session"], Shared]) -> Shared:
@@ -85,8 +86,8 @@ class Session:
         self._show(None)
         self.follower.disconnect()
         self.pointer.disconnect()
-        for event in self._view_events:
-            event.disconnect(self._on_view)
+        for event, slot in self._links:
+            event.disconnect(slot)
 
     # The slide
 
@@ -104,7 +105,7 @@ class Session:
 
     @property
     def image(self) -> int:
-        return self._shown.image if self._shown else 0
+        return self._image
 
     @image.setter
     def image(self, image: int) -> None:
@@ -112,9 +113,14 @@ class Session:
             before = self._shown.slide.pictures[self.image].box
             with self.follower.paused():
                 self._shown.turn_to(image)
-            self.image_changed.emit()
+            self._on_turned()
             if self._shown.slide.pictures[image].box != before:
                 self.view.fit()
+
+    def _on_turned(self) -> None:
+        if self._shown and self._shown.image != self._image:
+            self._image = self._shown.image
+            self.image_changed.emit()
 
     def step(self, fields: int) -> None:
         if self.slide is not None:
@@ -122,7 +128,7 @@ class Session:
 
     def open(self, source: str | Path | Slide) -> None:
         """Show this in place of the open slide, which stays if this one can't be read."""
-        shown = SlideLayer(source if isinstance(source, Slide) else open_slide(source), None, previews=True)
+        shown = SlideLayer(source if isinstance(source, Slide) else open_slide(source))
         old = self.layer
         with self.follower.paused():
             self._leave()
@@ -135,7 +141,7 @@ class Session:
         shown = None
         try:
             with self.follower.paused():
-                shown = None if layer is None else SlideLayer(slide_of(layer), layer, self.previews)
+                shown = None if layer is None else taken_up(self.viewer, layer)
         except InputError as error:
             show_warning(str(error))
         self._show(shown)
@@ -146,10 +152,11 @@ class Session:
             self._shown.close()
             self._shown = None
 
-    def _show(self, shown: SlideLayer | None) -> None:
+    def _show(self, shown: ArrayLayer | SlideLayer | None) -> None:
         with self.follower.paused():
             self._leave()
             self._shown, self.overrule, self._selected, self._excluded = shown, None, None, ()
+            self._image = shown.image if shown else 0
             self.follower.watch(self.layer)
             self.view.follow_layer()
             self._analysis = self.stored_analysis()

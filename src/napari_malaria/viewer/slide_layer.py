@@ -2,7 +2,10 @@
 
 from typing import Any
 
+import napari
+import numpy as np
 from napari.layers import Image, Layer
+from napari.utils.notifications import show_warning
 from qtpy.QtCore import QObject, Qt, QTimer, Signal
 
 from napari_malaria.slides import Slide, slide_from_array
@@ -14,40 +17,62 @@ SHARPEN_MS = 30  # tiles that arrive within this time are drawn together
 
 
 def shows_a_slide(layer: Layer | None) -> bool:
-    return isinstance(layer, Image) and layer.rgb and layer.ndim == 2 and OVERLAY not in layer.metadata
+    return isinstance(layer, Image) and layer.rgb and OVERLAY not in layer.metadata
 
 
-def slide_of(layer: Image) -> Slide:
-    slide = layer.metadata.get("slide")
-    return slide if isinstance(slide, Slide) else slide_from_array(layer.data, layer.name)
+class ArrayLayer:
+    """Any RGB layer. The planes of a stack are the fields of one specimen, and napari's sliders step through them."""
+
+    def __init__(self, viewer: napari.Viewer, layer: Image) -> None:
+        self.layer, self._dims = layer, viewer.dims
+        levels = list(layer.data) if layer.multiscale else [layer.data]
+        self._planes = levels[0].shape[:-3]
+        if not self._planes:
+            self.slide = slide_from_array(levels, layer.name)
+            return
+        fields = [
+            slide_from_array([level[plane] for level in levels], f"{layer.name} {number}").pictures[0]
+            for number, plane in enumerate(np.ndindex(self._planes), 1)
+        ]
+        self.slide = Slide(fields, layer.name, None)
+
+    @property
+    def image(self) -> int:
+        if not self._planes:
+            return 0
+        plane = np.rint(self.layer.world_to_data(self._dims.point)[:-2]).astype(int)
+        return int(np.ravel_multi_index(tuple(plane), self._planes, mode="clip"))
+
+    def turn_to(self, image: int) -> None:
+        point = self.layer.data_to_world((*np.unravel_index(image, self._planes), 0, 0))
+        self._dims.point = (*self._dims.point[: -len(point)], *point[:-2], *self._dims.point[-2:])
+
+    def close(self) -> None:
+        pass
 
 
 class SlideLayer(QObject):
-    """Turns a layer to any of its slide's pictures.
-
-    With `previews`, the layer's arrays never wait for the disk: they answer with coarser pixels, and the layer is
-    redrawn as tiles arrive. Such arrays are for the eye alone, so a layer that the user made keeps its exact ones.
-    """
+    """A layer of our own reader. It never waits for the disk: it draws coarser pixels, and sharpens as tiles arrive."""
 
     _tiles_arrived = Signal()
 
-    def __init__(self, slide: Slide, layer: Image | None, previews: bool) -> None:
+    def __init__(self, slide: Slide, layer: Image | None = None) -> None:
         super().__init__()
-        self.slide, self._previews = slide, previews
+        self.slide = slide
         self._previewer: Previewer | None = None
+        self._fault = ""
         self._soon = QTimer(self, singleShot=True, interval=SHARPEN_MS, timeout=self._sharpen)
         self._tiles_arrived.connect(self._sharpen_soon, Qt.ConnectionType.QueuedConnection)
         if layer is None:
             levels, keywords = self._picture(0)
-            self.layer = Image(levels, **keywords)
+            self.layer = Image(levels, **{"interpolation2d": "linear"} | keywords)
         else:
             self.layer = layer
-            if previews and "slide" in layer.metadata:
-                self.turn_to(self.image)
+            self.turn_to(self.image)
 
     @property
     def image(self) -> int:
-        return self.layer.metadata.get("image", 0) if "slide" in self.layer.metadata else 0
+        return self.layer.metadata.get("image", 0)
 
     def turn_to(self, image: int) -> None:
         levels, keywords = self._picture(image)
@@ -61,15 +86,24 @@ class SlideLayer(QObject):
             self._previewer = None
 
     def _picture(self, image: int) -> tuple[Any, dict[str, Any]]:
-        picture = self.slide.pictures[image]
+        previewer = Previewer(self.slide.pictures[image], self._tiles_arrived.emit)
         self.close()
-        if self._previews:
-            self._previewer = Previewer(picture, self._tiles_arrived.emit)
-        return layer_data(self.slide, image, self._previewer)[:2]
+        self._previewer = previewer
+        return layer_data(self.slide, image, previewer)[:2]
 
     def _sharpen_soon(self) -> None:
         if self._previewer is not None and not self._soon.isActive():
             self._soon.start()
 
     def _sharpen(self) -> None:
-        self.layer.refresh(extent=False, thumbnail=False)
+        fault = str((self._previewer and self._previewer.error) or "")
+        if not fault:
+            self.layer.refresh(extent=False, thumbnail=False)
+        elif fault != self._fault:
+            show_warning(fault)
+        self._fault = fault
+
+
+def taken_up(viewer: napari.Viewer, layer: Image) -> ArrayLayer | SlideLayer:
+    slide = layer.metadata.get("slide")
+    return SlideLayer(slide, layer) if isinstance(slide, Slide) else ArrayLayer(viewer, layer)

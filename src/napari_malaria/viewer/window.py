@@ -6,23 +6,28 @@ import napari
 import platformdirs
 from napari.settings import NapariSettings, get_settings
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QApplication, QDockWidget, QFileDialog, QMessageBox, QTabWidget, QWidget
+from qtpy.QtWidgets import QApplication, QDockWidget, QFileDialog, QMessageBox, QTabBar, QTabWidget, QWidget
 
 from napari_malaria.errors import InputError
-from napari_malaria.slides import Slide
+from napari_malaria.slides import Slide, open_slide
 from napari_malaria.viewer.drops import Drops
-from napari_malaria.viewer.menus import replace_menus
+from napari_malaria.viewer.jobs import Job
+from napari_malaria.viewer.menus import DAILY_DOCKS, PLUGIN, replace_menus
 from napari_malaria.viewer.session import Session
+from napari_malaria.viewer.task import Task
 
-PLUGIN = "napari-malaria"
-DAILY_DOCKS = ("Analyse", "Annotate", "Report")
 DOCK_WIDTH = 400
+CANNOT_OPEN = "This can't be opened"
+TABS = """
+QTabBar { background: transparent; border: none; qproperty-drawBase: 0; }
+QTabBar::tab { background: transparent; border: none; border-bottom: 2px solid #808080; padding: 6px 14px; }
+QTabBar::tab:selected { border-bottom: 3px solid #0a84c9; background: rgba(10, 132, 201, 50); }
+"""
 
 
 class Window:
     def __init__(self, viewer: napari.Viewer) -> None:
         self.viewer, self.session = viewer, Session.of(viewer)
-        self.session.previews = True
         self.main = viewer.window.main_menu.window()
         self.napari_docks = self.main.findChildren(QDockWidget)
         self.show_layers(False)
@@ -34,6 +39,7 @@ class Window:
             holder.setTitleBarWidget(QWidget())
         self.analyse = self.show_dock(DAILY_DOCKS[0]).widget()
         self.main.resizeDocks(holders[:1], [DOCK_WIDTH], Qt.Orientation.Horizontal)
+        self.opening = Job(self.analyse, of_slide=False, sideways=True)
         replace_menus(self)
         Drops(self.main, self.open_dropped)
         self.session.slide_changed.connect(self._on_slide)
@@ -44,6 +50,9 @@ class Window:
         holder.setWindowTitle(name)
         holder.show()
         holder.raise_()
+        for tabs in self.main.findChildren(QTabBar):
+            if tabs.parent() is self.main:
+                tabs.setStyleSheet(TABS)
         return holder
 
     def show_layers(self, shown: bool) -> None:
@@ -51,19 +60,34 @@ class Window:
             dock.setVisible(shown and dock.objectName() in ("layer list", "layer controls"))
 
     def open(self, source: Path | Slide) -> None:
-        QApplication.setOverrideCursor(Qt.CursorShape.WaitCursor)
         try:
             self.session.open(source)
         except (InputError, OSError) as error:
-            self.tell("This can't be opened", str(error))
-        finally:
-            QApplication.restoreOverrideCursor()
+            self.tell(CANNOT_OPEN, str(error))
+
+    def open_soon(self, source: Path | Slide) -> None:
+        """Off the window's thread: a share may be slow, and a picture with no pyramid is read whole for its overview."""
+
+        def prepare(task: Task) -> Slide | Exception:
+            try:
+                slide = source if isinstance(source, Slide) else open_slide(source)
+                picture = slide.pictures[0]
+                picture.read(len(picture.levels) - 1, picture.levels[-1].box, browsing=True)
+            except (InputError, OSError) as error:
+                return error
+            task(0, 0)  # stops here if the user has cancelled
+            return slide
+
+        def show(outcome: Slide | Exception) -> None:
+            self.open(outcome) if isinstance(outcome, Slide) else self.tell(CANNOT_OPEN, str(outcome))
+
+        self.opening.start(prepare, show, title=f"Opening {source.name}")
 
     def open_dropped(self, paths: list[Path]) -> None:
         # A DeepZoom slide is a file and a folder, and people drag both.
         paths = [path for path in paths if not path.name.endswith("_files")] or paths
         if len(paths) == 1:
-            self.open(paths[0])
+            self.open_soon(paths[0])
         else:
             advice = "To count several photographs as one specimen, put them in a folder and drop that."
             self.tell("One specimen at a time", f"Drop one slide, photograph or folder. {advice}")
@@ -71,11 +95,11 @@ class Window:
     def ask_for_slide(self) -> None:
         file, _ = QFileDialog.getOpenFileName(self.main, "Open a slide or a photograph", self._folder())
         if file:
-            self.open(Path(file))
+            self.open_soon(Path(file))
 
     def ask_for_folder(self) -> None:
         if folder := QFileDialog.getExistingDirectory(self.main, "Open a folder of fields", self._folder()):
-            self.open(Path(folder))
+            self.open_soon(Path(folder))
 
     def tell(self, title: str, text: str) -> None:
         box = QMessageBox(QMessageBox.Icon.Information, title, text, parent=self.main)
@@ -98,16 +122,16 @@ def run_window(slide: Slide) -> None:
     # Settings of its own, so that this window and the user's napari don't rearrange each other.
     settings = get_settings(platformdirs.user_config_path(PLUGIN, appauthor=False, ensure_exists=True) / "window.yaml")
     window = show_window(settings)
-    window.open(slide)
+    window.open_soon(slide)
     napari.run()
 
 
 def show_window(settings: NapariSettings) -> Window:
-    first_time, settings.application.first_time = settings.application.first_time, False
+    settings.application.first_time = False
     settings.application.confirm_close_window = False  # closing loses nothing
     settings.appearance.update_status_based_on_layer = False  # the status bar is hidden
     window = Window(napari.Viewer(show=False, show_welcome_screen=False))
-    if first_time:
+    if not settings.application.window_size:
         window.main.setGeometry(window.main.screen().availableGeometry())
         window.main.setWindowState(Qt.WindowState.WindowMaximized)
     # napari greets PyQt5 users with a notice that is meant for programmers.

@@ -1,0 +1,155 @@
+import csv
+import json
+import threading
+import time
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from napari_malaria.analysis import task
+from napari_malaria.analysis.run import analyze
+from napari_malaria.analysis.store import load_analysis
+from napari_malaria.geometry import Region
+from napari_malaria.learning.simulator import simulate
+from napari_malaria.methods.default.method import DefaultMethod
+from napari_malaria.review.count.numbers import percent
+from napari_malaria.slides import open_slide
+from napari_malaria.viewer.run_control import Scope
+
+
+@pytest.fixture(scope="module")
+def smear():
+    return simulate(900, 700, diameter=44, seed=3, parasitaemia=0.1)
+
+
+@pytest.fixture
+def film(smear, tmp_path):
+    Image.fromarray(smear.image).save(tmp_path / "film.png", compress_level=1)
+    return tmp_path / "film.png"
+
+
+@pytest.fixture
+def dock(viewer):
+    return viewer.window.add_plugin_dock_widget("napari-malaria", "Analyse")[1]
+
+
+@pytest.fixture
+def analyse(dock, finish):
+    def press(region=None):
+        if region:
+            dock.session.regions.choose(region)
+            dock.control.scope = Scope.REGION
+        dock.control.button.click()
+        finish(dock.control.job)
+        return dock.session.analysis
+
+    return press
+
+
+@pytest.fixture
+def slow_blocks(monkeypatch):
+    """Many small blocks, of which all but the first few wait until the test lets them go."""
+    ran, release, run = [], threading.Event(), task.Task.run
+
+    def held(block, slide):
+        ran.append(block)
+        if len(ran) > 3:
+            release.wait(30)
+            time.sleep(0.05)
+        return run(block, slide)
+
+    monkeypatch.setattr(DefaultMethod, "block_cells", 3)
+    monkeypatch.setattr(task.Task, "run", held)
+    monkeypatch.setattr("napari_malaria.analysis.workers.cores", lambda: 2)
+    monkeypatch.setattr("napari_malaria.viewer.analyse.get_ready", lambda *_: None)
+    yield ran, release
+    release.set()
+
+
+def test_analyse_shows_and_saves_what_python_finds(dock, film, analyse, finish, tmp_path):
+    dock.session.open(film)
+    dock.session.view.look_at(450, 350, 8)  # so close that the view is analysed on its own first
+    shown, expected = analyse(), analyze(film)
+    assert expected.tally.infected_cells > 0 and np.array_equal(shown.cells.x, expected.cells.x)
+    assert dock.figures.figure.text() == percent(expected.tally.percent)
+    assert f"of {expected.tally.red_cells} red cells" in dock.figures.details.text()
+    assert f"95% interval {percent(expected.tally.interval_percent[0])}" in dock.figures.details.text()
+
+    for folder in "film-results", "film-results-2":
+        dock.save_in(tmp_path)
+        finish(dock.saving)
+        assert json.loads((tmp_path / folder / "summary.json").read_text())["red_cells"] == expected.tally.red_cells
+
+
+def test_a_layers_scale_and_offset_change_no_exported_position(viewer, dock, smear, analyse, finish, tmp_path):
+    region, tables = Region.box(400, 300, 800, 650), []
+    for name, placement in ("plain", {}), ("moved", {"scale": (0.25, 0.25), "translate": (500, -70)}):
+        viewer.add_image(smear.image, **placement)
+        analyse(region)
+        dock.save_in(tmp_path / name)
+        finish(dock.saving)
+        with (tmp_path / name / "image-results" / "cells.csv").open() as file:
+            tables.append([(float(row["x"]), float(row["y"])) for row in csv.DictReader(file)])
+    assert tables[0] == tables[1] and len(tables[0]) > 20
+    assert region.contains(*np.transpose(tables[1])).all()
+
+
+def test_a_region_is_clipped_to_the_slide_and_one_outside_is_refused(dock, film, analyse):
+    dock.session.open(film)
+    clipped = analyse(Region.box(0, 0, 300, 300))
+    overhanging = analyse(Region.box(-100, -100, 300, 300))
+    assert len(clipped.cells) and np.array_equal(overhanging.cells.x, clipped.cells.x)
+    assert "one region only" in dock.figures.title.text()
+    assert analyse(Region.box(-500, -500, -100, -100)) is overhanging
+    assert "holds none of the slide" in dock.control.job.message.text()
+
+
+def test_the_whole_result_is_a_click_away_after_a_region(dock, film, analyse):
+    dock.session.open(film)
+    whole = analyse()
+    assert dock.back.isHidden() and analyse(Region.box(0, 0, 300, 300)).partial and not dock.back.isHidden()
+    dock.back.click()
+    assert dock.session.analysis.tally == whole.tally
+
+
+def test_blank_glass_has_no_percentage(viewer, dock, analyse):
+    viewer.add_image(np.full((400, 400, 3), 240, np.uint8))
+    assert not len(analyse().cells)
+    assert dock.figures.figure.text() == "Not available" and "No cells" in dock.figures.warnings.text()
+
+
+def test_a_bad_model_file_is_named(dock, film, analyse, tmp_path):
+    (tmp_path / "mine.onnx").write_bytes(b"not a model")
+    dock.session.open(film)
+    dock.use_model(tmp_path / "mine.onnx")
+    assert analyse() is None and "mine.onnx" in dock.control.job.message.text()
+    dock.built_in.click()
+    assert analyse().finished
+
+
+def test_cells_appear_as_they_come_and_a_cancelled_count_says_partial(dock, film, slow_blocks, qtbot, finish):
+    ran, release = slow_blocks
+    dock.session.open(film)
+    dock.control.button.click()
+    qtbot.waitUntil(lambda: len(dock.session.cells) > 0, timeout=30_000)
+    assert dock.control.job.running and not dock.control.button.isEnabled()
+    dock.control.job.cancel_button.click()
+    release.set()
+    finish(dock.control.job)
+    assert len(ran) < 12 and "partial" in dock.figures.title.text()
+    assert dock.session.analysis.summary()["partial"] and dock.control.button.isEnabled()
+
+
+def test_nothing_of_one_slide_reaches_the_next(viewer, dock, film, slow_blocks, qtbot, tmp_path):
+    other = tmp_path / "other.png"
+    Image.new("RGB", (900, 700), "white").save(other)
+    dock.session.open(film)
+    dock.control.button.click()
+    qtbot.waitUntil(lambda: len(dock.session.cells) > 0, timeout=30_000)
+    dock.session.open(other)
+    slow_blocks[1].set()
+    qtbot.waitUntil(lambda: "napari-malaria job" not in [each.name for each in threading.enumerate()], timeout=30_000)
+    qtbot.wait(60)
+    assert dock.session.analysis is None and [layer.name for layer in viewer.layers] == ["other.png"]
+    assert load_analysis(open_slide(other)) is None and len(load_analysis(open_slide(film)).cells)

@@ -1,0 +1,29 @@
+from importlib.resources import files
+from pathlib import Path
+
+import pytest
+from npe2 import PluginManifest
+
+from napari_malaria.viewer.reader import PATTERNS
+
+PACKAGED = files("napari_malaria") / "napari.yaml"
+CONTRIBUTIONS = PluginManifest.from_file(str(PACKAGED)).contributions
+
+
+def test_the_two_manifests_are_equal():
+    assert (Path(__file__).parents[2] / "napari.yaml").read_bytes() == PACKAGED.read_bytes()
+
+
+def test_the_manifest_offers_every_suffix_that_the_reader_takes():
+    assert set(CONTRIBUTIONS.readers[0].filename_patterns) == set(PATTERNS)
+
+
+def test_the_sample_opens_from_napari(viewer, session):
+    viewer.open_sample("napari-malaria", "simulated_smear")
+    assert "simulated" in session.slide.name and session.layer.multiscale
+
+
+@pytest.mark.parametrize("name", [widget.display_name for widget in CONTRIBUTIONS.widgets])
+def test_every_dock_opens_with_no_slide(viewer, session, name):
+    _, dock = viewer.window.add_plugin_dock_widget("napari-malaria", name)
+    assert dock.session is session

@@ -1,0 +1,91 @@
+import threading
+import time
+
+import napari
+import pytest
+from PIL import Image
+from qtpy.QtCore import QEvent, QMimeData, QPoint, QPointF, Qt, QUrl
+from qtpy.QtGui import QDragEnterEvent, QDropEvent
+from qtpy.QtWidgets import QApplication, QDockWidget, QMessageBox, QOpenGLWidget, QScrollArea
+
+from napari_malaria.learning.simulator import sample_path
+from napari_malaria.viewer.window import Window
+
+
+@pytest.fixture(scope="module")
+def window(qapp):
+    window = Window(napari.Viewer(show=False))
+    window.viewer.show()
+    window.main.setGeometry(0, 0, 1366, 700)
+    yield window
+    window.session.close()
+    window.viewer.close()
+
+
+def drop(window, qtbot, *paths):
+    mime = QMimeData()
+    mime.setUrls([QUrl.fromLocalFile(str(path)) for path in paths])
+    rest = Qt.DropAction.CopyAction, mime, Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
+    for event in QDragEnterEvent(QPoint(300, 300), *rest), QDropEvent(QPointF(300, 300), *rest):
+        QApplication.sendEvent(window.main.findChild(QOpenGLWidget), event)
+    qtbot.wait(10)
+    qtbot.waitUntil(lambda: not window.opening.running, timeout=30_000)
+
+
+def told(window):
+    (box,) = [box for box in window.main.findChildren(QMessageBox) if box.isVisible()]
+    box.close()
+    return box.text()
+
+
+def test_the_daily_docks_fit_a_small_laptop(window, qtbot):
+    drop(window, qtbot, sample_path(), sample_path().with_name("simulated_smear_files"))
+    assert window.session.slide.path == sample_path()
+    docks = [dock for dock in window.main.findChildren(QDockWidget) if not dock.isHidden()]
+    assert [dock.windowTitle() for dock in docks] == ["Analyse", "Annotate", "Report"]
+    assert window.main.height() <= 700 and window.session.view.screen_size[0] > 900
+    assert not window.analyse.findChild(QScrollArea).horizontalScrollBar().maximum()
+
+
+def test_a_dropped_folder_is_one_specimen_to_step_through(window, qtbot, tmp_path):
+    for name in "b.jpg", "a.jpg":
+        Image.new("RGB", (300, 200), "pink").save(tmp_path / name)
+    drop(window, qtbot, tmp_path)
+    window.analyse.fields.on.click()
+    assert len(window.viewer.layers) == 1 and window.session.picture.name == "b.jpg"
+    assert window.analyse.fields.names.currentText() == "Field 2 of 2: b.jpg"
+
+    drop(window, qtbot, tmp_path / "a.jpg", tmp_path / "b.jpg")
+    assert "put them in a folder" in told(window)
+
+
+@pytest.mark.parametrize(("name", "content"), [("cut.dzi", b"<Image Tile"), ("notes.docx", b"PK"), ("empty.svs", b"")])
+def test_a_bad_file_gets_one_message_and_the_slide_stays(window, qtbot, tmp_path, name, content):
+    before = window.session.slide
+    (tmp_path / name).write_bytes(content)
+    drop(window, qtbot, tmp_path / name)
+    assert name in told(window) and window.session.slide is before
+
+
+def test_deleting_a_window_ends_its_job(qapp):
+    from napari_malaria.viewer.jobs import Job
+    from napari_malaria.viewer.kit import Dock
+
+    def endless(task):
+        while True:
+            task(0, 1)
+            time.sleep(0.005)
+
+    viewer = napari.Viewer(show=False)
+    dock = Dock(viewer)
+    job = Job(dock, of_slide=False)
+    dock.column.addWidget(job)
+    viewer.window.add_dock_widget(dock)
+    before = set(threading.enumerate())
+    job.start(endless)
+    (thread,) = set(threading.enumerate()) - before
+    viewer.close()
+    QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+    ended = not thread.is_alive()
+    thread.cancelled = True
+    assert ended
