@@ -92,17 +92,17 @@ class ReviewBench(Bench):
         what = f"among {count:,} cells and {EARLIER_MARKS:,} marks"
         bare = f"{moves[1]:.0f} ms to go there without deciding"
         return [
-            Row(f"From a key to the next cell in the gallery, saved, {what}", f"{keys[0]:.0f} ms"),
+            Row(f"From a key to the next cell in the gallery, saved, {what}", f"{keys[0]:.0f} ms", "budget 50 ms"),
             Row(
                 "The same, until the slide is redrawn at that cell",
                 f"{keys[1]:.0f} ms",
                 bare,
                 f"{keys[1] / moves[1]:.2f} times the time",
             ),
-            Row("Undo, until the gallery shows it", f"{undo[0]:.0f} ms"),
-            Row("A change of filter", f"{filters[0]:.0f} ms"),
+            Row("Undo, until the gallery shows it", f"{undo[0]:.0f} ms", "budget 100 ms"),
+            Row("A change of filter", f"{filters[0]:.0f} ms", "budget 100 ms"),
             Row("A jump of the gallery's scroll bar, before the pictures arrive", f"{scroll[0]:.0f} ms"),
-            Row("Reopening, until the thumbnails are there", f"{reopening:.2f} s"),
+            Row("Reopening, until the thumbnails are there", f"{reopening:.2f} s", "budget 2 s"),
         ]
 
 

@@ -55,7 +55,9 @@ class Logbook:
     def about(self) -> tuple[str, str] | None:
         """Whose marks these are and on what; None before the first step."""
         with self._reading() as db:
-            return db.execute("SELECT reader, subject FROM about").fetchone() if db else None
+            return (
+                db.execute("SELECT CAST(reader AS TEXT), CAST(subject AS TEXT) FROM about").fetchone() if db else None
+            )
 
     def unread(self, known: Container[str] = ()) -> list[Step]:
         """The steps added since the last call, without the `known` ones."""

@@ -10,7 +10,7 @@ from napari_malaria.review.merged import Merged
 
 
 class Status(Enum):
-    ANY = "Reviewed or not"
+    ANY = "Any status"
     UNREVIEWED = "Not reviewed"
     REVIEWED = "Reviewed"
     CORRECTED = "Corrected or added"

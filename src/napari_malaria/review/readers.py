@@ -32,28 +32,37 @@ def file_stem(reader: str) -> str:
 
 def open_marks(slide: Slide, reader: str) -> MarkStore:
     """That reader's marks on the slide. Nothing is written until there is something to keep."""
-    stem = file_stem(reader)
+    stem, copies = file_stem(reader), []
+    for path in _files(slide):
+        with suppress(InputError):  # another reader's trouble is not this one's, and the store reports its own
+            if (name := _reader_in(path, slide)) and file_stem(name) == stem:
+                copies.append(path)
     return MarkStore(
         lambda create: work_folder(slide, create=create) / FOLDER / (stem + SUFFIX),
         reader_name(reader),
         slide.fingerprint,
-        copies=[path for path, name in _files(slide) if file_stem(name) == stem],
+        copies=copies,
         same_subject=slide.matches,
     )
 
 
 def readers_of(slide: Slide) -> list[str]:
-    """Everyone who has a marks file on this slide."""
-    return sorted({file_stem(name): name for _, name in _files(slide)}.values())
+    """Everyone with marks on this slide. An unreadable file is an error, or a consensus would lack a voice."""
+    names = [name for path in _files(slide) if (name := _reader_in(path, slide))]
+    return sorted({file_stem(name): name for name in names}.values())
 
 
-def _files(slide: Slide) -> list[tuple[Path, str]]:
-    """Marks files and their readers. A file that was handed over, or doubled by a sync service, may have any name."""
-    files = []
-    for path in sorted(path for folder in work_folders(slide) for path in (folder / FOLDER).glob("*" + SUFFIX)):
-        for copy in (path, path.with_name(path.name + SPARE)):
-            with suppress(Damaged):
-                if (about := Logbook(copy).about()) and about[0].strip() and slide.matches(about[1]):
-                    files.append((path, about[0]))
-                    break
-    return files
+def _files(slide: Slide) -> list[Path]:
+    """A file that was handed over, or doubled by a sync service, may have any name."""
+    files = (path for folder in work_folders(slide) for path in (folder / FOLDER).glob("*" + SUFFIX))
+    return sorted(path for path in files if not path.name.startswith("."))  # macOS leaves "._" files on shared disks
+
+
+def _reader_in(path: Path, slide: Slide) -> str | None:
+    spare = Logbook(path.with_name(path.name + SPARE))
+    try:
+        about = Logbook(path).about() or spare.about()
+    except Damaged:
+        if not (about := spare.about()):
+            raise
+    return about[0] if about and slide.matches(about[1]) else None

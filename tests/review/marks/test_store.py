@@ -167,3 +167,10 @@ def test_readers_keep_apart_and_can_hand_files_over(slide, tmp_path):
     assert len({file_stem(name) for name in ("血", "片", "a b", "a-b")}) == 4
     with pytest.raises(InputError, match="name"):
         open_marks(slide, " ")
+
+
+def test_one_readers_unreadable_file_stops_a_consensus_but_no_other_reader(slide):
+    execute(mark(open_marks(slide, "A"), 1).path, "PRAGMA user_version = 2")
+    assert xs(mark(open_marks(slide, "B"), 2)) == [2]
+    with pytest.raises(InputError, match="newer"):
+        readers_of(slide)

@@ -6,7 +6,7 @@ import numpy as np
 from qtpy.QtWidgets import QInputDialog
 
 from napari_malaria.analysis.store import save_analysis
-from napari_malaria.cells import Label
+from napari_malaria.cells import Cells, Label
 from napari_malaria.geometry import Region
 from napari_malaria.review.marks import Purpose
 from napari_malaria.review.readers import open_marks
@@ -118,6 +118,16 @@ def test_cells_that_arrive_during_review_join_behind_the_chosen_ones(blank_dock,
     press(gallery, "Shift+Return")  # too soon to have seen them
     assert gallery.rows[:5].tolist() == [50, 51, 52, 0, 1]
     assert (gallery.chosen, session.decided.nonzero()[0].tolist()) == ([51, 52], [50])
+
+
+def test_a_decision_or_a_filter_among_many_cells_rebuilds_nothing(blank_dock, session, analysis, press):
+    x, y = np.random.default_rng(0).uniform(0, 1600, (2, 100_000))
+    session.analysis = replace(analysis, cells=Cells.at(x, y, 2, score=np.linspace(1, 0, 100_000)))
+    index, labels = session.index, session.cells.label
+    press(blank_dock.desk.gallery, "8")
+    blank_dock.filters.scores.setCurrentText("0.9 and up")
+    assert (labels[0], len(blank_dock.desk.gallery.rows)) == (Label.RING, 10_000)
+    assert session.index is index and session.cells.label is labels
 
 
 def test_a_given_list_is_shown_in_its_own_order(dock, session, press):

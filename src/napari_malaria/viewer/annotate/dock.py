@@ -39,6 +39,7 @@ class AnnotateDock(Dock):
         self.progress.setToolTip(
             "Suspects are the cells that the machine calls infected. The Report dock has the count"
         )
+        self.progress.setStyleSheet("QLabel { font-size: 12px; }")  # or its second line wraps, and the gallery jumps
         self._given = row(self.list_title, button("All cells", "Leave this list", self._apply_filter))
         self._given.layout().setStretch(0, 1)
         self._canvas: QWidget | None = None
