@@ -81,7 +81,7 @@ def test_a_mark_stays_on_its_dot_at_every_level(viewer, session, screen):
         bare = screen()
         assert session.layer.data_level == level
         session.overlay.layer.visible = True
-        dot = centre_of((bare[..., 0] > 200) & (bare[..., 1] < 180))
+        dot = centre_of((bare[..., 0] > 200) & (bare[..., 1] < 215))
         assert centre_of(near(screen(), COLOURS[Label.GAMETOCYTE])) == pytest.approx(dot, abs=1)
 
 

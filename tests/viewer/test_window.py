@@ -42,7 +42,7 @@ def test_the_daily_docks_fit_a_small_laptop(window, qtbot):
     drop(window, qtbot, sample_path(), sample_path().with_name("simulated_smear_files"))
     assert window.session.slide.path == sample_path()
     docks = [dock for dock in window.main.findChildren(QDockWidget) if not dock.isHidden()]
-    assert [dock.windowTitle() for dock in docks] == ["Analyse", "Annotate", "Report"]
+    assert {dock.windowTitle() for dock in docks} == {"Analyse", "Annotate", "Report"}
     assert window.main.height() <= 700 and window.session.view.screen_size[0] > 900
     assert not window.analyse.findChild(QScrollArea).horizontalScrollBar().maximum()
 

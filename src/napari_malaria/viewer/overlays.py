@@ -47,6 +47,7 @@ class Overlay:
 
     def clear(self) -> None:
         layer, self._layer = self.layer, None
+        self.session.overlays.discard(self)
         if layer is None:
             return
         layers = self.session.viewer.layers
@@ -72,6 +73,7 @@ class Overlay:
     def _add(self, kind: type[Layer], data: Any, **keywords: Any) -> None:
         placement = self.session.view.placement(self._origin, self._scale)
         self._layer = kind(data, name=self.name, metadata={OVERLAY: True}, **placement, **keywords)
+        self.session.overlays.add(self)
         with self._keeping_active():
             self.session.viewer.layers.append(self._layer)
 

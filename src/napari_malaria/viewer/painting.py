@@ -78,6 +78,8 @@ class CellPainter:
                 width = 1 + ink.rimmed + close + by_reader
                 # A line grows outwards, so that it never covers a parasite at the cell's edge.
                 lines = outlines[counted & (decided == by_reader)] + (width / 2 + ink.rimmed) * outwards
+                if width == 1 and diameter > 45:  # a hairline breaks up on screen, and OpenCV's next width is thrice it
+                    lines = np.concatenate([lines, lines + 0.7 * outwards])
                 sheet.stroke(lines, ink, width)
         sheet.stroke(outlines[~cells.counted & ~decided & (cells.label > 0)], LEFT_OUT_INK, 1)
         # A reader's decision also wears a dot.

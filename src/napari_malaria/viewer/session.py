@@ -18,7 +18,7 @@ from napari_malaria.errors import InputError
 from napari_malaria.geometry import Region
 from napari_malaria.slides import Picture, Slide, open_slide
 from napari_malaria.viewer.following import LayerFollower
-from napari_malaria.viewer.overlays import SessionOverlay
+from napari_malaria.viewer.overlays import Overlay, SessionOverlay
 from napari_malaria.viewer.painting import MARKER, typical_diameter
 from napari_malaria.viewer.pointer import Click, Pointer
 from napari_malaria.viewer.regions import RunRegion
@@ -66,6 +66,7 @@ class Session:
         self._selected: Spot | None = None
         self._excluded: tuple[Region, ...] = ()
         self._shared: dict[Callable[..., Any], Any] = {}
+        self.overlays: set[Overlay] = set()  # held while on show: one whose dock is gone must still go with the slide
         self.view = Viewport(self)
         self.follower = LayerFollower(viewer, self._adopt, self._on_moved)
         self.overlay, self.regions, self.pointer = SessionOverlay(self), RunRegion(self), Pointer(self)

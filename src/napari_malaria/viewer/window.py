@@ -66,7 +66,7 @@ class Window:
             self.tell(CANNOT_OPEN, str(error))
 
     def open_soon(self, source: Path | Slide) -> None:
-        """Off the window's thread: a share may be slow, and a picture with no pyramid is read whole for its overview."""
+        """Off the window's thread: a disk may be slow, and a picture with no pyramid is read whole."""
 
         def prepare(task: Task) -> Slide | Exception:
             try:
