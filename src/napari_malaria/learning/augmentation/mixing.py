@@ -1,0 +1,119 @@
+"""New cells from pairs of cells, in each domain, and the lazy sequence of them all."""
+
+import math
+import operator
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from hashlib import blake2b
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from napari_malaria.learning.augmentation.classic import Change
+from napari_malaria.learning.autoencoder import Autoencoder, load_autoencoder
+from napari_malaria.learning.interpolation import K_VALUES, as_levels, cross_fade, interpolate
+
+Domain = Literal["spatial", "feature", "cross-fade"]
+Augmentation = Literal["none", "classic", "spatial", "feature", "cross-fade"]
+_CHUNK = 512  # pictures made at once
+
+
+class Mixer:
+    """Mixes rows of `cells`, which are uint8 (cell, side, side, channels), with the red channel first."""
+
+    def __init__(self, cells: np.ndarray, domain: Domain, autoencoder: Autoencoder | None = None) -> None:
+        self.cells, self.domain = cells, domain
+        self._autoencoder = (autoencoder or load_autoencoder()) if domain == "feature" else None
+
+    @cached_property
+    def features(self) -> np.ndarray:
+        assert self._autoencoder
+        parts = range(0, len(self.cells), _CHUNK)
+        return np.concatenate([self._autoencoder.encode(self.cells[at : at + _CHUNK, ..., 0]) for at in parts])
+
+    def __call__(self, first: ArrayLike, second: ArrayLike, k: ArrayLike) -> np.ndarray:
+        """One picture for each pair of rows and its k. The feature domain gives the red channel alone."""
+        first, second, k = np.broadcast_arrays(np.atleast_1d(first), second, k)
+        parts = [slice(at, at + _CHUNK) for at in range(0, len(k), _CHUNK)]
+        return np.concatenate([self._mixed(first[part], second[part], k[part]) for part in parts])
+
+    def _mixed(self, first: np.ndarray, second: np.ndarray, k: np.ndarray) -> np.ndarray:
+        if self._autoencoder:
+            features = interpolate(self.features[first], self.features[second], k[:, None])
+            return self._autoencoder.decode(features)[..., None]
+        mix = interpolate if self.domain == "spatial" else cross_fade
+        return as_levels(mix(self.cells[first], self.cells[second], k[:, None, None, None]))
+
+
+class Parents(NamedTuple):
+    first: int
+    second: int
+    k: float
+
+
+class Interpolations:
+    """Every pair of N cells at every k: 11 N (N - 1) / 2 pictures in a seeded order, each made when it is asked for."""
+
+    def __init__(self, mixer: Mixer, ks: Sequence[float] = K_VALUES, seed: int = 0) -> None:
+        self._mixer, self._ks, self._seed = mixer, ks, seed
+
+    def __len__(self) -> int:
+        return len(self._ks) * math.comb(len(self._mixer.cells), 2)
+
+    def __getitem__(self, index: int) -> np.ndarray:
+        return self.pictures([index])[0]
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        return (self[index] for index in range(len(self)))
+
+    def parents(self, index: int) -> Parents:
+        pair, step = divmod(self._shuffled(range(len(self))[operator.index(index)]), len(self._ks))
+        second = (1 + math.isqrt(1 + 8 * pair)) // 2
+        return Parents(pair - math.comb(second, 2), second, self._ks[step])
+
+    def pictures(self, indices: Iterable[int]) -> np.ndarray:
+        """Several at once, which is faster."""
+        return self._mixer(*zip(*map(self.parents, indices), strict=True))
+
+    def _shuffled(self, index: int) -> int:
+        """A Feistel network is a permutation that needs no table. What lands past the end goes through again."""
+        total = len(self)
+        side = math.isqrt(total - 1) + 1
+        while True:
+            left, right = divmod(index, side)
+            for turn in range(4):
+                digest = blake2b(f"{self._seed} {turn} {right}".encode(), digest_size=8).digest()
+                left, right = right, (left + int.from_bytes(digest)) % side
+            if (index := left * side + right) < total:
+                return index
+
+
+class Augmenter:
+    """Makes training batches. Interpolation replaces every other cell by its mix with another of the same label."""
+
+    def __init__(
+        self,
+        cells: np.ndarray,
+        labels: np.ndarray,
+        augmentation: Augmentation,
+        ks: Sequence[float] = K_VALUES,
+        autoencoder: Autoencoder | None = None,
+        on_black: bool = True,
+    ) -> None:
+        self._cells, self._labels, self._ks, self._on_black = cells, labels, ks, on_black
+        self._classic, self._mixer = augmentation == "classic", None
+        if augmentation != "none" and augmentation != "classic":
+            self._mixer = Mixer(cells, augmentation, autoencoder)
+        self._alike = {label: np.flatnonzero(labels == label) for label in np.unique(labels)}
+
+    def __call__(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        batch = self._cells[rows]
+        if self._classic:
+            for picture in batch:
+                picture[:] = Change.random(rng).applied(picture, self._on_black)
+        if self._mixer:
+            alike = [self._alike[label] for label in self._labels[rows[::2]]]
+            partners = [others[rng.integers(len(others))] for others in alike]
+            batch[::2] = self._mixer(rows[::2], partners, rng.choice(self._ks, len(partners)))
+        return batch

@@ -1,0 +1,140 @@
+"""Pretrains three RBMs layer by layer, unrolls them, and fine-tunes the whole on cross-entropy."""
+
+from collections.abc import Callable, Sequence
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits, linear
+
+from napari_malaria.learning.autoencoder.emphasis import DISC
+from napari_malaria.learning.autoencoder.model import WIDTHS, Autoencoder, Layer, seen
+from napari_malaria.learning.autoencoder.rbm import Rbm
+from napari_malaria.learning.papers.loop import OnStep, Schedule, Validation, fit
+from napari_malaria.methods.papers.crops import SIDE
+from napari_malaria.progress import Progress, unwatched
+
+BATCH = 128
+SPOT_WEIGHT = 4.0
+Draw = Callable[[np.random.Generator], Tensor]
+
+
+class Standardised(nn.Module):
+    """A linear layer with its input centred and its output batch-normalised, all of which folds back into one.
+
+    It starts as the very function that it is given. Adam then leaves in seconds the near-linear state in which a
+    deep logistic network otherwise stays for hours, giving back blank discs.
+    """
+
+    GAIN = 4.0  # how much faster than the weights a unit's spread and offset learn
+
+    def __init__(self, weights: Tensor, bias: Tensor, examples: Tensor, normalised: bool) -> None:
+        super().__init__()
+        self.weights = nn.Parameter(weights.clone(memory_format=torch.contiguous_format))
+        self.centre = examples.mean(0)
+        drive = linear(examples - self.centre, weights)
+        self.offset = nn.Parameter((bias + weights @ self.centre) / self.GAIN)
+        self.norm = nn.BatchNorm1d(len(bias), momentum=0.02, affine=False) if normalised else None
+        if self.norm is not None:
+            self.norm.running_var = drive.var(0)
+        self.spread = nn.Parameter(torch.ones(len(bias)) * self._deviation() / self.GAIN)
+
+    def forward(self, values: Tensor) -> Tensor:
+        drive = linear(values - self.centre, self.weights).float()
+        return torch.addcmul(self.GAIN * self.offset, self.norm(drive) if self.norm else drive, self.GAIN * self.spread)
+
+    @torch.no_grad()
+    def folded(self) -> Layer:
+        zero = self.eval()(torch.zeros(1, self.weights.shape[1]))[0]
+        return (self.weights * (self.GAIN * self.spread / self._deviation())[:, None]).numpy(), zero.numpy()
+
+    def _deviation(self) -> Tensor | float:
+        return (self.norm.get_buffer("running_var") + self.norm.eps).sqrt() if self.norm else 1.0
+
+
+def unrolled(layers: Sequence[tuple[Tensor, Tensor]], examples: Tensor) -> nn.Sequential:
+    """From pictures to their reconstructions' log-odds."""
+    network = nn.Sequential()
+    for number, (weights, bias) in enumerate(layers):
+        network.append(Standardised(weights, bias, examples, normalised=number < 5))
+        examples = linear(examples, weights, bias)
+        if number not in (2, 5):
+            network.append(nn.Sigmoid())
+            examples = examples.sigmoid()
+    return network
+
+
+def train_autoencoder(
+    red: np.ndarray,
+    validation: np.ndarray,
+    schedule: Schedule,
+    *,
+    emphasis: bool = True,
+    turn: bool = True,
+    on_step: OnStep | None = None,
+    progress: Progress = unwatched,
+) -> Autoencoder:
+    """Trains on red channels, as uint8 (cell, 50, 50). Each RBM first gets a twelfth as many steps as the whole."""
+    values, held_out = seen(red, emphasis), torch.from_numpy(seen(validation, emphasis)).flatten(1)
+    rbm_steps = max(schedule.steps // 12, 1)
+    total = 3 * rbm_steps + schedule.steps
+
+    def draw(random: np.random.Generator) -> Tensor:
+        batch = values[random.integers(len(values), size=BATCH)]
+        return torch.from_numpy(_turned(batch, random) if turn else batch).flatten(1)
+
+    def loss(batch: Tensor) -> Tensor:
+        with _fast_arithmetic():
+            odds = network(batch)
+        weights = 1 + SPOT_WEIGHT * (batch - DISC).clamp(min=0) if emphasis else None
+        return binary_cross_entropy_with_logits(odds, batch, weights)
+
+    random = np.random.default_rng(schedule.seed)
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(schedule.seed)
+        layers = _pretrained(draw, rbm_steps, random, lambda done, _: progress(done, total))
+    network = unrolled(layers, torch.cat([draw(random) for _ in range(4)]))
+    fit(
+        network,
+        lambda random: loss(draw(random)),
+        schedule,
+        validate=lambda: Validation(float(loss(held_out))),
+        on_step=on_step,
+        progress=lambda done, _: progress(3 * rbm_steps + done, total),
+    )
+    return Autoencoder(tuple(layer.folded() for layer in network if isinstance(layer, Standardised)), emphasis)
+
+
+def _pretrained(draw: Draw, steps: int, random: np.random.Generator, progress: Progress) -> list[tuple[Tensor, Tensor]]:
+    stack: list[Rbm] = []
+
+    def visible() -> Tensor:
+        batch = draw(random)
+        for rbm in stack:
+            batch = rbm.up(batch)
+        return batch
+
+    for width in WIDTHS[1:]:
+        rbm = Rbm(visible().mean(0), width, linear=width == WIDTHS[-1])
+        for step in range(steps):
+            with _fast_arithmetic():
+                rbm.learn(visible(), momentum=0.5 if step < steps / 10 else 0.9)
+            progress(len(stack) * steps + step + 1, 3 * steps)
+        stack.append(rbm)
+    return [(rbm.weights, rbm.hidden_bias) for rbm in stack] + [
+        (rbm.weights.T, rbm.visible_bias) for rbm in stack[::-1]
+    ]
+
+
+def _turned(batch: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    centre = ((SIDE - 1) / 2,) * 2
+    for picture, angle, flip in zip(batch, random.uniform(0, 360, len(batch)), random.random(len(batch)), strict=True):
+        turned = cv2.warpAffine(picture, cv2.getRotationMatrix2D(centre, angle, 1), (SIDE, SIDE))
+        picture[:] = turned.T if flip < 0.5 else turned
+    return batch
+
+
+def _fast_arithmetic() -> torch.autocast:
+    """bfloat16 is four times as fast where the processor has it, and far slower where it has not."""
+    return torch.autocast("cpu", enabled=torch.cpu._is_avx512_bf16_supported())

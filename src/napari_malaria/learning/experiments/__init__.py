@@ -1,0 +1,1 @@
+"""The interpolation paper's experiments, and the comparisons that it lacks."""

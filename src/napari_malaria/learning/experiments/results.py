@@ -1,0 +1,76 @@
+"""What the experiments measured, as the file from which they resume."""
+
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import numpy as np
+from pydantic import BaseModel, ValidationError
+
+from napari_malaria.errors import InputError
+from napari_malaria.files import replacing
+from napari_malaria.learning.interpolation import K_VALUES
+
+FILE_NAME = "results.json"
+PUBLISHED = Path(__file__).with_name(FILE_NAME)  # our own full run
+
+Experiment = Literal["figure 8", "figure 9", "choice"]
+
+
+class Plan(BaseModel):
+    """The defaults are the sizes of the paper's Table 1."""
+
+    infected: int = 400
+    normal: int = 1000
+    ks: tuple[float, ...] = K_VALUES
+    seeds: tuple[int, ...] = (0, 1, 2)
+    steps: int = 600
+
+
+QUICK = Plan(infected=40, normal=100, ks=(0, 0.5, 1), seeds=(0,), steps=150)
+
+
+class Measure(BaseModel):
+    """One network on one test set. In a "choice", the network saw originals and their augmentation at every k."""
+
+    experiment: Experiment
+    augmentation: str
+    k: float | None
+    seed: int
+    accuracy: float
+    sensitivity: float
+    specificity: float
+
+
+class Spread(NamedTuple):
+    """Over the seeds."""
+
+    mean: float
+    low: float
+    high: float
+
+
+class Results(BaseModel):
+    version: Literal[1] = 1
+    plan: Plan
+    inputs: str  # a digest of the cells and the autoencoder
+    measures: list[Measure] = []
+
+    def spread(
+        self, experiment: Experiment, augmentation: str, k: float | None = None, of: str = "accuracy"
+    ) -> Spread | None:
+        wanted = experiment, augmentation, k
+        values = [getattr(one, of) for one in self.measures if (one.experiment, one.augmentation, one.k) == wanted]
+        return Spread(float(np.mean(values)), min(values), max(values)) if values else None
+
+    def save(self, path: Path) -> None:
+        with replacing(path) as draft:
+            draft.write_text(self.model_dump_json() + "\n", encoding="utf-8")
+
+    @classmethod
+    def load(cls, path: Path = PUBLISHED) -> "Results":
+        try:
+            return cls.model_validate_json(path.read_bytes())
+        except ValidationError as error:
+            newer = any(fault["loc"] == ("version",) for fault in error.errors())
+            cause = "written by a newer release of napari-malaria" if newer else "not the results of the experiments"
+            raise InputError(f"{path}: {cause}") from error

@@ -1,0 +1,131 @@
+"""Runs the four rows of the paper's Table 3 at every k, and the other augmentations at equal training steps."""
+
+import hashlib
+from collections.abc import Callable, Collection, Sequence
+from functools import cached_property, partial
+from pathlib import Path
+from typing import get_args
+
+import cv2
+import numpy as np
+
+from napari_malaria.errors import InputError
+from napari_malaria.learning.augmentation.mixing import Augmentation, Augmenter, Domain
+from napari_malaria.learning.autoencoder import SHIPPED, load_autoencoder
+from napari_malaria.learning.cutouts import Cutout, class_folders
+from napari_malaria.learning.experiments.datasets import Dataset, interpolated, originals
+from napari_malaria.learning.experiments.results import FILE_NAME, Experiment, Measure, Plan, Results
+from napari_malaria.learning.papers.lenet import Labelled, train_lenet
+from napari_malaria.learning.papers.loop import Schedule
+from napari_malaria.methods.papers.lenet_network import LeNet5
+from napari_malaria.progress import Progress, unwatched
+
+BATCH = 32
+CONTRAST = 8
+DOMAINS: tuple[Domain, ...] = ("spatial", "feature")
+
+
+def run_experiments(
+    folder: Path,
+    out: Path,
+    plan: Plan | None = None,
+    *,
+    leave_out: Collection[str] = (),
+    autoencoder: Path = SHIPPED,
+    progress: Progress = unwatched,
+) -> Results:
+    """On the class folders in `folder`, less the files named in `leave_out`. Goes on from what `out` already holds."""
+    cutouts, plan = [cell for cell in class_folders(folder) if cell.path.name not in leave_out], plan or Plan()
+    load_autoencoder(autoencoder)  # a wrong file is refused before any work
+    names = "\n".join(f"{cell.path.name} {cell.label} {cell.patient} {cell.path.stat().st_size}" for cell in cutouts)
+    inputs = hashlib.sha256(names.encode(errors="replace") + autoencoder.read_bytes()).hexdigest()[:16]
+    file = out / FILE_NAME
+    results = Results.load(file) if file.exists() else Results(plan=plan, inputs=inputs)
+    if (results.plan, results.inputs) != (plan, inputs):
+        raise InputError(f"{file}: holds a run with other cells or settings. Choose another folder.")
+
+    each = len(get_args(Augmentation)) + len(DOMAINS) * len(plan.ks)
+    done = {(one.seed, one.augmentation, one.k) for one in results.measures}
+    for seed in plan.seeds:
+        trial = Trial(cutouts, plan, seed, autoencoder, lambda *_: progress(len(done), each * len(plan.seeds)))
+        for (augmentation, k), work in trial.work().items():
+            if (seed, augmentation, k) not in done:
+                results.measures += work()
+                results.save(file)
+                done.add((seed, augmentation, k))
+    return results
+
+
+class Trial:
+    """All that one seed decides: the patients, the cells, their pairs and the networks' first weights."""
+
+    def __init__(self, cutouts: Sequence[Cutout], plan: Plan, seed: int, autoencoder: Path, progress: Progress) -> None:
+        self._cutouts, self._plan, self._seed, self._progress = cutouts, plan, seed, progress
+        self._autoencoder = load_autoencoder(autoencoder)
+
+    def work(self) -> dict[tuple[str, float | None], Callable[[], list[Measure]]]:
+        choices = {(name, None): partial(self._choice, name) for name in get_args(Augmentation)}
+        return {**choices, **{(domain, k): partial(self._at, domain, k) for k in self._plan.ks for domain in DOMAINS}}
+
+    @cached_property
+    def _originals(self) -> tuple[Dataset, Dataset]:
+        return originals(self._cutouts, self._plan.infected, self._plan.normal, self._seed)
+
+    @cached_property
+    def _trained_on_originals(self) -> LeNet5:
+        return self._trained(self._originals[1])
+
+    def _at(self, domain: Domain, k: float) -> list[Measure]:
+        first, second = self._originals
+        mixed = interpolated(first, domain, k, self._seed, self._autoencoder)
+        return [
+            self._measured("figure 8", domain, k, self._trained(mixed), second.whole),
+            self._measured("figure 9", domain, k, self._trained_on_originals, mixed.whole),
+        ]
+
+    def _choice(self, augmentation: Augmentation) -> list[Measure]:
+        first, second = self._originals
+        return [self._measured("choice", augmentation, None, self._trained(first, augmentation), second.whole)]
+
+    def _trained(self, dataset: Dataset, augmentation: Augmentation = "none") -> LeNet5:
+        cells, infected = dataset.training
+        augmented, steps = Augmenter(cells, infected, augmentation, autoencoder=self._autoencoder), self._plan.steps
+
+        def draw(rng: np.random.Generator) -> Labelled:
+            rows = rng.integers(len(cells), size=BATCH)
+            return Labelled(levelled(augmented(rows, rng)), infected[rows])
+
+        validation = Labelled(levelled(dataset.validation.crops), dataset.validation.infected)
+        schedule = Schedule(steps, 5e-3, check_every=max(steps // 4, 1), patience=None, seed=self._seed)
+        return train_lenet(draw, validation, schedule, start="red", progress=self._progress)[0]
+
+    def _measured(
+        self, experiment: Experiment, augmentation: str, k: float | None, network: LeNet5, test: Labelled
+    ) -> Measure:
+        scores = [network.scores(levelled(test.crops[at : at + 64])) for at in range(0, len(test.crops), 64)]
+        right = (np.concatenate(scores) >= 0.5) == test.infected
+        accuracy, sensitivity, specificity = (
+            round(float(some.mean()), 4) for some in (right, right[test.infected], right[~test.infected])
+        )
+        return Measure(
+            experiment=experiment,
+            augmentation=augmentation,
+            k=k,
+            seed=self._seed,
+            accuracy=accuracy,
+            sensitivity=sensitivity,
+            specificity=specificity,
+        )
+
+
+def levelled(red: np.ndarray) -> np.ndarray:
+    """Each cell's departures from its own mean level, magnified, about mid-grey; the surroundings are mid-grey too.
+
+    On raw levels, LeNet-5 learns a thousand cells by their outlines and hardly beats calling them all normal.
+    """
+    levels = np.full(red.shape, 127.5, np.float32)
+    for cell, out in zip(red[..., 0], levels[..., 0], strict=True):
+        inside = cv2.erode((cell > cell.max() // 2).view(np.uint8), None)
+        mean = cv2.mean(cell, inside)[0] + 1e-6
+        out += (cell - np.float32(mean)) * inside * np.float32(255 * CONTRAST / mean)
+    return levels

@@ -1,0 +1,41 @@
+"""Sets cells aside by patient, so that no model is judged on a patient whom it has seen."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from napari_malaria.learning.cutouts import held_out
+
+_TRIES = 200
+
+
+def aside_by_patient(patients: Sequence[str], classes: np.ndarray, share: float, seed: int) -> np.ndarray | None:
+    """Rows that are whole patients, and as near to `share` of each class as can be found.
+
+    None where no choice of patients leaves every class on both sides.
+    """
+    names, patient = np.unique(patients, return_inverse=True)
+    counts = np.array([np.bincount(patient[classes == one], minlength=len(names)) for one in np.unique(classes)])
+    best, least_error = None, np.inf
+    for attempt in range(_TRIES):
+        # Patients differ much in size, so their number is varied as well as their choice.
+        chosen = held_out(names.tolist(), share * (1, 0.5, 1.5, 2)[attempt % 4], seed * _TRIES + attempt)
+        shares = counts[:, chosen].sum(axis=1) / counts.sum(axis=1)
+        if shares.min() > 0 and shares.max() < 1 and (error := np.abs(np.log(shares / share)).max()) < least_error:
+            best, least_error = chosen[patient], error
+    return best
+
+
+def aside_by_cell(classes: np.ndarray, share: float, seed: int) -> np.ndarray:
+    """That share of each class, at random."""
+    rng, aside = np.random.default_rng(seed), np.zeros(len(classes), bool)
+    for one in np.unique(classes):
+        rows = np.flatnonzero(classes == one)
+        aside[rng.choice(rows, max(round(share * len(rows)), 1), replace=False)] = True
+    return aside
+
+
+def set_aside(patients: Sequence[str], classes: np.ndarray, share: float, seed: int) -> tuple[np.ndarray, bool]:
+    """By patient where that can be done, else by cell; and whether it was by patient."""
+    aside = aside_by_patient(patients, classes, share, seed)
+    return (aside_by_cell(classes, share, seed), False) if aside is None else (aside, True)

@@ -1,0 +1,1 @@
+"""The Augmentation and Train docks."""

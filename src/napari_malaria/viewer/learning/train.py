@@ -1,0 +1,171 @@
+"""The Train dock: from marks or class folders to a model of one's own."""
+
+import shutil
+import time
+from datetime import datetime
+from pathlib import Path
+
+import napari
+import platformdirs
+from qtpy.QtWidgets import QFileDialog, QFormLayout, QSpinBox
+
+from napari_malaria.files import replacing
+from napari_malaria.learning.training.charts import draw_curves
+from napari_malaria.learning.training.outcome import Outcome
+from napari_malaria.learning.training.settings import AUGMENTATIONS, CAPTIONS, USUAL_STEPS, Training, check_destination
+from napari_malaria.viewer.analyse import AnalyseDock
+from napari_malaria.viewer.annotate.identity import known_reader
+from napari_malaria.viewer.jobs import Job
+from napari_malaria.viewer.kit import Dock, Message, Section, button, heading, hint, row
+from napari_malaria.viewer.learning.choices import AUGMENTATION_CAPTIONS, Choices, menu
+from napari_malaria.viewer.learning.outcome import OutcomeView
+from napari_malaria.viewer.learning.sources import Sources
+from napari_malaria.viewer.papers.form import Chosen
+from napari_malaria.viewer.papers.plot import Plot
+from napari_malaria.viewer.task import Task
+
+PLUGIN = "napari-malaria"
+REDRAW_SECONDS = 0.7
+USED_IN = {"default": "Analyse", "lenet5": "LeNet-5", "lenet5-red": "LeNet-5", "autoencoder": "Augmentation"}
+ADVICE = {
+    "default": "Teaches Analyse your corrections. It needs 10 infected and 10 other cells, and is best with a hundred.",
+    "lenet5": "Starts from nothing, so it needs thousands of cells.",
+    "lenet5-red": "The published network. It starts from nothing, so it needs thousands of cells.",
+    "autoencoder": "Learns the 30 features of feature interpolation. It needs thousands of cells, and some minutes.",
+}
+
+
+class TrainDock(Dock):
+    def __init__(self, napari_viewer: napari.Viewer) -> None:
+        super().__init__(napari_viewer, needs_slide=False)
+        self.choices, self.sources = self.session.shared(Choices), Sources(self)
+        self.model = menu("What to train", {str(name): caption for name, caption in CAPTIONS.items()})
+        self.augmentation = menu("How the cells are varied. Classic turns, shifts, flips, zooms and tints them.", {})
+        self.advice, self.ks = hint(), hint()
+        self.steps = QSpinBox(maximum=1_000_000, singleStep=100, toolTip="The most batches of cells to learn from")
+        self.seed = QSpinBox(
+            maximum=1_000_000, toolTip="The same seed holds out the same cells, and trains the same model"
+        )
+        self.start = button(
+            "Train", "Your current model stays in use until you say otherwise", self.train, primary=True
+        )
+        self.job, self.saved = Job(self, of_slide=False), Message()
+        self.job.cancel_button.setToolTip("Stop, and keep no model")
+        self.curves = Plot(
+            "Lower is better. If only the training curve falls, the model is learning its cells by heart.", 150
+        )
+        self.use = button("", "Put this model to work", self.use_model)
+        self.result = OutcomeView(row(self.use, button("Save a copy…", "One file, with its card inside", self._ask)))
+
+        form, more, settings = QFormLayout(), QFormLayout(), Section("Settings")
+        form.addRow("Model", self.model)
+        form.addRow("Augmentation", self.augmentation)
+        more.addRow("Steps", self.steps)
+        more.addRow("Seed", self.seed)
+        settings.column.addLayout(more)
+        for widget in heading("Learn from"), self.sources:
+            self.column.addWidget(widget)
+        self.column.addLayout(form)
+        for widget in self.advice, self.ks, settings, self.start, self.job, self.curves, self.saved, self.result:
+            self.column.addWidget(widget)
+        self.column.addStretch()
+        self.model.currentIndexChanged.connect(lambda _index: self._show_model())
+        self.augmentation.currentIndexChanged.connect(lambda _index: self._show_ks())
+        self.job.running_changed.connect(self.start.setDisabled)
+        self.follow(self.choices.ks_changed, self._show_ks)
+        self._show_model()
+
+    def train(self) -> None:
+        settings = Training(
+            model=self.model.currentData(),
+            augmentation=self.augmentation.currentData(),
+            ks=self.choices.ks,
+            steps=self.steps.value(),
+            seed=self.seed.value(),
+        )
+        sources, reader, current = self.sources.chosen, known_reader(), self._current_model(settings)
+        # Kept at once, so that closing the window loses no training.
+        name = f"{settings.model}-{datetime.now():%Y-%m-%d-%H%M%S}{settings.suffix}"
+        out = platformdirs.user_data_path(PLUGIN, appauthor=False) / "models" / name
+
+        def work(task: Task) -> Outcome:
+            from napari_malaria.learning.papers.loop import Step
+            from napari_malaria.learning.training.run import train
+
+            history, drawn = [], 0.0
+
+            def watch(step: Step) -> None:
+                nonlocal drawn
+                history.append(step)
+                if time.monotonic() - drawn > REDRAW_SECONDS:
+                    drawn = time.monotonic()
+                    task.post(self._draw, history.copy())
+
+            return train(sources, out, settings, reader=reader, current=current, on_step=watch, progress=task)
+
+        for widget in self.curves, self.saved, self.result:
+            widget.hide()
+        self.job.start(work, self._show_outcome, title="Training")
+
+    def use_model(self) -> None:
+        if (outcome := self.result.outcome) is None:
+            return
+        model = outcome.settings.model
+        holder, dock = self.session.viewer.window.add_plugin_dock_widget(PLUGIN, USED_IN[model], tabify=True)
+        if isinstance(dock, AnalyseDock):
+            dock.use_model(outcome.path)
+        elif model == "autoencoder":
+            self.choices.use_autoencoder(outcome.path)
+        else:
+            self.session.shared(Chosen).otsu_lenet.update(model=outcome.path)
+        holder.show()
+        holder.raise_()
+
+    def save_copy(self, path: Path) -> None:
+        if (outcome := self.result.outcome) is not None:
+            with self.saved.catching():
+                check_destination(path, outcome.settings)
+                with replacing(path) as draft:
+                    shutil.copyfile(outcome.path, draft)
+                self.saved.say(f"Saved as {path}")
+
+    def _current_model(self, settings: Training) -> Path | None:
+        if settings.model == "default":
+            docks = self.session.viewer.window.dock_widgets.values()
+            return next((dock.model for dock in docks if isinstance(dock, AnalyseDock)), None)
+        return (
+            self.choices.autoencoder
+            if settings.model == "autoencoder"
+            else self.session.shared(Chosen).otsu_lenet.value.model
+        )
+
+    def _draw(self, history: list) -> None:
+        self.curves.begin("", "")
+        draw_curves(self.curves.axes, history)
+        self.curves.finish()
+
+    def _show_outcome(self, outcome: Outcome) -> None:
+        self._draw(outcome.history)
+        self.use.setText(f"Use in {USED_IN[outcome.settings.model]}")
+        self.saved.say(f"Kept as {outcome.path.name} in {outcome.path.parent}")
+        self.result.display(outcome)
+
+    def _show_model(self) -> None:
+        model = self.model.currentData()
+        self.augmentation.clear()
+        for name in AUGMENTATIONS[model]:
+            self.augmentation.addItem(AUGMENTATION_CAPTIONS[name], name)
+        self.advice.setText(ADVICE[model])
+        self.steps.setSpecialValueText(f"Usual ({USUAL_STEPS[model]:,})")
+
+    def _show_ks(self) -> None:
+        self.ks.setVisible(self.augmentation.currentData() not in (None, "none", "classic"))
+        allowed = ", ".join(f"{k:g}" for k in self.choices.ks) or "none"
+        self.ks.setText(f"Values of k, as ticked in the Augmentation dock: {allowed}")
+
+    def _ask(self) -> None:
+        if (outcome := self.result.outcome) is not None:
+            suffix = outcome.settings.suffix
+            file, _ = QFileDialog.getSaveFileName(self, "Save the model as", outcome.path.name, f"Models (*{suffix})")
+            if file:
+                self.save_copy(Path(file))
