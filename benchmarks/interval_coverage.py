@@ -5,7 +5,7 @@ from pathlib import Path
 from benchmarks.measure import Row
 from napari_malaria.review.count.simulation import Scenario, simulate
 
-PATIENTS = 2000
+PATIENTS = 5000
 SCENARIOS = (
     Scenario(5_000, 0.1, 0.001),
     Scenario(5_000, 1, 0.004),
@@ -26,8 +26,3 @@ def run(scratch: Path) -> list[Row]:
         )
         rows.append(Row(what, f"{trial.covered:.1%} covered; {trial.reviewed:,.0f} of {trial.suspects:,.0f} reviewed"))
     return rows
-
-
-if __name__ == "__main__":
-    for row in run(Path()):
-        print(f"{row.what}: {row.ours}")

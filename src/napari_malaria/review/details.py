@@ -40,11 +40,11 @@ class Species(StrEnum):
 class Specimen(Stored):
     """The same for every reader of the slide."""
 
-    identifier: str = Field("", title="Specimen", max_length=LONGEST_NAME)
-    patient: str = Field("", title="Patient", max_length=LONGEST_NAME)
-    collected: str = Field("", title="Collected")
-    red_cells: float | None = Field(None, title="Red-cell count, in millions per µL", ge=0.3, le=12)
-    white_cells: float | None = Field(None, title="White-cell count, in thousands per µL", ge=0.1, le=500)
+    identifier: str = Field(default="", title="Specimen", max_length=LONGEST_NAME)
+    patient: str = Field(default="", title="Patient", max_length=LONGEST_NAME)
+    collected: str = Field(default="", title="Collected")
+    red_cells: float | None = Field(default=None, title="Red-cell count, in millions per µL", ge=0.3, le=12)
+    white_cells: float | None = Field(default=None, title="White-cell count, in thousands per µL", ge=0.1, le=500)
 
     @field_validator("collected")
     @classmethod
@@ -70,9 +70,9 @@ class Remarks(Stored):
     """One reader's own, so that a second reader is not led by the first."""
 
     reader: str = ""
-    species: tuple[Species, ...] = Field((), title="Species")
-    comment: str = Field("", title="Comment", max_length=LONGEST_COMMENT)
-    thick_film: ThickFilm = Field(ThickFilm(), title="Thick film")
+    species: tuple[Species, ...] = Field(default=(), title="Species")
+    comment: str = Field(default="", title="Comment", max_length=LONGEST_COMMENT)
+    thick_film: ThickFilm = Field(default=ThickFilm(), title="Thick film")
     sample: Sample | None = None
 
     @field_validator("species")
@@ -82,8 +82,8 @@ class Remarks(Stored):
 
 
 class Laboratory(Stored):
-    name: str = Field("", title="Laboratory", max_length=LONGEST_NAME)
-    guideline: GuidelineName = Field("strictest", title="Guideline")
+    name: str = Field(default="", title="Laboratory", max_length=LONGEST_NAME)
+    guideline: GuidelineName = Field(default="strictest", title="Guideline")
 
 
 class Details:

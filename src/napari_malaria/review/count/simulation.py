@@ -50,4 +50,4 @@ def simulate(scenario: Scenario, patients: int, seed: int = 0) -> Trial:
                 rows = np.flatnonzero(calls.decided[:suspects] == 0)[:PAGE]
         held = count.figure is not None and count.figure.low <= scenario.percent <= count.figure.high
         results.append((held, np.count_nonzero(calls.decided), suspects))
-    return Trial(*np.mean(results, axis=0).tolist())
+    return Trial(*np.array(results).mean(axis=0).tolist())

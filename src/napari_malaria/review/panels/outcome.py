@@ -83,7 +83,7 @@ class Outcome:
                 agreed = int((both[:, 0] == both[:, 1]).sum())
                 shares = [np.bincount(labels, minlength=max(Label) + 1) / len(both) for labels in both.T]
                 readers = self.plan.assignments[one].reader, self.plan.assignments[other].reader
-                pairs.append(Pair(readers, len(both), agreed, _kappa(agreed / len(both), shares[0] @ shares[1])))
+                pairs.append(Pair(readers, len(both), agreed, _kappa(agreed / len(both), float(shares[0] @ shares[1]))))
         return pairs
 
     def kappa(self) -> float | None:

@@ -18,13 +18,13 @@ class Design(Stored):
     """The settings of a new panel."""
 
     readers: tuple[str, ...] = Field(
-        tuple(f"Reader {n}" for n in range(1, 5)), title="Readers", max_length=MOST_READERS
+        default=tuple(f"Reader {n}" for n in range(1, 5)), title="Readers", max_length=MOST_READERS
     )
-    cells: int = Field(1000, title="Cells", ge=1, le=MOST_CELLS)
-    segments: int | None = Field(None, title="Segments", ge=1, le=1000)  # None is one for each reader
-    reads: int = Field(2, title="Readers of each cell", ge=2)
-    suspect_share: float = Field(0.5, title="Share of suspects", ge=0, le=1)
-    seed: int | None = Field(None, title="Seed", ge=0)
+    cells: int = Field(default=1000, title="Cells", ge=1, le=MOST_CELLS)
+    segments: int | None = Field(default=None, title="Segments", ge=1, le=1000)  # None is one for each reader
+    reads: int = Field(default=2, title="Readers of each cell", ge=2)
+    suspect_share: float = Field(default=0.5, title="Share of suspects", ge=0, le=1)
+    seed: int | None = Field(default=None, title="Seed", ge=0)
 
     @field_validator("readers")
     @classmethod

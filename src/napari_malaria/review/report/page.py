@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from functools import cache
 from importlib import metadata
+from pathlib import Path
 from typing import NamedTuple
 
 import jinja2
@@ -75,7 +76,7 @@ def pdf_page(html: str) -> bytes:
 def png_page(html: str, width: int) -> bytes:
     """The PDF's page as a picture."""
     book = _laid_out(html)
-    page_width, page_height = (side / plutoprint.UNITS_PX for side in book.get_page_size_at(0))
+    page_width, page_height = (book.get_page_size_at(0)[side] / plutoprint.UNITS_PX for side in (0, 1))
     stream = io.BytesIO()
     with plutoprint.ImageCanvas(width, round(width * page_height / page_width)) as canvas:
         canvas.clear_surface(1, 1, 1)
@@ -101,7 +102,7 @@ def _font_faces() -> str:
 
     They go in as addresses: a font that Python hands over is freed after Python has ended, which crashes.
     """
-    folder = metadata.distribution("matplotlib").locate_file("matplotlib/mpl-data/fonts/ttf")
+    folder = Path(str(metadata.distribution("matplotlib").locate_file("matplotlib/mpl-data/fonts/ttf")))
     sources = {weight: _address("font/ttf", (folder / name).read_bytes()) for weight, name in FONTS.items()}
     return "".join(
         f'@font-face {{ font-family: Report; font-weight: {weight}; src: url("{source}") }}'

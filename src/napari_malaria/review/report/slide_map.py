@@ -30,8 +30,8 @@ def slide_map(
 ) -> SlideMap:
     """Only the scan itself is read, never a scanner's label or overview photograph, which may name the patient."""
     fields = len(slide.pictures)
-    confirmed = np.bincount(cells.image[is_infected(cells.label) & reviewed], minlength=fields)
-    shown = sorted(np.argsort(-confirmed, kind="stable")[:MOST_FIELDS].tolist())
+    parasites = np.bincount(cells.image[is_infected(cells.label)], minlength=fields)
+    shown = sorted(np.argsort(-parasites, kind="stable")[:MOST_FIELDS].tolist())
     columns = math.ceil(math.sqrt(len(shown)))
     width, height = WIDTH // columns - GAP, HEIGHT // math.ceil(len(shown) / columns) - GAP
     tiles = []
