@@ -68,7 +68,7 @@ class AnnotateDock(Dock):
             (workspace.changed, self._follow_reading),
             (workspace.noticed, self.desk.message.warn),
             (workspace.list_asked, self._show_list),
-            (QCoreApplication.instance().aboutToQuit, stage.leave),  # type: ignore[union-attr]
+            (QCoreApplication.instance().aboutToQuit, stage.leave),
         ]
         for signal, slot in self._links:
             signal.connect(slot)

@@ -43,7 +43,7 @@ class Keys(QObject):
         self._actions: dict[str, tuple[Callable[[], object], bool]] = {}
         self._own: list[QWidget] = []
         self.listen_on(owner)
-        QApplication.instance().focusChanged.connect(self._follow_focus)  # type: ignore[union-attr]
+        QApplication.instance().focusChanged.connect(self._follow_focus)
 
     def bind(self, key: str, action: Callable[[], object], repeats: bool = False) -> None:
         """A held key acts once unless it `repeats`: nobody means to decide fifty cells unseen."""
