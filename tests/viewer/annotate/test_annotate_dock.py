@@ -7,7 +7,7 @@ from qtpy.QtWidgets import QInputDialog
 
 from napari_malaria.analysis.store import save_analysis
 from napari_malaria.cells import Cells, Label
-from napari_malaria.geometry import Region
+from napari_malaria.geometry import Box, Region
 from napari_malaria.review.marks import Purpose
 from napari_malaria.review.readers import open_marks
 from napari_malaria.viewer.annotate.dock import AnnotateDock
@@ -128,6 +128,13 @@ def test_a_decision_or_a_filter_among_many_cells_rebuilds_nothing(blank_dock, se
     blank_dock.filters.scores.setCurrentText("0.9 and up")
     assert (labels[0], len(blank_dock.desk.gallery.rows)) == (Label.RING, 10_000)
     assert session.index is index and session.cells.label is labels
+
+
+def test_a_thumbnail_is_centred_on_its_cell_and_invents_nothing_beyond_the_edge(dock, session):
+    row = dock.workspace.reading.add(0, 50, Label.RING)
+    thumbnail = dock.desk.gallery.deck.picture(row, 68)
+    assert (thumbnail[:, :34] == 255).all()
+    assert (thumbnail[:, 34:] == session.picture.read(0, Box(0, 16, 34, 84)).pixels).all()
 
 
 def test_a_given_list_is_shown_in_its_own_order(dock, session, press):

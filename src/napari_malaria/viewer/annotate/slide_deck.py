@@ -6,9 +6,10 @@ from datetime import datetime
 import numpy as np
 
 from napari_malaria.cells import Label
+from napari_malaria.geometry import Box
 from napari_malaria.review.merged import Merged
 from napari_malaria.review.reading import Reading
-from napari_malaria.slides.scaled import read_squares
+from napari_malaria.slides.scaled import read_scaled
 from napari_malaria.viewer.annotate.deck import Card
 
 SURROUNDINGS = 1.7  # a thumbnail's side, in cell diameters
@@ -49,7 +50,8 @@ class SlideDeck:
     def picture(self, row: int, size: int) -> np.ndarray:
         image, x, y, span = self._square(row)
         picture = self.merged.anchors.slide.pictures[image]
-        return read_squares(picture, np.array([x]), np.array([y]), span, size, browsing=True)[0]
+        square = Box(0, 0, span, span).moved(round(x - span / 2), round(y - span / 2))
+        return read_scaled(picture, square, size / span, browsing=True).pixels  # beyond the edge is blank glass
 
     def decide(self, rows: Sequence[int], label: Label) -> None:
         self._signed().decide(rows, label)
