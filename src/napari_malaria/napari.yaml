@@ -31,6 +31,12 @@ contributions:
     - id: napari-malaria.lenet
       title: LeNet-5
       python_name: napari_malaria.viewer.papers.lenet:LenetDock
+    - id: napari-malaria.augmentation
+      title: Augmentation
+      python_name: napari_malaria.viewer.learning.augmentation:AugmentationDock
+    - id: napari-malaria.train
+      title: Train
+      python_name: napari_malaria.viewer.learning.train:TrainDock
   readers:
     - command: napari-malaria.read
       accepts_directories: true
@@ -58,3 +64,7 @@ contributions:
       display_name: U-Net and hue
     - command: napari-malaria.lenet
       display_name: LeNet-5
+    - command: napari-malaria.augmentation
+      display_name: Augmentation
+    - command: napari-malaria.train
+      display_name: Train

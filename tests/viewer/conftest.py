@@ -1,5 +1,6 @@
 """One real napari window serves every test, because each takes seconds to make."""
 
+import gc
 from types import SimpleNamespace
 
 import numpy as np
@@ -13,6 +14,7 @@ def shared_viewer(qapp):
 
     get_settings().application.confirm_close_window = False
     viewer = napari.Viewer(show=False)
+    gc.freeze()  # napari collects all garbage whenever a layer is removed
     yield viewer
     viewer.close()
 

@@ -5,9 +5,11 @@ import napari
 import pytest
 from PIL import Image
 from qtpy.QtCore import QEvent, QMimeData, QPoint, QPointF, Qt, QUrl
-from qtpy.QtGui import QDragEnterEvent, QDropEvent
-from qtpy.QtWidgets import QApplication, QDockWidget, QMessageBox, QOpenGLWidget, QScrollArea
+from qtpy.QtGui import QDragEnterEvent, QDropEvent, QMouseEvent
+from qtpy.QtWidgets import QApplication, QDockWidget, QMessageBox, QOpenGLWidget, QScrollArea, QToolTip
 
+from napari_malaria.analysis.result import Analysis
+from napari_malaria.cells import Cells, Label
 from napari_malaria.learning.simulator import sample_path
 from napari_malaria.viewer.window import Window
 
@@ -65,6 +67,26 @@ def test_a_bad_file_gets_one_message_and_the_slide_stays(window, qtbot, tmp_path
     (tmp_path / name).write_bytes(content)
     drop(window, qtbot, tmp_path / name)
     assert name in told(window) and window.session.slide is before
+
+
+def test_naparis_keys_do_nothing_to_the_slide(window, qtbot):
+    drop(window, qtbot, sample_path())
+    canvas = window.main.findChild(QOpenGLWidget)
+    for key in Qt.Key.Key_Y, Qt.Key.Key_T, Qt.Key.Key_Delete, Qt.Key.Key_V, Qt.Key.Key_2:
+        for modifier in Qt.KeyboardModifier.ControlModifier, Qt.KeyboardModifier.NoModifier:
+            qtbot.keyClick(canvas, key, modifier)
+    layer, dims = window.session.layer, window.viewer.dims
+    assert layer.visible and layer.mode == "pan_zoom" and dims.ndisplay == 2 and dims.order == (0, 1)
+
+
+def test_pointing_at_a_cell_tells_its_class_and_score(window, qtbot):
+    drop(window, qtbot, sample_path())
+    window.session.analysis = Analysis(Cells.at([2000], [2000], 30, Label.RING, 0.93), ("sample",))
+    window.session.view.look_at(2000, 2000, 1)
+    canvas = window.main.findChild(QOpenGLWidget)
+    none = Qt.MouseButton.NoButton, Qt.MouseButton.NoButton, Qt.KeyboardModifier.NoModifier
+    QApplication.sendEvent(canvas, QMouseEvent(QEvent.Type.MouseMove, QPointF(canvas.rect().center()), *none))
+    qtbot.waitUntil(lambda: QToolTip.text().startswith("Ring\nScore 0.93"))
 
 
 def test_deleting_a_window_ends_its_job(qapp):

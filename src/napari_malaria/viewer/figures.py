@@ -19,6 +19,13 @@ def title_of(analysis: Analysis) -> str:
     return "Parasitaemia, by the machine" + (where if analysis.finished else ", partial count")
 
 
+def figure_of(tally: Tally) -> str:
+    """Never a bare zero, which would read as a negative result."""
+    if tally.interval_percent is None or tally.percent is None:
+        return "Not available"
+    return percent(tally.percent) if tally.infected_cells else f"Under {percent(tally.interval_percent[1])}"
+
+
 def details_of(tally: Tally) -> str:
     if tally.interval_percent is None:
         return "No red cells were counted."
@@ -62,7 +69,7 @@ class Figures(QWidget):
         tally = shown if analysis is None or analysis.cells is cells else analysis.tally
         if analysis is not None:
             self.title.setText(title_of(analysis))
-            self.figure.setText("Not available" if tally.percent is None else percent(tally.percent))
+            self.figure.setText(figure_of(tally))
             self.details.setText(details_of(tally))
         self.reviewed.setVisible(analysis is not None and (shown != tally or bool(session.decided.any())))
         self.warnings.warn(

@@ -72,6 +72,8 @@ class Overlay:
 
     def _add(self, kind: type[Layer], data: Any, **keywords: Any) -> None:
         placement = self.session.view.placement(self._origin, self._scale)
+        # With napari's usual depth test, a layer that lies flat on the slide sometimes loses to it and vanishes.
+        keywords.setdefault("blending", "translucent_no_depth")
         self._layer = kind(data, name=self.name, metadata={OVERLAY: True}, **placement, **keywords)
         self.session.overlays.add(self)
         with self._keeping_active():

@@ -1,5 +1,7 @@
 """Our own window: napari, with only what a pathologist needs in sight."""
 
+import gc
+import warnings
 from pathlib import Path
 
 import napari
@@ -115,13 +117,16 @@ class Window:
         slide, layer = self.session.slide, self.session.layer
         self.viewer.title = f"{slide.name} – {PLUGIN}" if slide else PLUGIN
         if layer is not None:
-            layer.locked = True  # napari's Delete keys would close the slide
+            # napari's own keys would delete, hide, drag or transpose the slide, or turn it to 3-D.
+            layer.keymap[...] = ...
 
 
 def run_window(slide: Slide) -> None:
+    warnings.filterwarnings("ignore", "System theme detection requires a Qt6")
     # Settings of its own, so that this window and the user's napari don't rearrange each other.
     settings = get_settings(platformdirs.user_config_path(PLUGIN, appauthor=False, ensure_exists=True) / "window.yaml")
     window = show_window(settings)
+    gc.freeze()  # or each full collection, and napari makes one for every layer removed, stalls the window
     window.open_soon(slide)
     napari.run()
 
