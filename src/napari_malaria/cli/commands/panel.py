@@ -5,7 +5,9 @@ from typing import Annotated
 
 import typer
 
+from napari_malaria.cli.commands.view import has_display
 from napari_malaria.cli.progress_bar import progress_bar
+from napari_malaria.errors import InputError
 
 app = typer.Typer()
 panel = typer.Typer(help="Have several readers label cells blind, and keep those they agree on.", no_args_is_help=True)
@@ -50,6 +52,8 @@ def read(file: CellsFile) -> None:
     from napari_malaria.review.panels.packet import Packet
 
     packet = Packet(file)
+    if not has_display():
+        raise InputError(f"{file}: its cells are read in a window, and there is no display")
     from napari_malaria.viewer.panels.reading_window import read_alone
 
     read_alone(packet)

@@ -38,7 +38,8 @@ def advice(count: Count, guideline: Guideline) -> Advice:
     else:
         change = "would move the figure by a tenth at most, and not across the severity threshold."
         return Advice(True, f"Review can stop: {suspects} {change}{_reminders(count)}")
-    return Advice(False, f"Go on: {reason}", offer_sample=count.unreviewed > WORTH_SAMPLING)
+    offer_sample = count.unreviewed > WORTH_SAMPLING
+    return Advice(False, f"Go on: {reason}" + " A random sample can settle that sooner." * offer_sample, offer_sample)
 
 
 def _reminders(count: Count) -> str:

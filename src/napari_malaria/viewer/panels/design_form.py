@@ -18,6 +18,7 @@ class DesignForm(QWidget):
         self.readers = QTextEdit(toolTip="One name on each line", acceptRichText=False, maximumHeight=96)
         self.readers.setPlainText("\n".join(usual.readers))
         self.readers.setTabChangesFocus(True)
+        self.readers.setStyleSheet("QTextEdit { background: rgba(128, 128, 128, 70); }")
         self.cells = QSpinBox(minimum=1, maximum=MOST_CELLS, value=usual.cells, singleStep=100)
         self.cells.setToolTip("How many cells to draw, evenly from all the slides")
         self.segments = QSpinBox(maximum=100, specialValueText="One for each reader")

@@ -53,6 +53,7 @@ class ReadingWindow(QWidget):
         self.close_up = QLabel(scaledContents=True, toolTip="The cell that your next key decides")
         self.close_up.setFixedSize(CLOSE_UP_PX, CLOSE_UP_PX)
         self.bar = QProgressBar(maximum=len(packet), format="%v of %m read", toolTip="How far you have come")
+        self.bar.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self.save = button("Save answers to return…", "The one file that goes back to the organiser", self._ask_to_save)
         self.save.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.save.setVisible(not packet.in_panel)
@@ -110,10 +111,9 @@ class ReadingWindow(QWidget):
 
 def read_alone(packet: Packet) -> None:
     """Without a viewer, for a reader who has only their file."""
-    from napari.qt import get_qapp, get_stylesheet
+    from napari.qt import get_qapp
 
     application: QApplication = get_qapp()
     window = ReadingWindow(packet)
-    window.setStyleSheet(get_stylesheet("dark") + STYLE)
     window.show()
     application.exec()

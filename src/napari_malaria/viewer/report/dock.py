@@ -3,8 +3,7 @@
 from collections.abc import Callable
 
 import napari
-from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QComboBox, QFormLayout, QWidget
+from qtpy.QtWidgets import QComboBox, QWidget
 
 from napari_malaria.errors import InputError
 from napari_malaria.progress import Progress
@@ -14,7 +13,7 @@ from napari_malaria.review.report.archive import signed_records
 from napari_malaria.review.report.making import Case, Report, record_of, signed_report
 from napari_malaria.review.report.page import png_page
 from napari_malaria.viewer.jobs import Job
-from napari_malaria.viewer.kit import Dock, Message, button, column_in, heading, hint, label
+from napari_malaria.viewer.kit import Dock, Message, Section, button, column_in, heading, hint, label
 from napari_malaria.viewer.report.counting import Counting
 from napari_malaria.viewer.report.form import DetailsForm
 from napari_malaria.viewer.report.guide import Guide
@@ -39,8 +38,10 @@ class ReportDock(Dock):
         column = column_in(result)
         for widget in heading("Parasitaemia, as you have confirmed it"), self.figure, self.basis, self.alerts:
             column.addWidget(widget)
-        self._of_this_slide = [result, self.form, self.make, self.status, self.lines]
-        for widget in result, self.guide, self.form, self.make, self.job, self.status, self.signed, self.lines:
+        figures = Section("All figures", open=True)
+        figures.column.addWidget(self.lines)
+        self._of_this_slide = [result, self.form, self.make, self.status, figures]
+        for widget in result, self.guide, self.form, self.make, self.job, self.status, self.signed, figures:
             self.column.addWidget(widget)
         self.column.addStretch()
         self.guide.updated.connect(self._show)
@@ -123,19 +124,16 @@ class ReportDock(Dock):
 class _Lines(QWidget):
     def __init__(self) -> None:
         super().__init__()
-        self._form = QFormLayout(self)
-        self._form.setContentsMargins(0, 8, 0, 0)
+        self._column = column_in(self)
         self.shown: list[wording.Line] = []
 
     def show_lines(self, lines: list[wording.Line]) -> None:
         if lines == self.shown:
             return
         self.shown = lines
-        while self._form.rowCount():
-            self._form.removeRow(0)
+        while item := self._column.takeAt(0):
+            item.widget().deleteLater()
         for line in lines:
-            title = hint(line.title)
-            title.setAlignment(Qt.AlignmentFlag.AlignTop)
-            text = label(line.text)
+            text = label(f"{line.title}: {line.text}")
             text.setStyleSheet("font-weight: bold" * line.alert)
-            self._form.addRow(title, text)
+            self._column.addWidget(text)

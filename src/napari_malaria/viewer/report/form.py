@@ -39,6 +39,7 @@ class DetailsForm(QWidget):
         self.white_cells = self._blood_count("white_cells", 500, " thousand per µL", "Assume 8 thousand per µL")
         self.comment = QTextEdit(toolTip="Printed on the report", acceptRichText=False, tabChangesFocus=True)
         self.comment.setFixedHeight(60)
+        self.comment.setStyleSheet("QTextEdit { background: rgba(128, 128, 128, 70); }")  # napari's is a console's
         self.comment.textChanged.connect(lambda: self._save("remarks", "comment", self.comment.toPlainText()))
         self.guideline = QComboBox(toolTip="Your guideline's threshold for severe malaria, and its cells to count")
         self.guideline.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
