@@ -90,6 +90,8 @@ def _from_marks(slide: Slide, reader: str | None, detailed: bool, progress: Prog
         readers = readers_of(slide)
         if len(readers) != 1:
             cause = f"was marked by {', '.join(readers)}: name one reader" if readers else "has no marks"
+            if not readers and slide.is_folder:
+                cause += ", and no class folders such as infected/ and uninfected/"
             raise InputError(f"{slide.name}: {cause}")
         (reader,) = readers
     marks, analysis = open_marks(slide, reader).marks.values(), load_analysis(slide)

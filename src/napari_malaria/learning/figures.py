@@ -15,7 +15,8 @@ FORMATS = (".png", ".pdf", ".svg")
 
 
 def add_legend(axes: Axes, place: str, columns: int = 1) -> None:
-    axes.legend(loc=place, ncols=columns, frameon=False, fontsize=8, labelcolor=INK, columnspacing=1)  # type: ignore[call-overload]
+    if axes.get_legend_handles_labels()[0]:
+        axes.legend(loc=place, ncols=columns, frameon=False, fontsize=8, labelcolor=INK, columnspacing=1)  # type: ignore[call-overload]
 
 
 def show_cell(axes: Axes, picture: np.ndarray, caption: str) -> None:

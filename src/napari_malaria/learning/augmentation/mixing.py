@@ -111,7 +111,11 @@ class Augmenter:
         batch = self._cells[rows]
         if self._classic:
             for picture in batch:
-                picture[:] = Change.random(rng).applied(picture, self._on_black)
+                change = Change.random(rng)
+                # A cell in its surroundings is judged against its glass, and a tint of both would cancel.
+                picture[:] = (change if self._on_black else change._replace(gains=(1, 1, 1))).applied(
+                    picture, self._on_black
+                )
         if self._mixer:
             alike = [self._alike[label] for label in self._labels[rows[::2]]]
             partners = [others[rng.integers(len(others))] for others in alike]

@@ -49,7 +49,7 @@ class Autoencoder:
 
     def save(self, path: Path) -> None:
         """One safetensors file, with the card inside."""
-        tensors = {}
+        tensors: dict[str, np.ndarray] = {}
         for number, (weights, bias) in enumerate(self.layers):
             small = weights.size < 100_000  # the layers next to the features are few, and sensitive
             scale = np.abs(weights).max(axis=1, keepdims=True) / (127 if small else _STEPS) + np.float32(1e-12)

@@ -23,6 +23,7 @@ from napari_malaria.progress import Progress, unwatched
 BATCH = 32
 CONTRAST = 8
 DOMAINS: tuple[Domain, ...] = ("spatial", "feature")
+Work = dict[tuple[str, float | None], Callable[[], list[Measure]]]  # by augmentation and k
 
 
 def run_experiments(
@@ -63,9 +64,9 @@ class Trial:
         self._cutouts, self._plan, self._seed, self._progress = cutouts, plan, seed, progress
         self._autoencoder = load_autoencoder(autoencoder)
 
-    def work(self) -> dict[tuple[str, float | None], Callable[[], list[Measure]]]:
-        choices = {(name, None): partial(self._choice, name) for name in get_args(Augmentation)}
-        return {**choices, **{(domain, k): partial(self._at, domain, k) for k in self._plan.ks for domain in DOMAINS}}
+    def work(self) -> Work:
+        work: Work = {(name, None): partial(self._choice, name) for name in get_args(Augmentation)}
+        return work | {(domain, k): partial(self._at, domain, k) for k in self._plan.ks for domain in DOMAINS}
 
     @cached_property
     def _originals(self) -> tuple[Dataset, Dataset]:
@@ -125,7 +126,7 @@ def levelled(red: np.ndarray) -> np.ndarray:
     """
     levels = np.full(red.shape, 127.5, np.float32)
     for cell, out in zip(red[..., 0], levels[..., 0], strict=True):
-        inside = cv2.erode((cell > cell.max() // 2).view(np.uint8), None)
+        inside = cv2.erode((cell > cell.max() // 2).view(np.uint8), np.ones((3, 3), np.uint8))
         mean = cv2.mean(cell, inside)[0] + 1e-6
         out += (cell - np.float32(mean)) * inside * np.float32(255 * CONTRAST / mean)
     return levels

@@ -66,7 +66,7 @@ class Sketch:
         """A random place at such a distance from the middle."""
         return heading(self.rng.uniform(0, 2 * np.pi)) * np.sqrt(self.rng.uniform(nearest**2, farthest**2))
 
-    def scatter(self, count: int, radius: float, centre: ArrayLike = 0) -> np.ndarray:
+    def scatter(self, count: int | np.integer, radius: float, centre: ArrayLike = 0) -> np.ndarray:
         """Random places in a disc."""
         angles, distances = self.rng.uniform(0, 2 * np.pi, count), radius * np.sqrt(self.rng.random(count))
         return heading(angles) * distances[:, None] + np.asarray(centre)

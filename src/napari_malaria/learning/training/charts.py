@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from napari_malaria.learning.figures import BLUE, INK, ORANGE, add_legend, save_figure, show_cell
+from napari_malaria.learning.figures import BLUE, ORANGE, add_legend, save_figure, show_cell
 from napari_malaria.learning.training.outcome import Calls, Outcome
 
 if TYPE_CHECKING:  # the dock opens without torch
@@ -28,7 +28,7 @@ def draw_curves(axes: Axes, history: Sequence["Step"]) -> None:
 def draw_roc(axes: Axes, outcome: Outcome) -> None:
     for name, calls, colour, line in ("New", outcome.new, BLUE, "-"), ("Current", outcome.current, ORANGE, "--"):
         axes.plot(*calls.roc, line, color=colour, label=f"{name}, AUC {calls.auc:.3f}")
-    axes.set(xlabel="Share of uninfected cells called infected", ylabel="Share of infected found")
+    axes.set(xlabel="Share of uninfected cells called infected", ylabel="Infected found")
     add_legend(axes, "lower right")
 
 
@@ -36,9 +36,9 @@ def draw_confusion(axes: Axes, calls: Calls, title: str) -> None:
     counts = calls.confusion
     shares = counts / counts.sum(axis=1, keepdims=True)
     tints = np.where(np.eye(2)[..., None], (0.24, 0.6, 0.82), (0.88, 0.42, 0.11))
-    axes.imshow(np.dstack([tints, 0.08 + 0.3 * shares]), aspect="auto")
+    axes.imshow(1 - (1 - tints) * (0.15 + 0.6 * shares[..., None]), aspect="auto")
     for (row, column), count in np.ndenumerate(counts):
-        axes.text(column, row, f"{count:,}", ha="center", va="center", color=INK, size=12, weight="bold")
+        axes.text(column, row, f"{count:,}", ha="center", va="center", color="black", size=12, weight="bold")
     axes.set_xticks([0, 1], ["Infected", "Not"])
     axes.set_yticks([0, 1], ["Infected", "Not"], rotation=90, va="center")
     axes.set(xlabel=f"{title} model's call", ylabel="Label")
@@ -49,7 +49,8 @@ def draw_confusion(axes: Axes, calls: Calls, title: str) -> None:
 def save_report(outcome: Outcome, path: Path) -> None:
     """All three charts and the worst mistakes, as one picture."""
     figure = Figure((12, 5.2), layout="constrained")
-    charts, mistakes = figure.subfigures(2, 1, height_ratios=(2.1, 1))
+    grid = figure.add_gridspec(2, 1, height_ratios=(2.1, 1))
+    charts, mistakes = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
     charts.suptitle(outcome.verdict())
     curves, roc, new, current = charts.subplots(1, 4, width_ratios=(1.4, 1.4, 1, 1))
     draw_curves(curves, outcome.history)

@@ -17,7 +17,7 @@ CAPTIONS: dict[ModelName, str] = {
     "lenet5-red": "LeNet-5, red channel",
     "autoencoder": "Autoencoder",
 }
-USUAL_STEPS: dict[ModelName, int] = {"default": 150, "lenet5": 2000, "lenet5-red": 3000, "autoencoder": 4000}
+USUAL_STEPS: dict[ModelName, int] = {"default": 250, "lenet5": 2000, "lenet5-red": 3000, "autoencoder": 4000}
 AUGMENTATIONS: dict[ModelName, tuple[Augmentation, ...]] = {
     "default": ("classic", "none", "spatial", "cross-fade"),
     "lenet5": ("classic", "none", "spatial", "cross-fade"),
@@ -32,8 +32,8 @@ class Training(BaseModel):
     model: ModelName = "default"
     augmentation: Augmentation = "classic"
     ks: tuple[Annotated[float, Field(ge=0, le=1)], ...] = K_VALUES
-    steps: int = Field(0, ge=0)  # 0: as is usual for the model
-    seed: int = Field(0, ge=0)
+    steps: int = Field(default=0, ge=0)  # 0: as is usual for the model
+    seed: int = Field(default=0, ge=0)
     emphasis: bool = True  # False trains the autoencoder on the plain red channel, as published
 
     @property

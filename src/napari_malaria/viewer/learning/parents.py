@@ -131,7 +131,7 @@ class Parents(QWidget):
     def _aim_at(self, slot: int) -> None:
         self._next = slot
         self.pictures.mark(framed=slot)
-        self.advice.setText(f"Click a cell on the slide or in the gallery to replace {'AB'[slot]}.")
+        self.advice.setText(f"To replace {'AB'[slot]}, click a cell on the slide or gallery.")
 
     @staticmethod
     def _fixed(crop: np.ndarray) -> Parent:

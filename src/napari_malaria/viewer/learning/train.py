@@ -4,6 +4,7 @@ import shutil
 import time
 from datetime import datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import napari
 import platformdirs
@@ -24,8 +25,11 @@ from napari_malaria.viewer.papers.form import Chosen
 from napari_malaria.viewer.papers.plot import Plot
 from napari_malaria.viewer.task import Task
 
+if TYPE_CHECKING:  # the dock opens without torch
+    from napari_malaria.learning.papers.loop import Step
+
 PLUGIN = "napari-malaria"
-REDRAW_SECONDS = 0.7
+REDRAW_SECONDS = 1.0
 USED_IN = {"default": "Analyse", "lenet5": "LeNet-5", "lenet5-red": "LeNet-5", "autoencoder": "Augmentation"}
 ADVICE = {
     "default": "Teaches Analyse your corrections. It needs 10 infected and 10 other cells, and is best with a hundred.",
@@ -89,12 +93,11 @@ class TrainDock(Dock):
         out = platformdirs.user_data_path(PLUGIN, appauthor=False) / "models" / name
 
         def work(task: Task) -> Outcome:
-            from napari_malaria.learning.papers.loop import Step
             from napari_malaria.learning.training.run import train
 
             history, drawn = [], 0.0
 
-            def watch(step: Step) -> None:
+            def watch(step: "Step") -> None:
                 nonlocal drawn
                 history.append(step)
                 if time.monotonic() - drawn > REDRAW_SECONDS:
@@ -139,7 +142,7 @@ class TrainDock(Dock):
             else self.session.shared(Chosen).otsu_lenet.value.model
         )
 
-    def _draw(self, history: list) -> None:
+    def _draw(self, history: list["Step"]) -> None:
         self.curves.begin("", "")
         draw_curves(self.curves.axes, history)
         self.curves.finish()
@@ -147,7 +150,7 @@ class TrainDock(Dock):
     def _show_outcome(self, outcome: Outcome) -> None:
         self._draw(outcome.history)
         self.use.setText(f"Use in {USED_IN[outcome.settings.model]}")
-        self.saved.say(f"Kept as {outcome.path.name} in {outcome.path.parent}")
+        self.saved.say(f"Kept as {outcome.path}")
         self.result.display(outcome)
 
     def _show_model(self) -> None:
