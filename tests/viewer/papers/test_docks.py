@@ -103,7 +103,7 @@ def test_the_prefilter_learns_from_marks_and_changes_no_count(opened, smear, add
     screening = dock.prefilter.screening
     assert 0 < screening.kept < screening.seen and screening.examples == is_infected(smear.cells.label).sum()
     assert "that you marked" in dock.prefilter.summary.text()
-    assert opened.viewer.layers["Suspect tiles"].data.sum() == screening.kept
+    assert opened.viewer.layers["Suspect tiles"].data.mean() == pytest.approx(screening.kept / screening.seen, abs=0.1)
     run(dock.control)
     assert len(dock.result.cells) == count
 

@@ -98,6 +98,7 @@ class UnetHue(PaperMethod):
             "SSIM output": lambda: edges.outputs[0],
             "RMS output": lambda: edges.outputs[1],
             **{name: lambda name=name: np.abs(edges.response(name)) for name in get_args(Operator)},
+            "U-Net on the slide": lambda: np.abs(edges.response("U-Net")),
             "Red cells": lambda: only(rows, red),
             "Distance": lambda: np.sqrt(detection.squared_distance),
             "Outliers": lambda: detection.outliers,

@@ -35,7 +35,7 @@ class Comparison(QWidget):
             button("Hide", "Take the comparison off the slide", self.clear),
         )
         column = column_in(self)
-        for widget in self.button, self.job, self.summary, self._steppers:
+        for widget in self.button, self._steppers, self.job, self.summary:
             column.addWidget(widget)
         dock.result_changed.connect(self.clear)
         dock.job.running_changed.connect(lambda _running: self._enable())
@@ -93,7 +93,7 @@ class Comparison(QWidget):
             f"Infected by both: {found.both_infected:,}\n"
             f"By this method only (magenta): {here:,}\n"
             f"By the default only (cyan): {default:,}\n"
-            f"Uninfected cells that only one found: {len(found.found[0]):,} here, {len(found.found[1]):,} there"
+            f"Uninfected and found by only one: {sum(map(len, found.found)):,}"
         )
         self.summary.show()
         self._steppers.show()

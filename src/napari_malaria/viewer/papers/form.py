@@ -3,16 +3,17 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, get_origin
 
-from magicgui.widgets import Container, create_widget
+from magicgui.widgets import create_widget
 from magicgui.widgets.bases import ValueWidget
 from psygnal import Signal
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
-from qtpy.QtWidgets import QWidget
+from qtpy.QtWidgets import QFormLayout, QWidget
+from superqt import QLabeledRangeSlider
 
 from napari_malaria.methods.papers.otsu_lenet import OtsuLenet
 from napari_malaria.methods.papers.unet_hue import UnetHue
-from napari_malaria.viewer.kit import Dock, column_in
+from napari_malaria.viewer.kit import Dock
 
 if TYPE_CHECKING:
     from napari_malaria.viewer.session import Session
@@ -49,11 +50,11 @@ class Form(QWidget):
         self._settings = settings
         fields = type(settings.value).model_fields
         self.controls = {name: _control(name, fields[name], options.get(name, {})) for name in names}
-        self._container = Container(widgets=list(self.controls.values()))
-        self._container.margins = (0, 0, 0, 0)
-        column_in(self).addWidget(self._container.native)
+        rows = QFormLayout(self)
+        rows.setContentsMargins(0, 0, 0, 0)
         self._show_values()
         for name, control in self.controls.items():
+            rows.addRow(*([] if fields[name].annotation is bool else [control.label]), control.native)
             control.changed.connect(lambda value, name=name: settings.update(**{name: value}))
         dock.follow(settings.changed, self._show_values)
 
@@ -80,5 +81,8 @@ def _control(name: str, field: FieldInfo, options: dict[str, Any]) -> ValueWidge
         options.setdefault("step", 0.05)
     control: Any = create_widget(field.default, kind, name, label=field.title, options=options)
     if kind == Path | None:
-        control.choose_btn.text, control.line_edit.native.placeholderText = "Choose…", "Shipped"
+        control.choose_btn.text, control.margins = "Choose…", (0, 0, 0, 0)
+        control.line_edit.native.setPlaceholderText("The shipped one")
+    if get_origin(kind) is tuple:  # the numbers over the handles say enough
+        control.native.findChild(QLabeledRangeSlider).setEdgeLabelMode(QLabeledRangeSlider.EdgeLabelMode.NoLabel)
     return control

@@ -109,8 +109,12 @@ class PrefilterPanel(QWidget):
         self._draw()
 
     def _draw(self) -> None:
-        tiles = self.screening.tiles.get(self._dock.session.image) if self.screening else None
-        if tiles is None:
+        session = self._dock.session
+        tiles = self.screening.tiles.get(session.image) if self.screening else None
+        if tiles is None or session.picture is None:
             self.overlay.clear()
-        else:
-            self.overlay.show(tiles.suspect, tiles.origin, 1 / tiles.side)
+            return
+        times = int(np.clip(2000 // max(tiles.suspect.shape), 1, 32))  # so that the last tiles end with the picture
+        scale = times / tiles.side
+        end = session.picture.box.moved(-tiles.origin[0], -tiles.origin[1]).scaled(scale)
+        self.overlay.show(tiles.suspect.repeat(times, 0).repeat(times, 1)[: end.y1, : end.x1], tiles.origin, scale)

@@ -31,7 +31,7 @@ class ProfilePanel(QWidget):
         for widget in button("Draw a line", "Drag across a few cells", self._hand_pen), self.job, self.plot:
             column.addWidget(widget)
         self.line.drawn.connect(self.measure)
-        dock.follow(dock.session.slide_leaving, self.plot.hide)
+        dock.follow(dock.session.slide_leaving, lambda: self.plot.hide())
         dock.closed.connect(self.line.clear)
 
     def measure(self, line: Region) -> None:

@@ -33,10 +33,12 @@ class StepLayers(QWidget):
     def __init__(self, dock: Dock, prefix: str, layers: Mapping[str, StepLayer], ask: Callable[[], object]) -> None:
         """`ask` is called when a picture is wanted and there is none yet."""
         super().__init__()
-        self._ask, self._look = ask, None
+        self._ask = ask
+        self._look: Look | None = None
         self._overlays = {
             title: PictureOverlay(dock.session, f"{prefix}: {title}", **layer.style) for title, layer in layers.items()
         }
+        self._see_through = {title for title, layer in layers.items() if "opacity" in layer.style}
         self.boxes = {title: QCheckBox(title, toolTip=layer.tip) for title, layer in layers.items()}
         grid = QGridLayout(self)
         grid.setContentsMargins(0, 0, 0, 0)
@@ -55,6 +57,10 @@ class StepLayers(QWidget):
 
     def _toggled(self, title: str, ticked: bool) -> None:
         self._draw(title, ticked)
+        if ticked and title not in self._see_through:  # it has covered them
+            for other in self._see_through.intersection(self.wanted):
+                self._draw(other, False)
+                self._draw(other, True)
         if ticked and self._look is None:
             self._ask()
 

@@ -17,6 +17,7 @@ LAYERS = {
     "SSIM output": grey("The U-Net's output that keeps the picture's structure"),
     "RMS output": grey("The U-Net's output that has the contrast of a mask"),
     "U-Net": grey("Boundaries: the Laplacian of the sum of the two outputs (the paper's Figure 3d)"),
+    "U-Net on the slide": tinted("The same, over the picture (Figure 3e)", "#00e05a"),
     "Laplacian of raw": grey("The Laplacian of the picture as it is (Figure 3b)"),
     "Sobel of binarised": grey("Sobel's operator after Otsu's threshold (Figure 3c, by its caption)"),
     "Laplacian of binarised": grey("The Laplacian after Otsu's threshold (Figure 3c, by the text)"),
@@ -61,15 +62,18 @@ class UnetHueDock(MethodDock):
             return
         detection, axes = self.look.steps.detection, self.scatter.axes
         colours, outside, ellipse = detection.scatter(self.method().p_value)
-        if detection.evidence:  # there hue is an angle: cut the circle opposite the cells, not through them
-            cut = np.angle(np.exp(1j * np.radians(colours[:, 0])).sum(), deg=True) % 360 - 180
-            for points in colours, ellipse:
-                points[:, 0] = (points[:, 0] - cut) % 360 + cut
-            ellipse[1:][np.abs(np.diff(ellipse[:, 0])) > 180] = np.nan
-        self.scatter.begin("Hue, degrees", "Saturation")
+        if detection.evidence:
+            colours, ellipse = on_the_wheel(colours), on_the_wheel(ellipse)
+            self.scatter.begin("Saturation × cos hue", "Saturation × sin hue")
+        else:
+            self.scatter.begin("Hue, degrees", "Saturation")
         for chosen, colour in (~outside, BLUE), (outside, ORANGE):
             axes.plot(*colours[chosen].T, ".", markersize=1.5, color=colour)
         axes.plot(*ellipse.T, color=INK)
-        if detection.evidence:
-            axes.xaxis.set_major_formatter(lambda hue, _place: f"{hue % 360:g}")
         self.scatter.finish()
+
+
+def on_the_wheel(colours: np.ndarray) -> np.ndarray:
+    """The repaired detector takes hue as an angle, so that is where its ellipse closes."""
+    angle, saturation = np.radians(colours[:, 0]), colours[:, 1:]
+    return saturation * np.column_stack([np.cos(angle), np.sin(angle)])
