@@ -1,10 +1,13 @@
 """No test reads or writes the user's own folders."""
 
 import os
+import sys
 from pathlib import Path
 
 import platformdirs
 import pytest
+
+from napari_malaria.cli.main import main
 
 os.environ["NAPARI_CONFIG"] = ""  # napari keeps its settings in memory
 os.environ["RESOURCE_NAME"] = "napari"  # without it, PyQt5 5.15.12 and 5.15.13 crash on their first X11 window
@@ -30,6 +33,22 @@ def real_data():
     if not folder:
         pytest.skip("NAPARI_MALARIA_DATA is not set")
     return Path(folder).resolve()
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Runs a command in `tmp_path`, checks its exit status, and gives all that it printed. Only `line` is split."""
+    monkeypatch.chdir(tmp_path)
+
+    def command(line, *more, status=0):
+        monkeypatch.setattr(sys, "argv", ["napari-malaria", *line.split(), *map(str, more)])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        printed = capsys.readouterr()
+        assert ended.value.code == status, printed.err
+        return printed.err + printed.out
+
+    return command
 
 
 @pytest.fixture

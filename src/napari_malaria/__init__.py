@@ -1,9 +1,13 @@
 """Find, confirm and count malaria parasites on thin blood films."""
 
+import os
 from importlib import import_module
 from typing import Any
 
 __version__ = "0.1.0"
+
+# ONNX Runtime reports its use to its makers unless this is set before it is first imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 # Imported on first use, so that napari's start and `--help` pay nothing for them.
 _HOMES = {

@@ -1,9 +1,13 @@
 """Writing files so that a crash or a full disk leaves the old one whole."""
 
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TextIO
+
+from napari_malaria.errors import InputError
 
 
 @contextmanager
@@ -14,5 +18,28 @@ def replacing(path: Path) -> Iterator[Path]:
     try:
         yield scratch
         scratch.replace(path)
+    except OSError as error:
+        if error.errno and error.filename in (None, scratch, str(scratch)):  # a full disk names no file
+            raise OSError(error.errno, error.strerror, str(path)) from error
+        raise
     finally:
         scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[TextIO]:
+    """The same for text that a user asked for: a failure is theirs to read."""
+    try:
+        with replacing(path) as draft, draft.open("w", encoding="utf-8", errors="replace", newline="") as file:
+            yield file
+    except OSError as error:
+        raise InputError(f"{path}: can't be written ({error.strerror})") from error
+
+
+@contextmanager
+def scratch_beside(path: Path) -> Iterator[Path]:
+    """An empty folder on the disk of `path`, from which finished work can be renamed into place. The rest is lost."""
+    (parent := path.absolute().parent).mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".", dir=parent) as private:
+        (scratch := Path(private, "draft")).mkdir()  # with the usual permissions, which `private` lacks
+        yield scratch

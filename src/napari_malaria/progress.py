@@ -12,3 +12,8 @@ class Cancelled(Exception):
 
 def unwatched(done: int, total: int) -> None:
     """The `Progress` of work that nobody watches."""
+
+
+def part_of(progress: Progress, start: int, end: int, whole: int = 1000) -> Progress:
+    """Reports one stage of the work as the steps from `start` to `end` of the `whole`."""
+    return lambda done, total: progress(start + (end - start) * done // max(total, 1), whole)

@@ -7,6 +7,7 @@ from importlib import import_module
 import typer
 
 from napari_malaria.cli import commands
+from napari_malaria.cli.messages import complain
 from napari_malaria.errors import InputError
 
 app = typer.Typer(
@@ -23,5 +24,5 @@ def main() -> None:
     try:
         app(sys.argv[1:] or ["view"], prog_name="napari-malaria")
     except (InputError, OSError) as error:
-        typer.echo(f"Error: {error}", err=True)
+        complain(error)
         sys.exit(2)

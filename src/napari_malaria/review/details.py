@@ -5,7 +5,6 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
-import platformdirs
 from pydantic import Field, field_validator
 
 from napari_malaria.errors import InputError
@@ -16,6 +15,7 @@ from napari_malaria.review.readers import file_stem
 from napari_malaria.review.stored import Stored
 from napari_malaria.slides import Slide
 from napari_malaria.slides.work import work_folder
+from napari_malaria.user_folders import config_folder
 
 ASSUMED_RED_CELLS = 5_000_000  # per microlitre
 ASSUMED_WHITE_CELLS = 8_000
@@ -126,4 +126,4 @@ def readers_with_remarks(slide: Slide) -> list[str]:
 
 
 def _laboratory_file() -> Path:
-    return platformdirs.user_config_path("napari-malaria", appauthor=False) / "laboratory.json"
+    return config_folder() / "laboratory.json"

@@ -10,7 +10,7 @@ from typing import Literal
 
 from pydantic import TypeAdapter, ValidationError
 
-from napari_malaria.errors import InputError
+from napari_malaria.errors import InputError, too_new
 from napari_malaria.review.marks import Area, Mark
 
 VERSION = 1
@@ -125,7 +125,7 @@ class Logbook:
     def _is_begun(self, db: sqlite3.Connection) -> bool:
         application, version = (db.execute(f"PRAGMA {key}").fetchone()[0] for key in ("application_id", "user_version"))
         if version > VERSION:
-            raise InputError(f"{self.path}: these marks were saved by a newer napari-malaria. Update it to open them.")
+            raise too_new(self.path)
         schema = tuple(sql for (sql,) in db.execute("SELECT sql FROM sqlite_master WHERE sql IS NOT NULL"))
         if schema and (application != APPLICATION_ID or schema != TABLES):  # views and triggers would run code
             raise Damaged(f"{self.path}: not a marks file of napari-malaria")

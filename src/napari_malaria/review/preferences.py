@@ -4,10 +4,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
-import platformdirs
 from pydantic import BaseModel
 
 from napari_malaria.files import replacing
+from napari_malaria.user_folders import config_folder
 
 VERSION = 1
 MOST_RECENT = 10
@@ -53,4 +53,4 @@ class Preferences(Remembered):
 
 
 def _path() -> Path:
-    return platformdirs.user_config_path("napari-malaria", appauthor=False) / "reader.json"
+    return config_folder() / "reader.json"

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from napari_malaria.errors import InputError
+from napari_malaria.errors import InputError, too_new
 from napari_malaria.files import replacing
 
 VERSION = 1
@@ -22,7 +22,7 @@ class Stored(_Versioned):
     def parse(cls, data: bytes, source: Path) -> Self:
         try:
             if _Versioned.model_validate_json(data).version > VERSION:
-                raise InputError(f"{source}: saved by a newer napari-malaria. Update it to open this file.")
+                raise too_new(source)
             return cls.model_validate_json(data)
         except ValidationError as error:
             raise InputError(f"{source}: damaged ({cls._fault(error)})") from error

@@ -17,6 +17,7 @@ from napari_malaria.slides.limits import MAX_FLAT_PIXELS, MAX_IN_MEMORY_PIXELS, 
 from napari_malaria.slides.picture import Level, Patch, Picture, down_to_overview, glass, paste
 from napari_malaria.slides.pixels import halved
 from napari_malaria.slides.tiled import Tile, TiledPicture
+from napari_malaria.user_folders import cache_folder
 
 UNPACKED_TILE = 256
 NO_PYRAMID = "{} has no pyramid, so it is slow to open and to zoom out of. `napari-malaria convert` makes one."
@@ -118,14 +119,13 @@ class Unpacked(TiledPicture):
         return self._unpacked._decode(tile, box)
 
     def _unpack(self) -> TiledPicture:
-        import platformdirs
         import pyvips
 
         from napari_malaria.slides.tiff import Tiff
 
         try:
             # Not the system's temporary folder, which may lie in memory.
-            place = platformdirs.user_cache_path("napari-malaria", appauthor=False)
+            place = cache_folder()
             place.mkdir(parents=True, exist_ok=True)
             self._scratch = tempfile.TemporaryDirectory(dir=place, ignore_cleanup_errors=True)
             copy = Path(self._scratch.name, "unpacked.tiff")

@@ -5,12 +5,13 @@ import os
 import re
 import shutil
 import stat
-import tempfile
 from pathlib import Path
 
-from napari_malaria.errors import InputError
+from napari_malaria.errors import too_new
+from napari_malaria.files import replacing, scratch_beside
 from napari_malaria.slides.fingerprints import digest
 from napari_malaria.slides.slide import Slide
+from napari_malaria.user_folders import data_folder
 
 SUFFIX = ".malaria"
 RECORD = "slide.json"  # says which slide a work folder belongs to
@@ -45,9 +46,7 @@ def _places(slide: Slide) -> tuple[Path | None, Path]:
     """The folder that the slide lies in, if work may be kept there, and the place for work that can't."""
     if override := os.environ.get("NAPARI_MALARIA_WORK"):
         return None, Path(override).absolute()
-    import platformdirs
-
-    return slide.path and slide.path.parent, platformdirs.user_data_path("napari-malaria", appauthor=False) / "work"
+    return slide.path and slide.path.parent, data_folder() / "work"
 
 
 def _is_writable(folder: Path) -> bool:
@@ -93,27 +92,23 @@ def _find(slide: Slide, place: Path) -> Path | None:
 
 def _checked(folder: Path, record: dict) -> Path:
     if record.get("version") != VERSION:
-        raise InputError(f"{folder}: written by a newer napari-malaria; update to open it")
+        raise too_new(folder)
     return folder
 
 
 def _copy_writable(source: Path, target: Path) -> None:
     """Carry on from work that lies in a read-only place. A copy that is cut short never takes the original's place."""
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
+    with scratch_beside(target) as scratch:
         for file in source.rglob("*"):
             if file.is_file() and not file.is_symlink():
-                copy = Path(scratch, "copy", file.relative_to(source))
+                copy = scratch / file.relative_to(source)
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(file, copy)
-        Path(scratch, "copy").mkdir(exist_ok=True)
-        Path(scratch, "copy").rename(target)
+        scratch.rename(target)
 
 
 def _claim(folder: Path, slide: Slide) -> None:
     record = {"version": VERSION, "fingerprint": slide.fingerprint, "name": slide.name}
-    folder.mkdir(parents=True, exist_ok=True)
     if _record(folder) != record:
-        draft = folder / f"{RECORD}.{os.urandom(4).hex()}"
-        draft.write_text(json.dumps(record))
-        draft.replace(folder / RECORD)
+        with replacing(folder / RECORD) as draft:
+            draft.write_text(json.dumps(record))

@@ -1,7 +1,6 @@
 """Writing a picture as a DeepZoom pyramid, in one pass from the top."""
 
 import shutil
-import tempfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -10,6 +9,7 @@ import numpy as np
 import simplejpeg
 
 from napari_malaria.errors import InputError
+from napari_malaria.files import scratch_beside
 from napari_malaria.geometry import Box, LeftOut
 from napari_malaria.progress import Progress, unwatched
 from napari_malaria.slides.descriptor import TILES_SUFFIX, Descriptor
@@ -81,14 +81,13 @@ def write_deepzoom(
     if format not in ("jpeg", "jpg", "png"):
         raise InputError(f"{path}: tiles can be written as jpeg or png, not as {format}")
     about = Descriptor(*picture.levels[0][:2], tile_size, overlap, format, picture.microns_per_pixel).checked(path)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".converting-", dir=path.parent) as scratch:
-        tiles, descriptor = Path(scratch, "tiles"), Path(scratch, "descriptor")
+    with scratch_beside(path) as scratch:
+        tiles, descriptor = scratch / "tiles", scratch / "descriptor"
         gaps = _write_tiles(picture, about, tiles, _encoder(format, quality), progress)
         descriptor.write_text(about.xml())
         final = path.with_name(path.stem + TILES_SUFFIX)
         if final.exists():
-            shutil.move(final, Path(scratch, "replaced"))
+            shutil.move(final, scratch / "replaced")
         tiles.rename(final)
         descriptor.replace(path)
     return gaps

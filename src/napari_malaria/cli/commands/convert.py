@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from napari_malaria.cli.messages import warn
 from napari_malaria.cli.progress_bar import progress_bar
 from napari_malaria.errors import InputError
 
@@ -51,5 +52,5 @@ def convert(
     if gaps:
         x, y = gaps[0].box[:2]
         areas = f"{len(gaps)} absent or unreadable tile(s), the first at x={x}, y={y}"
-        typer.echo(f"Warning: {slide.name} has {areas}. They are glass in the copy.", err=True)
+        warn(f"{slide.name} has {areas}. They are glass in the copy.")
     typer.echo(target)

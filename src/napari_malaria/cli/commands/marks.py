@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from napari_malaria.cli.messages import warn
 from napari_malaria.cli.progress_bar import progress_bar
 from napari_malaria.errors import InputError
 
@@ -43,7 +44,7 @@ def import_(
         incoming = read_marks(file, slide, _field(slide, image), progress)
     reading = Reading(slide, reader)
     imported = take_in(reading, incoming, meanings)
-    _warn([*reading.store.notices, *imported.warnings])
+    warn(*reading.store.notices, *imported.warnings)
     typer.echo(imported)
 
 
@@ -67,10 +68,10 @@ def export(
         typer.echo(export_consensus(file, slide, cell_diameter_of(slide), _field(slide, image)))
         return
     store = open_marks(slide, reader)
-    _warn(store.notices)
+    warn(*store.notices)
     if not store.history:
         others = readers_of(slide)
-        _warn([f"{reader} has no marks on {path}." + (f" These readers have: {', '.join(others)}." if others else "")])
+        warn(f"{reader} has no marks on {path}." + (f" These readers have: {', '.join(others)}." if others else ""))
     diameter = cell_diameter_of(slide) if file.suffix.lower() == ".json" else 0  # only COCO needs a size for points
     typer.echo(export_items(file, slide, store.items, diameter, _field(slide, image)))
 
@@ -79,8 +80,3 @@ def _field(slide: "Slide", name: str | None) -> int | None:
     if name is not None and name not in slide.names:
         raise InputError(f"{slide.path}: no field is named {name}")
     return None if name is None else slide.names.index(name)
-
-
-def _warn(warnings: list[str]) -> None:
-    for warning in warnings:
-        typer.echo(f"Warning: {warning}", err=True)

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from napari_malaria.cli.commands.view import has_display
+from napari_malaria.cli.messages import warn
 from napari_malaria.cli.progress_bar import progress_bar
 from napari_malaria.errors import InputError
 
@@ -88,8 +89,7 @@ def status(
     from napari_malaria.review.panels.panel import Panel
 
     outcome = Panel(folder).outcome()
-    for notice in outcome.notices:
-        typer.echo(f"Warning: {notice}", err=True)
+    warn(*outcome.notices)
     progress = map(outcome.progress, range(len(outcome.plan.assignments)))
     typer.echo("\n".join([outcome.summary(), *progress, *outcome.agreement()]))
     if disagreements:

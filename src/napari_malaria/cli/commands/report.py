@@ -47,7 +47,7 @@ def count(
         guide = advice(findings.count, findings.guideline).text
         typer.echo(json.dumps(rows[-1]) if as_json else f"{slide.name}\n{wording.as_text(findings)}\n{guide}\n")
     if out:
-        from napari_malaria.review.exchange.spreadsheet import write_csv
+        from napari_malaria.spreadsheet import write_csv
 
         write_csv(out, list(rows[0]), [list(row.values()) for row in rows])
 

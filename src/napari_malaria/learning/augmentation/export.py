@@ -16,7 +16,7 @@ from napari_malaria.learning.autoencoder import Autoencoder
 from napari_malaria.learning.dataset import LabelledCells
 from napari_malaria.learning.interpolation import K_VALUES
 from napari_malaria.progress import Progress, unwatched
-from napari_malaria.review.exchange.spreadsheet import write_csv
+from napari_malaria.spreadsheet import write_csv
 
 FAMILIES = 5
 HEADER = ("file", "label", "patient", "augmentation", "k", "parent_a", "parent_b")

@@ -1,13 +1,10 @@
 """Reading a file within a limit, and writing one whole or not at all."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import TextIO
 
 from napari_malaria.errors import InputError
-from napari_malaria.files import replacing
+from napari_malaria.files import writing
 
 LARGEST_FILE_MB = 300
 
@@ -21,15 +18,6 @@ def read_whole(path: Path) -> bytes:
         return path.read_bytes()
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
-
-
-@contextmanager
-def writing(path: Path) -> Iterator[TextIO]:
-    try:
-        with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
-            yield file
-    except OSError as error:
-        raise InputError(f"{path}: can't be written ({error.strerror})") from error
 
 
 def write_json(path: Path, document: object) -> None:

@@ -1,39 +1,24 @@
-"""CSV as spreadsheets save it, and CSV in which a user's text stays text when a spreadsheet opens it."""
+"""Reading CSV as spreadsheets save it."""
 
 import csv
 import io
-import math
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
 
 from charset_normalizer import from_bytes
 
 from napari_malaria.errors import InputError
-from napari_malaria.review.exchange.files import read_whole, writing
-from napari_malaria.spreadsheet import as_text, from_text
+from napari_malaria.review.exchange.files import read_whole
+from napari_malaria.spreadsheet import from_text
 
 SEPARATORS = ",;\t|"
 MOST_LINES_ABOVE_HEADER = 50
 ROWS_SAMPLED = 1000
 _THOUSANDS_OR_DECIMAL = re.compile(r"-?[1-9]\d{0,2}([.,])\d{3}")
 LONGEST_CELL = 1 << 24  # a region's outline is one cell
-
-
-def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Whole or not at all. Strings are kept as text; numbers go as they are; None and NaN leave the cell empty."""
-    with writing(path) as file:
-        writer = csv.writer(file)
-        writer.writerow(map(as_text, header))
-        writer.writerows([_written(value) for value in row] for row in rows)
-
-
-def _written(value: object) -> object:
-    if isinstance(value, str):
-        return as_text(value)
-    return None if isinstance(value, float) and math.isnan(value) else value
 
 
 class Row:

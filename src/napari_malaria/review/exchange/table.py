@@ -8,9 +8,10 @@ import shapely
 
 from napari_malaria.errors import InputError
 from napari_malaria.review.exchange.drawing import Drawing, class_of, original_class_of, score_of
-from napari_malaria.review.exchange.spreadsheet import Row, read_csv, write_csv
+from napari_malaria.review.exchange.spreadsheet import Row, read_csv
 from napari_malaria.review.marks import SHAPE_PATTERN, Area, Item, geometry_of
 from napari_malaria.slides import Slide
+from napari_malaria.spreadsheet import write_csv
 
 COLUMNS = ("image", "x", "y", "label", "note", "score", "reader", "time", "id", "kind", "original_class", "shape")
 BOX = ("x0", "y0", "x1", "y1")

@@ -7,10 +7,10 @@ import numpy as np
 from napari_malaria.cells import Label
 from napari_malaria.errors import InputError
 from napari_malaria.progress import Progress, unwatched
-from napari_malaria.review.exchange.spreadsheet import write_csv
 from napari_malaria.review.panels.outcome import Outcome
 from napari_malaria.review.panels.packet import picture_archive
 from napari_malaria.review.panels.panel import PICTURES, Panel
+from napari_malaria.spreadsheet import write_csv
 
 MANIFEST = "manifest.csv"
 ORIGIN = ("slide", "patient", "image", "x", "y")

@@ -1,6 +1,5 @@
 """Drawing a new panel's cells from slides."""
 
-import tempfile
 import zipfile
 from collections import Counter
 from collections.abc import Sequence
@@ -14,6 +13,7 @@ from napari_malaria.analysis.run import analyze
 from napari_malaria.analysis.store import load_analysis
 from napari_malaria.cells import Cells, is_infected
 from napari_malaria.errors import InputError
+from napari_malaria.files import scratch_beside
 from napari_malaria.methods.default.cutouts import cut_outs
 from napari_malaria.progress import Cancelled, Progress, unwatched
 from napari_malaria.review.details import Details
@@ -38,9 +38,7 @@ def create_panel(folder: Path, slides: Sequence[Slide], design: Design, progress
     if not (total := sum(map(len, drawn))):
         raise InputError(f"{', '.join(slide.name for slide in slides) or folder}: there are no cells to draw")
 
-    folder.absolute().parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".", dir=folder.absolute().parent) as scratch:
-        (whole := Path(scratch, "panel")).mkdir()
+    with scratch_beside(folder) as whole:
         origins: list[Origin] = []
         with zipfile.ZipFile(whole / PICTURES, "w") as pictures:
             for slide, name, analysis, cells in zip(slides, _distinct_names(slides), analyses, drawn, strict=True):

@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-import platformdirs
 from PIL import Image
 from pydantic import Field
 
@@ -19,6 +18,7 @@ from napari_malaria.review.marks import Mark
 from napari_malaria.review.panels.plan import MOST_CELLS
 from napari_malaria.review.store import MarkStore
 from napari_malaria.review.stored import Stored
+from napari_malaria.user_folders import data_folder
 
 CELLS_SUFFIX, ANSWERS_SUFFIX = ".cells", ".answers"
 PLAN, READERS = "panel.json", "readers"
@@ -82,7 +82,7 @@ class Packet:
         folder = path.absolute().parent
         self.in_panel = folder.name == READERS and (folder.parent / PLAN).exists()
         # A file that came by mail may lie in a temporary folder, which is no place for hours of work.
-        kept = platformdirs.user_data_path("napari-malaria", appauthor=False) / "panels" / self.cover.subject
+        kept = data_folder() / "panels" / self.cover.subject
         home = (path if self.in_panel else kept).with_suffix(ANSWERS_SUFFIX)
         self.store = MarkStore(home, self.cover.reader, self.cover.subject)
 

@@ -1,18 +1,17 @@
 """Signed reports. Each is kept with its slide, and the latest is also listed under its patient on this computer."""
 
 import hashlib
-import tempfile
 import unicodedata
 from datetime import datetime
 from pathlib import Path
 
-import platformdirs
-
 from napari_malaria.errors import InputError
+from napari_malaria.files import scratch_beside
 from napari_malaria.review.findings import Findings
 from napari_malaria.review.stored import Stored
 from napari_malaria.slides import Slide
 from napari_malaria.slides.work import work_folder
+from napari_malaria.user_folders import data_folder
 
 RECORD = "record.json"
 
@@ -59,9 +58,7 @@ def keep(slide: Slide, record: Record, pages: dict[str, bytes]) -> None:
     """All of a signed report's files or none, and never in place of another's."""
     earlier = signed_records(slide)
     folder = folder_of(slide, record.number, create=True)
-    folder.parent.mkdir(exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".", dir=folder.parent) as scratch:
-        whole = Path(scratch, "report")
+    with scratch_beside(folder) as whole:
         record.save(whole / RECORD)
         for suffix, page in pages.items():
             (whole / f"report{suffix}").write_bytes(page)
@@ -86,6 +83,4 @@ def earlier_records(slide: Slide, record: Record) -> list[Record]:
 def _listing(record: Record) -> Path:
     patient = " ".join(unicodedata.normalize("NFKC", record.findings.specimen.patient).casefold().split())
     patient_key, slide_key = (hashlib.sha256(text.encode()).hexdigest()[:24] for text in (patient, record.fingerprint))
-    return (
-        platformdirs.user_data_path("napari-malaria", appauthor=False) / "patients" / patient_key / f"{slide_key}.json"
-    )
+    return data_folder() / "patients" / patient_key / f"{slide_key}.json"
