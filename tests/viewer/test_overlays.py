@@ -1,5 +1,6 @@
 """What is really drawn: these tests read the canvas, or the arrays that napari asks for."""
 
+import threading
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +12,7 @@ from napari_malaria.cells.colours import COLOURS
 from napari_malaria.geometry import Box, LeftOut
 from napari_malaria.slides import slide_from_array
 from napari_malaria.viewer.overlays import CellOverlay, PictureOverlay
+from napari_malaria.viewer.slide_layer import SHARPEN_MS
 
 
 @pytest.fixture
@@ -18,9 +20,10 @@ def screen(viewer, qtbot):
     """The canvas's pixels, once napari has fetched the level that it wants."""
     viewer.show()
 
-    def grab():
+    def grab(sharp=True):
         for _ in range(2):
-            qtbot.wait(20)
+            qtbot.waitUntil(lambda: not sharp or "tiles" not in [thread.name for thread in threading.enumerate()])
+            qtbot.wait(2 * SHARPEN_MS)
             pixels = viewer.screenshot(flash=False)
         return pixels[..., :3].astype(int)
 
@@ -146,3 +149,21 @@ def test_relabelling_among_100_000_cells_outlines_only_those_in_view(viewer, ses
     show(session, replace(session.cells, label=label))
     assert near(screen(), COLOURS[Label.RING]).any()
     assert session.index is index and 0 < sum(outlined) < 2000
+
+
+def test_a_slow_disk_gives_a_coarse_picture_that_sharpens(viewer, session, screen, qtbot):
+    spinning = threading.Event()
+    spinning.set()
+
+    class Stalled(Dot):
+        def __getitem__(self, key):
+            spinning.wait(20)
+            return np.zeros_like(super().__getitem__(key))
+
+    session.open(slide_from_array([Stalled(8000, 8000, -1, -1), *(Dot(8000 >> n, 8000 >> n, -1, -1) for n in (2, 4))]))
+    spinning.clear()
+    session.view.look_at(4000, 4000, 1)
+    coarse = screen(sharp=False)
+    spinning.set()
+    assert coarse.min() == 255
+    qtbot.waitUntil(lambda: screen().max() == 0, timeout=20_000)

@@ -95,6 +95,8 @@ def test_the_stored_analysis_is_there_on_opening(viewer, session, folder):
     assert session.cells.label.tolist() == CELLS.label.tolist() and "Cells" in viewer.layers
     session.open(folder / "1.png")
     assert session.analysis is None and [layer.name for layer in viewer.layers] == ["1.png"]
+    viewer.open(folder / "0.png", plugin="napari-malaria")
+    assert len(session.cells) == 2 and [layer.name for layer in viewer.layers] == ["1.png", "0.png", "Cells"]
 
 
 def test_a_click_selects_the_cell_under_it(viewer, session, click):

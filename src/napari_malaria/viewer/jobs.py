@@ -1,5 +1,6 @@
 """Long work in the window: progress, time left, Cancel, and no result in the wrong place."""
 
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +11,8 @@ from napari_malaria.viewer.kit import Dock, Message, button, column_in, hint, ro
 from napari_malaria.viewer.task import Task
 
 POLL_MS = 25
+# Without a graphics card, any change of a widget redraws the whole window, at the expense of the work.
+SHOW_EVERY_S = 0.5
 
 
 def time_left(seconds: float) -> str:
@@ -26,10 +29,11 @@ class Job(QWidget):
     def __init__(self, dock: Dock, *, of_slide: bool = True, sideways: bool = False) -> None:
         super().__init__()
         self._task: Task | None = None
-        self._title = ""
+        self._title, self._started, self._shown = "", 0.0, 0.0
         self._timer = QTimer(self, interval=POLL_MS, timeout=self._poll)
         self.bar, self.status, self.message = QProgressBar(), hint(), Message()
         self.bar.setTextVisible(False)
+        self.bar.setRange(0, 1000)
         self.cancel_button = button("Cancel", "Stop now, and keep what is finished", self.cancel)
         self._controls = row(self.bar, self.cancel_button)
         column = column_in(self)
@@ -66,7 +70,7 @@ class Job(QWidget):
             self._task.cancelled = True
         task = Task(work, on_done)
         self._threads[:] = [*filter(Task.is_alive, self._threads), task]
-        self._title = title
+        self._title, self._started = title, time.monotonic()
         self.message.clear()
         task.start()
         self._watch(task)
@@ -106,8 +110,10 @@ class Job(QWidget):
                     with self.message.catching():
                         callback()
         finally:
-            if self._task is task:
-                self._finish(task) if ended else self._show_progress(task)
+            if self._task is task and ended:
+                self._finish(task)
+            elif self._task is task and time.monotonic() > self._shown + SHOW_EVERY_S:
+                self._show_progress(task)
 
     def _finish(self, task: Task) -> None:
         if task.error:
@@ -118,8 +124,14 @@ class Job(QWidget):
 
     def _show_progress(self, task: Task) -> None:
         (done, total), seconds = task.steps, task.seconds_left
-        self.bar.setRange(0, 1000 if total else 0)
+        self._shown = time.monotonic()
         self.bar.setValue(1000 * done // max(total, 1))
         self.cancel_button.setEnabled(not task.cancelled)
-        text = f"{self._title}: {done / total:.0%}" if total else f"{self._title}…"
-        self.status.setText("Stopping…" if task.cancelled else f"{text}, {time_left(seconds)}" if seconds else text)
+        if task.cancelled:
+            text = "Stopping…"
+        elif total:
+            text = f"{self._title}: {done / total:.0%}" + (f", {time_left(seconds)}" if seconds else "")
+        else:
+            spent = int(self._shown - self._started)
+            text = f"{self._title}…" + (f" {spent} s" if spent else "")
+        self.status.setText(text)

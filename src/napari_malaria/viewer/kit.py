@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import napari
+from napari.utils.theme import get_theme
 from psygnal import SignalInstance
 from qtpy.QtCore import QEvent, QSize, Qt, Signal
 from qtpy.QtWidgets import (
@@ -152,7 +153,7 @@ class Dock(QWidget):
     def __init__(self, napari_viewer: napari.Viewer, *, scrolls: bool = True, needs_slide: bool = True) -> None:
         super().__init__()
         self.session = Session.of(napari_viewer)
-        self.setStyleSheet(STYLE)
+        self._suit_theme()
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
         connections: list[tuple[SignalInstance, Callable[..., Any]]] = []
         self._connections = connections
@@ -162,6 +163,7 @@ class Dock(QWidget):
                 signal, slot = connections.pop()
                 signal.disconnect(slot)
 
+        self.follow(self.session.theme_changed, self._suit_theme)
         self.closed.connect(disconnect)
         self.destroyed.connect(disconnect)
 
@@ -190,6 +192,10 @@ class Dock(QWidget):
         if event.type() == QEvent.Type.ParentChange and self.parent() is None:
             self.closed.emit()
         super().changeEvent(event)
+
+    def _suit_theme(self) -> None:
+        red, green, blue = get_theme(self.session.viewer.theme).text.as_rgb_tuple()[:3]
+        self.setStyleSheet(f'{STYLE} QLabel[role="hint"] {{ color: rgba({red}, {green}, {blue}, 175); }}')
 
     def _turn_page(self) -> None:
         self._pages.setCurrentIndex(int(self.session.slide is None))

@@ -19,7 +19,7 @@ from napari_malaria.viewer.task import Task
 
 # Showing new cells takes time from finding them, so the window waits this many times as long as the last showing took.
 PATIENCE = 25
-LONGEST_WAIT = 3.0
+SHORTEST_WAIT, LONGEST_WAIT = 2.0, 5.0
 GLIMPSE_CELLS = 70  # a view up to this many diameters square is analysed on its own first
 
 
@@ -70,8 +70,8 @@ class Growth:
             self._show(analysis)
         finally:
             now = time.monotonic()
-            eager = (now - self._started) / 4  # at first the view is filling, and the user is watching it
-            self._due = now + min(max(PATIENCE * (joining + now - start), 1), eager, LONGEST_WAIT)
+            eager = (now - self._started) / 2  # at first the view is filling, and the user is watching it
+            self._due = now + min(max(PATIENCE * (joining + now - start), SHORTEST_WAIT), eager, LONGEST_WAIT)
 
 
 def worth_a_glimpse(slide: Slide, view: Region, region: Region | None, diameter: float) -> bool:

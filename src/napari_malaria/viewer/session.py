@@ -46,6 +46,7 @@ class Session:
     cells_changed = Signal()
     selection_changed = Signal()
     view_changed = Signal()
+    theme_changed = Signal()
     clicked = Signal(Click)
 
     @classmethod
@@ -73,6 +74,7 @@ class Session:
         camera = viewer.scene.camera
         moves = camera.events.center, camera.events.zoom, viewer.canvas.events.size
         self._links = [(viewer.dims.events.point, self._on_turned), *((event, self._on_view) for event in moves)]
+        self._links.append((viewer.events.theme, self._on_theme))
         for event, slot in self._links:
             event.connect(slot)
         self._adopt(self.follower.topmost())
@@ -173,6 +175,9 @@ class Session:
 
     def _on_view(self) -> None:
         self.view_changed.emit()
+
+    def _on_theme(self) -> None:
+        self.theme_changed.emit()
 
     # Its cells
 

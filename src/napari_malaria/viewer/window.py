@@ -22,7 +22,7 @@ DOCK_WIDTH = 400
 CANNOT_OPEN = "This can't be opened"
 TABS = """
 QTabBar { background: transparent; border: none; qproperty-drawBase: 0; }
-QTabBar::tab { background: transparent; border: none; border-bottom: 2px solid #808080; padding: 6px 14px; }
+QTabBar::tab { background: transparent; border: none; border-bottom: 2px solid #808080; padding: 6px 10px; }
 QTabBar::tab:selected { border-bottom: 3px solid #0a84c9; background: rgba(10, 132, 201, 50); }
 """
 
@@ -44,6 +44,7 @@ class Window:
         self.opening = Job(self.analyse, of_slide=False, sideways=True)
         replace_menus(self)
         Drops(self.main, self.open_dropped)
+        viewer.keymap[...] = ignore_key
         self.session.slide_changed.connect(self._on_slide)
         self._on_slide()
 
@@ -55,11 +56,19 @@ class Window:
         for tabs in self.main.findChildren(QTabBar):
             if tabs.parent() is self.main:
                 tabs.setStyleSheet(TABS)
+                tabs.setElideMode(Qt.TextElideMode.ElideNone)
         return holder
 
     def show_layers(self, shown: bool) -> None:
         for dock in self.napari_docks:
-            dock.setVisible(shown and dock.objectName() in ("layer list", "layer controls"))
+            dock.hide()
+        if shown:  # as tabs: one above the other, they leave the list a single row on a laptop
+            named = {dock.objectName(): dock for dock in self.napari_docks}
+            layers, controls = named["layer list"], named["layer controls"]
+            self.main.tabifyDockWidget(layers, controls)
+            for dock in controls, layers:
+                dock.show()
+                dock.raise_()
 
     def open(self, source: Path | Slide) -> None:
         try:
@@ -117,8 +126,11 @@ class Window:
         slide, layer = self.session.slide, self.session.layer
         self.viewer.title = f"{slide.name} – {PLUGIN}" if slide else PLUGIN
         if layer is not None:
-            # napari's own keys would delete, hide, drag or transpose the slide, or turn it to 3-D.
-            layer.keymap[...] = ...
+            layer.keymap[...] = ignore_key
+
+
+def ignore_key(_owner: object) -> None:
+    """napari's own keys would delete, hide, drag or transpose the slide, or turn it to 3-D."""
 
 
 def run_window(slide: Slide) -> None:
