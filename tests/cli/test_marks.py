@@ -1,46 +1,45 @@
 import csv
-import sys
 
 import pytest
 from PIL import Image
 
-from napari_malaria.cli.main import main
 from napari_malaria.learning.simulator import simulate
 
 
-@pytest.fixture
-def marks(tmp_path, monkeypatch, capsys):
-    """Runs `marks` in a folder that holds film.png, and gives its exit status and what it said."""
-    Image.fromarray(simulate(512, 384).image).save(tmp_path / "film.png")
-    monkeypatch.chdir(tmp_path)
-
-    def run(arguments):
-        monkeypatch.setattr(sys, "argv", ["napari-malaria", "marks", *arguments.split()])
-        with pytest.raises(SystemExit) as ending:
-            main()
-        return ending.value.code, "".join(capsys.readouterr())
-
-    return run
+@pytest.fixture(autouse=True)
+def film(tmp_path):
+    Image.fromarray(simulate(512, 384).image).save(tmp_path / "film.png", compress_level=1)
 
 
 def calls(path):
-    return [(float(row["x"]), float(row["y"]), row["label"]) for row in csv.DictReader(path.read_text().splitlines())]
+    rows = csv.DictReader(path.read_text(encoding="utf-8").splitlines())
+    return [(float(row["x"]), float(row["y"]), row["label"]) for row in rows]
 
 
-def test_two_readers_marks_give_a_consensus(marks, tmp_path):
+def test_two_readers_marks_give_a_consensus(run, tmp_path):
     (tmp_path / "a.csv").write_text("x,y,label\n100,100,ring\n300,100,ring\n100,300,Pf")
     (tmp_path / "b.csv").write_text("x,y,label\n104,102,schizont\n300,100,red_cell")
-    assert marks("import film.png a.csv --reader A --map Pf=gametocyte") == (
-        0,
-        "Imported 3 new, 0 changed, 0 there already.\n",
-    )
-    assert marks("export film.png out.csv --consensus")[0] == 2
-    assert marks("export film.png out.csv --reader a")[0] == 0
+    said = run("marks import film.png a.csv --reader A --map Pf=gametocyte")
+    assert said == "Imported 3 new, 0 changed, 0 there already.\n"
+    run("marks export film.png out.csv --consensus", status=2)
+    run("marks export film.png out.csv --reader a")
     assert calls(tmp_path / "out.csv") == [(100, 100, "ring"), (300, 100, "ring"), (100, 300, "gametocyte")]
-    marks("import film.png b.csv --reader B")
-    assert "1 in dispute, 1 read only once" in marks("export film.png out.csv --consensus")[1]
+    run("marks import film.png b.csv --reader B")
+    assert "1 in dispute, 1 read only once" in run("marks export film.png out.csv --consensus")
     assert calls(tmp_path / "out.csv") == [(102, 101, "infected")]
-    assert "These readers have: A, B" in marks("export film.png none.csv --reader C")[1]
+    assert "These readers have: A, B" in run("marks export film.png none.csv --reader C")
+
+
+@pytest.mark.parametrize("suffix", ["dzi", "TIFF"])
+def test_a_path_in_any_script_is_annotated_saved_and_reopened(run, tmp_path, monkeypatch, suffix):
+    monkeypatch.delenv("NAPARI_MALARIA_WORK")
+    (slide := tmp_path / "frottis é" / f"血片 1.2.{suffix}").parent.mkdir()
+    run("convert film.png", slide) if suffix == "dzi" else Image.open("film.png").save(slide)
+    (tmp_path / "a.csv").write_text("x,y,label\n100,100,ring")
+    run("marks import", slide, "a.csv", "--reader", "Zoë")
+    run("marks export", slide, out := slide.with_name("血.csv"), "--reader", "Zoë")
+    assert calls(out) == [(100, 100, "ring")]
+    assert list(slide.with_name(f"{slide.name}.malaria").glob("marks/zoe-*.sqlite"))
 
 
 @pytest.mark.parametrize(
@@ -54,6 +53,5 @@ def test_two_readers_marks_give_a_consensus(marks, tmp_path):
         ("export film.png out.csv", "either --reader"),
     ],
 )
-def test_bad_input_is_named(marks, arguments, cause):
-    status, said = marks(arguments)
-    assert (status, cause in said) == (2, True)
+def test_bad_input_is_named(run, arguments, cause):
+    assert cause in run(f"marks {arguments}", status=2)

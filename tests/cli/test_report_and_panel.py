@@ -1,6 +1,5 @@
 import csv
 import json
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -8,24 +7,8 @@ import pytest
 from PIL import Image
 
 from napari_malaria.cells import Label, is_infected
-from napari_malaria.cli.main import main
 from napari_malaria.review.panels.packet import Packet
 from napari_malaria.review.reading import Reading
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-
-    def command(line, *more, status=0):
-        monkeypatch.setattr(sys, "argv", ["napari-malaria", *line.split(), *map(str, more)])
-        with pytest.raises(SystemExit) as ended:
-            main()
-        printed = capsys.readouterr()
-        assert ended.value.code == status, printed.err
-        return printed.err if status else printed.out
-
-    return command
 
 
 def test_count_tells_the_machine_from_the_reader(run, analysed_slide):

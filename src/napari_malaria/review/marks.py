@@ -72,7 +72,7 @@ class Mark:
 
 
 class Purpose(StrEnum):
-    COUNT = "count"  # once a slide has such an area, only cells inside one are counted
+    COUNT = "count"  # once a picture has such an area, only its cells inside one are counted
     LEAVE_OUT = "leave_out"
     NOTE = "note"  # imported, and without effect on the count
 

@@ -11,6 +11,7 @@ from napari_malaria.analysis.store import load_analysis
 from napari_malaria.cells import Cells, Tally
 from napari_malaria.errors import InputError
 from napari_malaria.review.anchors import GONE, Anchors
+from napari_malaria.review.doubles import by_cell
 from napari_malaria.review.marks import Area, Mark, Purpose, geometry_of
 from napari_malaria.review.matching import NO_CELL, cells_under
 from napari_malaria.slides import Slide
@@ -30,8 +31,8 @@ def analysed_diameter(slide: Slide) -> float | None:
 class Merged:
     """The analysis's cells in their own rows, then a row for each mark that lies on none of them.
 
-    A mark overrides the cell under it. Of several marks on one cell the most central does, and the others are cells
-    that the machine had run together. Rows never move: an added cell's row stays, with label 0, once its mark is gone.
+    A mark overrides the cell under it. Several marks on one cell count once, unless they are cells that the machine had
+    run together. Rows never move: an added cell's row stays, with label 0, once its mark is gone.
     """
 
     def __init__(
@@ -47,12 +48,13 @@ class Merged:
         self.diameter = (analysis and analysis.cell_diameter_px) or cell_diameter or USUAL_DIAMETER_PX
         self.cells = replace(self.found, label=self.found.label.copy(), counted=self.found.counted.copy())
         self.reviewed = np.zeros(len(self.found), bool)
-        self.mark_at: dict[int, Mark] = {}
-        self.row_of: dict[str, int] = {}
+        self.mark_at: dict[int, Mark] = {}  # the mark that speaks for each cell
+        self.row_of: dict[str, int] = {}  # of every mark
         self.areas: tuple[Area, ...] = ()
         self._claims: dict[int, dict[str, tuple[float, Mark]]] = {}  # row -> the marks on that cell, by distance
         self._claimed: dict[str, int] = {}
         self._own_rows: dict[str, int] = {}
+        self._doubles: dict[str, list[str]] = {}  # a speaking mark -> the others on its cell
         self.update(list(marks))
         if areas := tuple(areas):
             self.set_areas(areas)
@@ -94,11 +96,20 @@ class Merged:
             rivals = [mark for _, mark in sorted(self._claims[row].values(), key=lambda claim: (claim[0], claim[1].id))]
             for mark in rivals:
                 self._release(mark.id, changed)
-            if rivals:
-                self._hold(row, rivals[0], changed)
-            added += rivals[1:]
+            cells = [rivals] if rivals else []
+            if len(rivals) > 1:
+                cells = by_cell(rivals, float(self.found[[row]].diameters[0]), self.diameter)
+                self._doubles |= {first.id: [mark.id for mark in others] for first, *others in cells}
+            if cells:
+                self._hold(row, cells[0][0], changed)
+            added += [marks[0] for marks in cells[1:]]
         self._add(added, changed)
         return np.array(sorted(changed), int)
+
+    def marks_on(self, rows: Iterable[int]) -> list[str]:
+        """The ids of all marks on those cells."""
+        speaking = [self.mark_at[row].id for row in rows if row in self.mark_at]
+        return speaking + [double for mark_id in speaking for double in self._doubles.get(mark_id, ())]
 
     def positions(self, marks: Sequence[Mark]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Picture number, x and y of each mark."""
@@ -110,12 +121,15 @@ class Merged:
         self.cells.counted[:] = self._counted(np.arange(len(self.cells)))
 
     def _hold(self, row: int, mark: Mark, changed: set[int]) -> None:
-        self.mark_at[row], self.row_of[mark.id] = mark, row
+        self.mark_at[row] = mark
+        self.row_of.update(dict.fromkeys(self.marks_on([row]), row))
         self.cells.label[row], self.reviewed[row] = mark.label, True
         changed.add(row)
 
     def _release(self, mark_id: str, changed: set[int]) -> None:
-        if (row := self.row_of.pop(mark_id, None)) is None:
+        self._doubles.pop(mark_id, None)
+        row = self.row_of.pop(mark_id, None)
+        if row not in self.mark_at or self.mark_at[row].id != mark_id:
             return
         del self.mark_at[row]
         self.reviewed[row] = False
@@ -146,14 +160,14 @@ class Merged:
         self.cells.counted[rows] = self._counted(rows)
 
     def _counted(self, rows: np.ndarray) -> np.ndarray:
-        """Counted by the analysis, inside an area to count if there is one, and outside every area to leave out."""
+        """Counted by the analysis, inside an area to count if its picture has one, and in no area to leave out."""
         image, x, y = self.cells.image[rows], self.cells.x[rows], self.cells.y[rows]
         found = rows < len(self.found)
         counted = self.cells.label[rows] != MARKED_BY_NOBODY
         counted[found] = self.found.counted[rows[found]]
         counted[~found] &= self._analysed(image[~found], x[~found], y[~found])
-        if any(area.purpose is Purpose.COUNT for area in self.areas):
-            counted &= self._inside(Purpose.COUNT, image, x, y)
+        if narrowed := [self.anchors.number(area) for area in self.areas if area.purpose is Purpose.COUNT]:
+            counted &= ~np.isin(image, narrowed) | self._inside(Purpose.COUNT, image, x, y)
         return counted & ~self._inside(Purpose.LEAVE_OUT, image, x, y)
 
     def _analysed(self, image: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:

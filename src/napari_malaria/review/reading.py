@@ -45,8 +45,9 @@ class Reading:
 
     def decide(self, rows: Iterable[int], label: Label) -> None:
         self.store.refresh()
+        rows = list(rows)
         marks = [_unsigned(mark, label=label, class_name="") for mark in self._marks_for(rows)]
-        self.store.change(f"{label.caption}{_times(marks)}", marks)
+        self.store.change(f"{label.caption}{_times(marks)}", marks, self.merged.marks_on(rows))
 
     def accept(self, rows: Iterable[int]) -> None:
         """Agree with the machine on those of the cells that have no mark yet."""
@@ -69,19 +70,19 @@ class Reading:
         """Returns the mark's row after the move. Dropped on another mark, it takes that one's place."""
         mark, anchor = self.merged.mark_at[row], self.merged.anchors.anchor(image)
         self._check_on_picture(x, y, image)
-        covered = self.merged.mark_at.get(under) if (under := self.row_at(x, y, image)) is not None else None
+        under = self.row_at(x, y, image)
         shape = ""
         if mark.shape:
             from shapely.affinity import translate
 
             shape = shape_of(translate(geometry_of(mark.shape), x - mark.x, y - mark.y))
         moved = _unsigned(mark, x=round(float(x), 2), y=round(float(y), 2), shape=shape, score=None, **anchor)
-        self.store.change("Move a mark", [moved], [covered.id] if covered else [])
+        self.store.change("Move a mark", [moved], self.merged.marks_on([row] if under is None else [row, under]))
         return self.merged.row_of[mark.id]
 
     def delete(self, rows: Iterable[int]) -> None:
         """Remove the reader's marks. The machine's calls on those cells stand again."""
-        ids = [self.merged.mark_at[row].id for row in rows if row in self.merged.mark_at]
+        ids = self.merged.marks_on(rows)
         self.store.change(f"Delete{_times(ids)}", remove=ids)
 
     def set_note(self, row: int, note: str) -> None:

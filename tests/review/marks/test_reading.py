@@ -6,7 +6,7 @@ import pytest
 from napari_malaria.cells import Cells, Label
 from napari_malaria.errors import InputError
 from napari_malaria.geometry import Box, LeftOut, Region
-from napari_malaria.review.marks import Purpose
+from napari_malaria.review.marks import Mark, Purpose
 from napari_malaria.review.matching import cells_under
 from napari_malaria.review.order import Filter, Order, Status
 from napari_malaria.review.reading import Reading
@@ -61,6 +61,25 @@ def test_two_marked_cells_stay_two_when_an_analysis_runs_them_together(reading, 
     assert (reading.merged.tally.infected_cells, reading.merged.tally.red_cells) == (2, 2)
 
 
+@pytest.mark.parametrize("other", [Label.RING, Label.RED_CELL])
+def test_two_marks_on_one_cell_count_once_and_a_parasite_speaks_for_it(reading, slide, analysis, other):
+    reading.store.change("Import", [Mark(398, 100, other), Mark(416, 100, Label.RING), Mark(400, 95, Label.PLATELET)])
+    before = table(reading)
+    for merged in reading.merged, Reading(slide, "first reader", analysis).merged:
+        assert (merged.tally.red_cells, merged.tally.infected_cells, merged.tally.by_label[Label.PLATELET]) == (
+            20,
+            4,
+            1,
+        )
+    for change in lambda: reading.decide([3], Label.RED_CELL), lambda: reading.delete([3]):
+        change()
+        assert (reading.merged.tally.infected_cells, len(reading.store.marks) <= 2) == (3, True)
+        reading.undo()
+        assert (table(reading), len(reading.store.marks)) == (before, 3)
+    assert reading.move(3, 500, 100) == 4
+    assert reading.merged.tally.infected_cells == 4
+
+
 def test_a_moved_mark_frees_one_cell_and_takes_another(reading):
     reading.decide([0], Label.SCHIZONT)
     reading.decide([7], Label.PLATELET)
@@ -88,6 +107,13 @@ def test_regions_choose_what_is_counted(reading):
         reading.add_area(Region.box(5, 5, 5, 90), Purpose.COUNT)
 
 
+def test_a_region_to_count_leaves_the_other_fields_whole(folder, analysis):
+    cells = Cells.joined([analysis.cells, replace(analysis.cells, image=np.ones(20, np.int32))])
+    reading = Reading(open_slide(folder), "A", replace(analysis, cells=cells))
+    reading.add_area(Region.box(50, 50, 350, 250, image=1), Purpose.COUNT)
+    assert np.bincount(cells.image[reading.merged.cells.counted]).tolist() == [20, 6]
+
+
 def test_a_parasite_added_where_no_cells_were_counted_does_not_raise_the_count(reading, analysis):
     gap = LeftOut(Box(600, 0, 700, 100), "blurred")
     reading.set_analysis(replace(analysis, region=Region.box(0, 0, 700, 500), left_out=(gap,)))
@@ -111,7 +137,7 @@ def test_any_work_shows_as_it_would_on_reopening_and_undoes_to_nothing(reading, 
     for _ in range(60):
         (x, y), label = rng.uniform(60, 260, 2), Label(rng.integers(1, 11))
         marked = list(reading.merged.mark_at)
-        match rng.integers(7):
+        match rng.integers(8):
             case 0:
                 reading.decide(rng.choice(len(reading.merged.cells), 3, replace=False), label)
             case 1 if marked:
@@ -122,6 +148,8 @@ def test_any_work_shows_as_it_would_on_reopening_and_undoes_to_nothing(reading, 
                 reading.undo() if rng.random() < 0.6 else reading.redo()
             case 4:
                 reading.add_area(Region.box(x, y, x + 90, y + 90), list(Purpose)[label % 3])
+            case 5:
+                reading.store.change("Import", [Mark(x, y, label), Mark(x + 9, y, Label.RING)])
             case _:
                 reading.add(x, y, label)
     assert table(reading) == table(Reading(slide, "first reader", analysis)) != untouched

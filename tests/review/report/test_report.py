@@ -2,6 +2,7 @@ import base64
 import io
 import re
 import shutil
+import sys
 from dataclasses import replace
 from html.parser import HTMLParser
 from pathlib import Path
@@ -21,6 +22,7 @@ from napari_malaria.review import wording
 from napari_malaria.review.details import Details, Laboratory, Remarks, Species, Specimen
 from napari_malaria.review.findings import Findings, stored_work
 from napari_malaria.review.reading import Reading
+from napari_malaria.review.report import pdf
 from napari_malaria.review.report.archive import keep, signed_records
 from napari_malaria.review.report.making import Case, signed_report
 from napari_malaria.slides import open_slide, slide_from_array
@@ -193,6 +195,25 @@ def test_typed_text_stays_text_in_any_script(analysed_slide, tmp_path):
     assert page.text.count(attack) == 5
     assert "Иванов Παπάς" in pdf_text(report)
     assert {path.parent for path in report.save(tmp_path / "out")} == {tmp_path / "out"}
+
+
+def test_a_character_that_no_font_has_is_spelled_out_and_never_a_box(analysed_slide):
+    slide, analysis, truth = analysed_slide()
+    reviewed(slide, analysis, truth, patient="Ж\U0010fffd7")  # for private use, so in no font
+    report = case_of(slide).report()
+    assert re.search(r"Ж\[U\+10FFFD\] ?7.*no font for the characters", pdf_text(report))
+    assert "Ж\U0010fffd7" in report.html
+
+
+def test_a_system_that_cannot_make_pdfs_signs_and_saves_html(analysed_slide, tmp_path, monkeypatch):
+    monkeypatch.setattr(pdf, "CAN_PRINT", False)
+    monkeypatch.setitem(sys.modules, "plutoprint", None)
+    slide, analysis, truth = analysed_slide()
+    reviewed(slide, analysis, truth)
+    case_of(slide).sign()
+    assert [path.name for path in signed_report(slide, 1).save(tmp_path)] == ["S1-report.html"]
+    with pytest.raises(InputError, match="Save it as HTML"):
+        signed_report(slide, 1).save(tmp_path / "report.pdf")
 
 
 def test_the_fullest_report_is_one_page(analysed_slide):

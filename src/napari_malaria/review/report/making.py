@@ -4,11 +4,11 @@ import hashlib
 import re
 from dataclasses import dataclass, replace
 from datetime import datetime
-from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
 
+from napari_malaria import __version__
 from napari_malaria.cells import INFECTED, Cells, is_infected
 from napari_malaria.errors import InputError
 from napari_malaria.files import replacing
@@ -17,9 +17,9 @@ from napari_malaria.progress import Progress, unwatched
 from napari_malaria.review.details import Details
 from napari_malaria.review.findings import Findings
 from napari_malaria.review.merged import Merged
-from napari_malaria.review.report import archive
+from napari_malaria.review.report import archive, pdf
 from napari_malaria.review.report.archive import Record
-from napari_malaria.review.report.page import Strip, html_page, pdf_page
+from napari_malaria.review.report.page import Strip, html_page
 from napari_malaria.review.report.slide_map import slide_map
 from napari_malaria.review.snapshots import snapshot
 from napari_malaria.slides import Slide
@@ -49,7 +49,9 @@ class Report:
     def save(self, target: Path) -> list[Path]:
         """As the one file named, or as both formats in a folder."""
         single = target.suffix.lower() in SUFFIXES
-        paths = [target] if single else [target / (self.file_stem + suffix) for suffix in SUFFIXES]
+        if single and target.suffix.lower() not in self.pages:
+            raise InputError(f"{target}: this report has no PDF. Save it as HTML, and print that from a browser.")
+        paths = [target] if single else [target / (self.file_stem + suffix) for suffix in self.pages]
         if (paths[0].parent / archive.RECORD).exists():
             raise InputError(f"{paths[0].parent}: a signed report is kept there, and stays as it is. Save elsewhere.")
         for path in paths:
@@ -64,7 +66,9 @@ def signed_report(slide: Slide, number: int) -> Report:
     if number not in records:
         raise InputError(f"{slide.path or slide.name}: there is no signed report {number}; it has {len(records)}")
     folder = archive.folder_of(slide, number)
-    return Report(records[number], {suffix: (folder / f"report{suffix}").read_bytes() for suffix in SUFFIXES})
+    files = {suffix: folder / f"report{suffix}" for suffix in SUFFIXES}
+    pages = {suffix: file.read_bytes() for suffix, file in files.items() if suffix == ".html" or file.exists()}
+    return Report(records[number], pages)
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +111,8 @@ class Case:
         overview = slide_map(self.slide, self.cells, self.reviewed, self.left_out, progress)
         earlier = archive.earlier_records(self.slide, record)
         html = html_page(record, earlier, overview, len(self.slide.pictures), self._strips())
-        return Report(record, {".pdf": pdf_page(html), ".html": html.encode()})
+        printed = {".pdf": pdf.pdf_page(html)} if pdf.CAN_PRINT else {}
+        return Report(record, printed | {".html": html.encode()})
 
     def _strips(self) -> list[Strip]:
         strips = []
@@ -131,7 +136,7 @@ def record_of(merged: Merged, details: Details) -> Record:
         slide=slide.name.encode(errors="replace").decode(),
         fingerprint=slide.fingerprint,
         laboratory=details.laboratory.name,
-        program_version=version("napari-malaria"),
+        program_version=__version__,
         time=_now(),
     )
     if not (signed := archive.signed_records(slide)):

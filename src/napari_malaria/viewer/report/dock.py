@@ -11,7 +11,7 @@ from napari_malaria.review import wording
 from napari_malaria.review.findings import Findings
 from napari_malaria.review.report.archive import signed_records
 from napari_malaria.review.report.making import Case, Report, record_of, signed_report
-from napari_malaria.review.report.page import png_page
+from napari_malaria.review.report.pdf import png_page
 from napari_malaria.viewer.jobs import Job
 from napari_malaria.viewer.kit import Dock, Message, Section, button, column_in, heading, hint, label
 from napari_malaria.viewer.report.counting import Counting
