@@ -84,5 +84,5 @@ def _control(name: str, field: FieldInfo, options: dict[str, Any]) -> ValueWidge
         control.choose_btn.text, control.margins = "Choose…", (0, 0, 0, 0)
         control.line_edit.native.setPlaceholderText("The shipped one")
     if get_origin(kind) is tuple:  # the numbers over the handles say enough
-        control.native.findChild(QLabeledRangeSlider).setEdgeLabelMode(QLabeledRangeSlider.EdgeLabelMode.NoLabel)
+        control.native.setEdgeLabelMode(QLabeledRangeSlider.EdgeLabelMode.NoLabel)
     return control
