@@ -1,4 +1,4 @@
-"""`python -m benchmarks [TOPIC...]` builds its slides, runs us and the peers, and prints the tables of docs/speed.md."""
+"""`python -m benchmarks [TOPIC...]` builds its slides, runs us and the peers, and prints docs/speed.md's tables."""
 
 import argparse
 import os
@@ -6,7 +6,9 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
-TOPICS = ("analysis", "cluster", "reading", "overlays", "review")
+from napari_malaria.learning.markdown import markdown_table
+
+TOPICS = ("analysis", "papers", "cluster", "reading", "overlays", "review", "reporting", "learning")
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -16,5 +18,4 @@ if __name__ == "__main__":
         with tempfile.TemporaryDirectory() as temporary:
             os.environ["NAPARI_MALARIA_WORK"] = str(Path(temporary, "work"))
             rows = import_module(f"benchmarks.{topic}").run(Path(temporary))
-        print(f"\n## {topic.capitalize()}\n\n| What | Ours | Peer | Ratio |\n| --- | --- | --- | --- |")
-        print("\n".join(f"| {' | '.join(row)} |" for row in rows), flush=True)
+        print(f"\n## {topic.capitalize()}\n\n{markdown_table(('What', 'Ours', 'Peer', 'Ratio'), rows)}", flush=True)

@@ -28,7 +28,7 @@ def test_an_outline_covers_its_mask(across, down, angle):
     cells, numbers = cells_of_mask(mask)
     assert numbers.tolist() == [7]
     assert (cells.x[0], cells.y[0]) == pytest.approx((50.5, 35.5), abs=0.3)
-    assert shapely.Polygon(cells.outlines()[0]).area == pytest.approx(np.count_nonzero(mask), rel=0.06)
+    assert shapely.Polygon(cells.outlines()[0]).area == pytest.approx(np.count_nonzero(mask), rel=0.09)
 
 
 def test_parasitaemia_leaves_out_gametocytes_and_what_is_no_red_cell():

@@ -1,20 +1,21 @@
 """Judges a folder of cut-out cells."""
 
-import csv
 from pathlib import Path
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 from PIL import Image
 
 from napari_malaria.cells import Label
 from napari_malaria.errors import InputError
-from napari_malaria.files import replacing
 from napari_malaria.methods.classifiers import cutout_classifier
 from napari_malaria.progress import Progress, unwatched
-from napari_malaria.spreadsheet import as_text
+from napari_malaria.slides.pixels import eight_bit, white_of
+from napari_malaria.spreadsheet import write_csv
 
 SUFFIXES = {".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".bmp"}
+FORMATS = ("PNG", "JPEG", "WEBP", "TIFF", "BMP")
 MAX_CUTOUT_SIDE = 2048
 _BATCH = 256
 
@@ -37,12 +38,20 @@ def cutout_files(folder: Path) -> list[Path]:
 def read_cutout(path: Path) -> np.ndarray:
     """RGB uint8; what is transparent becomes black, like the surroundings of NIH's cut-outs."""
     try:
-        with Image.open(path) as image:
+        with Image.open(path, formats=FORMATS) as image:
             if max(image.size) > MAX_CUTOUT_SIDE:
                 raise InputError(f"{path}: over {MAX_CUTOUT_SIDE} px, too large for one cell. Analyse it as a field.")
+            if image.format in ("PNG", "TIFF") and (deep := _deep_pixels(path)) is not None:
+                return deep
             return np.asarray(image.convert("RGBA").convert("RGBa"))[..., :3].copy()
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise InputError(f"{path}: not a picture that can be read ({error})") from error
+
+
+def _deep_pixels(path: Path) -> np.ndarray | None:
+    """Of a file with over 8 bits a sample. Pillow would drop the low byte, where a camera's 12 bits lie."""
+    pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR_RGB | cv2.IMREAD_ANYDEPTH)
+    return None if pixels is None or pixels.dtype == np.uint8 else eight_bit(pixels, white_of(pixels))
 
 
 def classify(folder: Path | str, model: Path | str = "default", progress: Progress = unwatched) -> list[Call]:
@@ -59,7 +68,4 @@ def classify(folder: Path | str, model: Path | str = "default", progress: Progre
 
 
 def write_calls(calls: list[Call], path: Path) -> None:
-    with replacing(path) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
-        table = csv.writer(file)
-        table.writerow(Call._fields)
-        table.writerows((as_text(call.file), call.label.key, f"{call.score:.6g}") for call in calls)
+    write_csv(path, Call._fields, ((call.file, call.label.key, f"{call.score:.6g}") for call in calls))

@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from napari_malaria.analysis.result import Analysis
-from napari_malaria.cells import Cells, Label
+from napari_malaria.cells import Cells
+from napari_malaria.cells.labels import KEYS
 from napari_malaria.files import replacing
 from napari_malaria.spreadsheet import as_text
 
 _HEADER = "image,x,y,x0,y0,x1,y1,label,score,counted\n"
 _ROW = "%s,%.1f,%.1f,%d,%d,%d,%d,%s,%.5g,%d\n"
-_KEYS = np.array(["", *(label.key for label in Label)], object)
 _CHUNK = 20_000
 
 
@@ -37,7 +37,7 @@ def _quoted(name: str) -> str:
 def _rows(cells: Cells, names: np.ndarray) -> str:
     # One format call for all rows: several times faster than csv or pandas, which would take longer than the analysis.
     boxes = np.rint(cells.boxes).astype(int).T
-    columns = [names[cells.image], cells.x, cells.y, *boxes, _KEYS[cells.label], cells.score, cells.counted]
+    columns = [names[cells.image], cells.x, cells.y, *boxes, KEYS[cells.label], cells.score, cells.counted]
     values: list[object] = [None] * (len(cells) * len(columns))
     for at, column in enumerate(columns):
         values[at :: len(columns)] = column.tolist()

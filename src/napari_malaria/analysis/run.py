@@ -1,14 +1,13 @@
 """Analyses a slide. The window, the command line and Python all come through here."""
 
 from collections.abc import Callable
-from contextlib import closing, suppress
-from dataclasses import replace
+from contextlib import closing
 from pathlib import Path
 
 from napari_malaria.analysis.diameter import MAX_DIAMETER, MIN_DIAMETER, Survey, survey, too_small
+from napari_malaria.analysis.keeper import Keeper
 from napari_malaria.analysis.notes import left_out_notes
 from napari_malaria.analysis.result import Analysis
-from napari_malaria.analysis.store import KeptBlocks, save_analysis
 from napari_malaria.analysis.task import Task, nearest_first, tasks_for
 from napari_malaria.analysis.workers import Finished, on_cluster, on_threads
 from napari_malaria.cells import Cells
@@ -46,10 +45,9 @@ def analyze(
     else:
         diameter, refusal = Survey(cell_diameter, too_small(cell_diameter) if cell_diameter < MIN_DIAMETER else None)
     tasks = tasks_for(slide, method, diameter, region) if diameter and not refusal else []
-    warnings = [*slide.warnings, *([refusal] if refusal else [])]
 
     done: dict[Task, Findings] = {}
-    keeper = _Keeper(slide, tasks, keep)
+    keeper = Keeper(slide, tasks, keep)
     queue = nearest_first(tasks, start_at) if start_at else tasks
     try:
         progress(0, len(tasks))
@@ -70,7 +68,7 @@ def analyze(
         areas += _absent_tiles(slide, region)
     left_out = tuple(dict.fromkeys(areas))
     finished = len(done) == len(tasks)
-    warnings += left_out_notes(left_out, slide.names)
+    warnings = [*slide.warnings, *([refusal] if refusal else []), *left_out_notes(left_out, slide.names)]
     if not finished:
         warnings.append(f"Stopped after {len(done):,} of {len(tasks):,} blocks: the count is partial.")
     elif tasks and not len(cells):
@@ -99,37 +97,7 @@ def _absent_tiles(slide: Slide, region: Region | None) -> list[LeftOut]:
     return [gap._replace(image=image) for image, picture in pictures for gap in picture.absent(picture.bounds)]
 
 
-class _Keeper:
-    """Keeps blocks and the result. A disk that fails costs the keeping, never the run."""
-
-    def __init__(self, slide: Slide, tasks: list[Task], keep: bool) -> None:
-        self._slide, self._keep = slide, keep
-        self._blocks: KeptBlocks | None = None
-        if keep and len(tasks) > 1:
-            with suppress(OSError):
-                self._blocks = KeptBlocks(slide, tasks[0])
-
-    def get(self, task: Task) -> Findings | None:
-        return self._blocks.get(task) if self._blocks else None
-
-    def put(self, task: Task, findings: Findings) -> None:
-        if self._blocks:
-            with suppress(OSError):
-                self._blocks.put(task, findings)
-
-    def finish(self, analysis: Analysis) -> Analysis:
-        if not self._keep:
-            return analysis
-        try:
-            save_analysis(self._slide, analysis)
-        except OSError as error:
-            return replace(analysis, warnings=(*analysis.warnings, f"This analysis could not be kept: {error}."))
-        if self._blocks and analysis.finished:
-            self._blocks.discard()
-        return analysis
-
-
-def _results(slide: Slide, tasks: list[Task], scheduler: str | None, keeper: _Keeper) -> Finished:
+def _results(slide: Slide, tasks: list[Task], scheduler: str | None, keeper: Keeper) -> Finished:
     fresh = []
     for task in tasks:
         if (findings := keeper.get(task)) is not None:

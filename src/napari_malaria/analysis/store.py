@@ -1,6 +1,5 @@
 """Analyses, and the finished blocks of an unfinished one, in the slide's work folder."""
 
-import hashlib
 import json
 import shutil
 import zipfile
@@ -13,11 +12,12 @@ import numpy as np
 from napari_malaria.analysis.result import Analysis
 from napari_malaria.analysis.task import Task
 from napari_malaria.cells import Cells
-from napari_malaria.errors import InputError
+from napari_malaria.errors import InputError, too_new
 from napari_malaria.files import replacing
 from napari_malaria.geometry import Box, LeftOut, Region
 from napari_malaria.methods.method import Findings
 from napari_malaria.slides import Slide
+from napari_malaria.slides.fingerprints import digest
 from napari_malaria.slides.work import work_folder
 
 VERSION = 1
@@ -34,7 +34,7 @@ def _about(path: Path) -> dict[str, Any]:
     with path.open("rb") as file, np.load(file) as stored:
         about = json.loads(stored["about"].tobytes())
     if about["version"] > VERSION:
-        raise InputError(f"{path}: written by a newer napari-malaria; update to open it")
+        raise too_new(path)
     return about
 
 
@@ -108,7 +108,7 @@ class KeptBlocks:
         method = task.method
         run = slide.stamp, method.identity(), task.diameter, task.region
         self._all = work_folder(slide, create=True) / f"blocks-{method.name}"
-        self._folder = self._all / hashlib.sha256(repr(run).encode()).hexdigest()[:16]
+        self._folder = self._all / digest([ascii(run).encode()])
         self._whole = task.region is None
 
     def get(self, task: Task) -> Findings | None:

@@ -30,6 +30,7 @@ class Label(IntEnum):
         return "Uninfected" if self is Label.RED_CELL else self.name.replace("_", " ").capitalize()
 
 
+KEYS = np.array(["", *(label.key for label in Label)], object)  # by code
 STAGES = (Label.RING, Label.TROPHOZOITE, Label.SCHIZONT, Label.GAMETOCYTE)
 INFECTED = (*STAGES, Label.INFECTED)
 RED = (Label.RED_CELL, *INFECTED)

@@ -11,6 +11,7 @@ from napari_malaria.analysis.run import analyze
 from napari_malaria.cells import INFECTED, exact_interval
 from napari_malaria.learning.cutouts import nih_cutouts
 from napari_malaria.learning.fields import MALARIA_SOURCES, labelled_fields
+from napari_malaria.learning.markdown import markdown_table
 from napari_malaria.learning.scoring import intervals, measures, outcomes
 
 SOURCES = (*MALARIA_SOURCES, "chula")
@@ -28,9 +29,8 @@ MEASURES = {
 def field_table(data: Path, sources: Sequence[str] = SOURCES) -> str:
     """Each source's test fields, analysed as one folder with default settings, as Markdown with 95% intervals."""
     columns = [_column(data, source) for source in sources]
-    rows = [["", *sources], ["---"] * (len(sources) + 1)]
-    rows += [[title, *(column.get(name, "") for column in columns)] for name, title in MEASURES.items()]
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    rows = [[title, *(column.get(name, "") for column in columns)] for name, title in MEASURES.items()]
+    return markdown_table(["", *sources], rows)
 
 
 def _column(data: Path, source: str) -> dict[str, str]:
@@ -54,10 +54,10 @@ def _column(data: Path, source: str) -> dict[str, str]:
 def cutout_table(data: Path) -> str:
     folder = data / "crops" / "test"
     called = {folder / call.file: call.label in INFECTED for call in classify(folder)}
-    lines = ["| Cut-out cells | Cells | Right |", "| --- | --- | --- |"]
+    rows = []
     for title, disputed in (("Undisputed labels", False), ("All labels", True)):
         cutouts = nih_cutouts(data, "test", disputed=disputed)
         right = sum(called[cutout.path] == cutout.infected for cutout in cutouts)
         low, high = exact_interval(right, len(cutouts))
-        lines.append(f"| {title} | {len(cutouts):,} | {right / len(cutouts):.1%} ({low:.1%} to {high:.1%}) |")
-    return "\n".join(lines)
+        rows.append([title, f"{len(cutouts):,}", f"{right / len(cutouts):.1%} ({low:.1%} to {high:.1%})"])
+    return markdown_table(["Cut-out cells", "Cells", "Right"], rows)

@@ -2,15 +2,15 @@
 
 import re
 from collections.abc import Sequence
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from napari_malaria.analysis.classify import cutout_files, read_cutout
 from napari_malaria.cells import INFECTED, Label
 from napari_malaria.errors import InputError
+from napari_malaria.review.exchange.spreadsheet import read_csv
 
 CLASS_FOLDERS = {label.key: label for label in Label if label is not Label.UNSURE} | {
     "uninfected": Label.RED_CELL,
@@ -38,16 +38,17 @@ def class_folders(folder: Path) -> list[Cutout]:
     for path in cutout_files(folder):
         if label := CLASS_FOLDERS.get(path.parent.name.lower().replace(" ", "_")):
             nih = re.match(r"C\d+", path.name)
-            cutouts.append(Cutout(path, label, patients.get(path.name, nih[0] if nih else "")))
+            listed = patients.get(path.parts[-2:]) or patients.get((path.name,))
+            cutouts.append(Cutout(path, label, listed or (nih[0] if nih else "")))
     if not cutouts:
         raise InputError(f"{folder}: no pictures in class folders such as infected/ and uninfected/")
     return cutouts
 
 
-def _patients_in(manifest: Path) -> dict[str, str]:
-    table = pd.read_csv(manifest, sep=None, engine="python", dtype=str, encoding="utf-8-sig").fillna("")
-    rows = table.rename(columns=str.lower).to_dict("records")
-    return {Path(row.get("file", "")).name: row.get("patient") or row.get("slide", "") for row in rows}
+def _patients_in(manifest: Path) -> dict[tuple[str, ...], str]:
+    """By class folder and file name, or by the name alone where the manifest gives no folder."""
+    rows = read_csv(manifest, ("file",))
+    return {PureWindowsPath(row.text("file").strip()).parts[-2:]: row.text("patient", "slide") for row in rows}
 
 
 def nih_cutouts(data: Path, split: str, *, disputed: bool = False) -> list[Cutout]:

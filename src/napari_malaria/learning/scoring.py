@@ -9,9 +9,8 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
 from napari_malaria.cells import INFECTED, RED, STAGES, Cells, Label, is_red
+from napari_malaria.cells.labels import KEYS
 from napari_malaria.learning.fields import Field
-
-_KEYS = np.array(["", *(label.key for label in Label)])
 
 
 def matches(first: np.ndarray, second: np.ndarray, reach: float) -> tuple[np.ndarray, np.ndarray]:
@@ -41,7 +40,7 @@ def _outcomes_of(field: Field, cells: Cells) -> pd.DataFrame:
     # Every find starts as a row of its own; a label joins the find that it matches.
     rows = np.arange(len(labels)) + len(cells)
     rows[labelled] = found
-    finds = pd.DataFrame({"x": cells.x, "y": cells.y, "call": _KEYS[cells.label], "score": cells.score})
+    finds = pd.DataFrame({"x": cells.x, "y": cells.y, "call": KEYS[cells.label], "score": cells.score})
     truths = pd.DataFrame({"x": places[:, 0], "y": places[:, 1], "truth": labels.label.to_numpy()}, index=rows)
     table = truths.combine_first(finds).fillna({"truth": "", "call": ""})
     with Image.open(field.path) as image:  # labellers skip the cells that the frame cuts

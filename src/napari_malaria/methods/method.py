@@ -1,6 +1,5 @@
 """What the analysis asks of a method."""
 
-import hashlib
 import os
 from abc import abstractmethod
 from collections.abc import Callable
@@ -16,6 +15,7 @@ import napari_malaria
 from napari_malaria.cells import Cells
 from napari_malaria.errors import InputError
 from napari_malaria.geometry import Box, LeftOut
+from napari_malaria.slides.fingerprints import digest
 
 SHIPPED_WEIGHTS = Path(__file__).parents[1] / "weights"
 WEIGHTS = Path(os.environ.get("NAPARI_MALARIA_WEIGHTS", SHIPPED_WEIGHTS))
@@ -67,7 +67,7 @@ class Method(BaseModel):
 
     def version(self) -> str:
         """Changes with any change of the trained models."""
-        return hashlib.sha256(b"".join(path.read_bytes() for path in self.weights())).hexdigest()[:12]
+        return digest(path.read_bytes() for path in self.weights())[:12]
 
     def identity(self) -> str:
         """Changes with whatever could change the cells: settings, models or the program's release."""

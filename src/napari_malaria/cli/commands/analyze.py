@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from napari_malaria.cli.messages import complain, warn
 from napari_malaria.cli.progress_bar import progress_bar
 
 app = typer.Typer()
@@ -41,8 +42,7 @@ def analyze(
             slide, method=chosen, cell_diameter=cell_diameter, scheduler=scheduler, keep=True, progress=progress
         )
     write_results(analysis, out)
-    for warning in analysis.warnings:
-        typer.echo(f"Warning: {warning}", err=True)
+    warn(*analysis.warnings)
     typer.echo(f"{analysis.headline()}\nResults are in {out}")
 
 
@@ -64,7 +64,7 @@ def batch(
         rows = analyze_many(paths, out, chosen, cell_diameter=cell_diameter, scheduler=scheduler, progress=progress)
     failures = [row["error"] for row in rows if row["error"]]
     for failure in failures:
-        typer.echo(f"Error: {failure}", err=True)
+        complain(failure)
     typer.echo(f"{len(rows) - len(failures)} of {len(rows)} specimens are analysed. The table is {out / TABLE}")
     raise typer.Exit(2 if failures else 0)
 
