@@ -19,8 +19,8 @@ import psutil
 import pyvips
 
 from benchmarks.measure import Row, seconds
-from benchmarks.overlays import PERIOD, write_repeating_slide
 from benchmarks.recipe import recipe_seconds
+from benchmarks.slides import PERIOD, write_repeating_slide
 from napari_malaria.analysis.run import analyze
 from napari_malaria.learning.simulator import simulate
 

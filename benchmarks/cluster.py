@@ -8,7 +8,7 @@ import psutil
 from distributed import Client
 
 from benchmarks.measure import Row
-from benchmarks.overlays import write_repeating_slide
+from benchmarks.slides import write_repeating_slide
 from napari_malaria.analysis.run import analyze
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import PositiveFloat, TypeAdapter
 
 from napari_malaria.analysis.result import Analysis
 from napari_malaria.analysis.task import Task
@@ -78,16 +79,19 @@ def load_analysis(slide: Slide, method: str = "default") -> Analysis | None:
         if max(now) < 0 or (region and region.image < 0):
             return None
         cells = replace(cells, image=np.array(now, np.int32)[cells.image])
+        plain = [about[key] for key in ("method", "model_version", "cell_diameter_px", "warnings", "finished")]
+        types = TypeAdapter(tuple[str, str, PositiveFloat | None, tuple[str, ...], bool])
+        method, model_version, diameter, warnings, finished = types.validate_python(plain)
         return Analysis(
             cells[cells.image >= 0],
             tuple(slide.names),
-            about["method"],
-            about["model_version"],
-            about["cell_diameter_px"],
+            method,
+            model_version,
+            diameter,
             tuple(area._replace(image=now[area.image]) for area in left_out if now[area.image] >= 0),
-            tuple(about["warnings"]),
+            warnings,
             region,
-            about["finished"] and len(set(now) - {-1}) == len(slide.pictures),
+            finished and len(set(now) - {-1}) == len(slide.pictures),
         )
     except (*_DAMAGE, IndexError) as error:
         raise InputError(f"{path}: this stored analysis is damaged ({error}). Analyse the slide again.") from error

@@ -8,7 +8,7 @@ import onnxruntime
 
 from napari_malaria.errors import InputError
 
-ACCELERATORS = ("CUDAExecutionProvider",)
+ACCELERATORS = ("CUDAExecutionProvider",)  # Core ML would hand every int8 layer back to the processor
 
 
 class Network:
@@ -18,9 +18,10 @@ class Network:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = 4
+        # A model may name files that hold its weights. Looked for under a file, none can be found.
+        options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(path))
         providers = [name for name in ACCELERATORS if name in onnxruntime.get_available_providers()]
         try:
-            # From bytes: a model given by path may name other files to be read.
             self._session = onnxruntime.InferenceSession(
                 path.read_bytes(), options, providers=[*providers, "CPUExecutionProvider"]
             )
