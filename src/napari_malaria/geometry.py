@@ -78,7 +78,7 @@ class Region:
 
 
 class LeftOut(NamedTuple):
-    """An area whose cells are not counted, and why: "absent", "unreadable", "blurred", "too thick" or "not blood"."""
+    """An area whose cells are not counted, and why: such as "absent", "unreadable", "blurred" or "too thick"."""
 
     box: Box
     reason: str

@@ -38,14 +38,25 @@ def share_found(wanted, found):
     return np.mean(KDTree(found).query(wanted)[0] < DIAMETER / 8)
 
 
-def test_the_same_picture_gives_the_same_cells(smear, reference, deepzoom, tmp_path):
-    (tmp_path / "12 bits.PNG").write_bytes(imagecodecs.png_encode(smear.astype(np.uint16) * 16, level=1))
-    Image.fromarray(smear).convert("CMYK").save(tmp_path / "cmyk.tif")
-    assert np.array_equal(counted(tmp_path / "12 bits.PNG")[0], reference)
-    assert np.array_equal(counted(tmp_path / "cmyk.tif")[0], reference)
-    for tile_size in 100, 510:
-        centres = counted(deepzoom(smear, f"tiles of {tile_size}", tile_size=tile_size))[0]
-        assert min(share_found(reference, centres), share_found(centres, reference)) > 0.98
+def table(path):
+    """With no setting at all."""
+    cells = analyze(open_slide(path)).cells
+    return np.column_stack([cells.x, cells.y, cells.label, cells.score, cells.counted])
+
+
+def test_the_same_picture_gives_the_same_cells(smear, deepzoom, tiled_tiff, tmp_path):
+    palette = Image.fromarray(smear[:480, :640]).quantize(256)
+    rgb = np.asarray(palette.convert("RGB"))
+    (folder := tmp_path / "Frottis É 1.2").mkdir()
+    for mode, name in ("RGB", "plain.bmp"), ("RGBA", "alpha.PNG"), ("P", "palette.png"), ("CMYK", "inks.Tif"):
+        palette.convert(mode).save(folder / name)
+    (folder / "12 bits.png").write_bytes(imagecodecs.png_encode(rgb.astype(np.uint16) * 16, level=1))
+    tifffile.imwrite(folder / "16 bits.ome.tif", rgb.astype(np.uint16) * 257)
+    pyramids = [deepzoom(rgb, f"tiles of {size}", tile_size=size) for size in (100, 510)]
+    expected = table(folder / "plain.bmp")
+    assert len(expected) > 50
+    for path in *folder.iterdir(), *pyramids, tiled_tiff(rgb, compression="zlib"):
+        assert np.array_equal(table(path), expected), path.name
 
 
 def check_only_lost(area, centres, reference):
@@ -65,7 +76,7 @@ def test_an_absent_tile_is_named_and_left_out_of_the_count(smear, reference, dee
     (tmp_path / "slide_files/10/1_1.png").unlink()
     centres, warnings = counted(path)
     check_only_lost(Box(254, 254, 508, 508), centres, reference)
-    assert "absent" in warnings
+    assert "1 tile is absent and left out of the count: x 254 to 508, y 254 to 508" in warnings
 
 
 def test_a_damaged_tile_is_named_and_left_out_of_the_count(smear, reference, tmp_path):

@@ -23,6 +23,10 @@ class Tally:
 
     by_label: dict[Label, int]
 
+    def __post_init__(self) -> None:
+        for label in Label:  # a stored tally may be older than a label
+            self.by_label.setdefault(label, 0)
+
     @classmethod
     def of(cls, labels: np.ndarray) -> "Tally":
         counts = np.bincount(labels, minlength=max(Label) + 1)

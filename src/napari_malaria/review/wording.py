@@ -5,6 +5,8 @@ from typing import NamedTuple
 from napari_malaria.cells import Label, Tally
 from napari_malaria.review.count.figures import Figure
 from napari_malaria.review.count.numbers import counted, density, percent
+from napari_malaria.review.count.thick_film import ThickFilm
+from napari_malaria.review.details import Specimen
 from napari_malaria.review.findings import ASEXUAL, Findings
 
 DISCLAIMER = "napari-malaria supports a reader and is not a certified medical device."
@@ -74,7 +76,7 @@ def figure_lines(findings: Findings) -> list[Line]:
     if machine := findings.count.machine_figure:
         lines += [_review(findings), _machine(findings.count.machine, machine)]
     if findings.thick_film.started:
-        lines.append(thick_film(findings))
+        lines.append(thick_film(findings.thick_film, findings.specimen))
     return lines
 
 
@@ -155,8 +157,7 @@ def _machine(tally: Tally, figure: Figure) -> Line:
     return Line("Machine", "; ".join([text, *filter(None, stages)]))
 
 
-def thick_film(findings: Findings) -> Line:
-    thick, specimen = findings.thick_film, findings.specimen
+def thick_film(thick: ThickFilm, specimen: Specimen) -> Line:
     text = f"{counted(thick.parasites, 'parasite')} against {counted(thick.white_cells, 'white cell')}"
     if thick.gametocytes:
         text += f", and {counted(thick.gametocytes, 'gametocyte')}"

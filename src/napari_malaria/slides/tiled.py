@@ -18,6 +18,7 @@ from napari_malaria.slides.pixels import halved
 DERIVED_TILE = (256, 256)
 KEPT_LEVEL_PIXELS = 32 * 10**6
 FEW_TILES = 9
+MOST_NAMED_TILES = 200_000  # more absent ones than this are given as strips, or listing them would fill the memory
 MOST_MENDED_RATIO = 4.5
 NO_PIXELS = np.empty((0, 0, 3), np.uint8)
 DECODING_THREADS = min(os.cpu_count() or 1, 8)
@@ -78,8 +79,16 @@ class TiledPicture(Picture):
     def absent(self, box: Box) -> tuple[LeftOut, ...]:
         self.check_present()
         present, grid = self._present(0), self.grid(0, box)
-        lacking = [] if present is None else np.argwhere(~present[grid.slices]).tolist()
-        return tuple(LeftOut(self.tile_box(Tile(0, grid.x0 + x, grid.y0 + y)), "absent") for y, x in lacking)
+        if present is None:
+            return ()
+        lacking, corner = ~present[grid.slices], (grid.y0, grid.x0)
+        if np.count_nonzero(lacking) <= MOST_NAMED_TILES:
+            tiles = (np.argwhere(lacking) + corner).tolist()
+            return tuple(LeftOut(self.tile_box(Tile(0, column, row)), "absent") for row, column in tiles)
+        width, height = self.tile_sizes[0]
+        runs = (np.argwhere(np.diff(lacking, axis=1, prepend=False, append=False)) + corner).reshape(-1, 4).tolist()
+        boxes = (Box(start * width, row * height, stop * width, (row + 1) * height) for row, start, _, stop in runs)
+        return tuple(LeftOut(run.clipped(self.box), "not scanned") for run in boxes)
 
     def check_readable(self) -> None:
         """Refuse a slide whose full resolution, wherever it is tried, is there but can't be decoded."""

@@ -2,6 +2,7 @@ import csv
 import json
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import shapely
@@ -73,6 +74,13 @@ def test_a_round_trip_loses_nothing_and_a_second_import_doubles_nothing(reading,
     assert (other.store.marks, other.store.areas) == (reading.store.marks, reading.store.areas)
     assert load(other, name, None)[:3] == load(reading, name, None)[:3] == (0, 0, 8)
     assert len(other.store.history) == 1
+
+
+@pytest.mark.parametrize("suffix", ["csv", "geojson", "json"])
+def test_the_first_releases_exports_still_import(slide, suffix):
+    ring, mapped, area = read_marks(Path(__file__).with_name("stored") / f"exported-v1.{suffix}", slide).items
+    assert (ring.x, ring.y, ring.label, ring.note, ring.score, ring.reader) == (100.5, 200, Label.RING, "=é", 0.9, "A")
+    assert (mapped.label, mapped.class_name, area.purpose) == (Label.INFECTED, "Pf", Purpose.LEAVE_OUT)
 
 
 @pytest.mark.parametrize("name", ["m.csv", "m.geojson", "m.json"])

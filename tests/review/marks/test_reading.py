@@ -66,11 +66,8 @@ def test_two_marks_on_one_cell_count_once_and_a_parasite_speaks_for_it(reading, 
     reading.store.change("Import", [Mark(398, 100, other), Mark(416, 100, Label.RING), Mark(400, 95, Label.PLATELET)])
     before = table(reading)
     for merged in reading.merged, Reading(slide, "first reader", analysis).merged:
-        assert (merged.tally.red_cells, merged.tally.infected_cells, merged.tally.by_label[Label.PLATELET]) == (
-            20,
-            4,
-            1,
-        )
+        assert (merged.tally.red_cells, merged.tally.infected_cells) == (20, 4)
+        assert merged.tally.by_label[Label.PLATELET] == 1
     for change in lambda: reading.decide([3], Label.RED_CELL), lambda: reading.delete([3]):
         change()
         assert (reading.merged.tally.infected_cells, len(reading.store.marks) <= 2) == (3, True)

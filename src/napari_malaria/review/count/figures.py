@@ -1,23 +1,25 @@
 """The count: the machine's figure, the reader's, and how far the reader's could still move."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
+from pydantic import Field
 
 from napari_malaria.cells import Label, Tally, is_infected
 from napari_malaria.review.count.intervals import pool_limits, sampled_interval
 from napari_malaria.review.count.sample import BATCH, Calls, Sample
 
 NEAR_MISS = 0.2  # a score from which a cell that the machine passed is worth a look
+Percent = Annotated[float, Field(ge=0, allow_inf_nan=False)]  # checked when a signed report is read
 
 
 class Figure(NamedTuple):
     """A parasitaemia and its 95% interval, in percent."""
 
-    percent: float
-    low: float
-    high: float
+    percent: Percent
+    low: Percent
+    high: Percent
 
     def per_microlitre(self, red_cells_per_microlitre: float) -> tuple[float, float, float]:
         scale = red_cells_per_microlitre / 100

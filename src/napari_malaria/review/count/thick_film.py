@@ -1,16 +1,20 @@
 """Parasites against white cells on a thick film, as the reader tallies them."""
 
-from pydantic import BaseModel, ConfigDict, NonNegativeInt
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field
 
 from napari_malaria.cells import exact_interval
+
+Seen = Annotated[int, Field(ge=0, le=10**9)]
 
 
 class ThickFilm(BaseModel):
     model_config = ConfigDict(frozen=True)
 
-    parasites: NonNegativeInt = 0  # asexual ones
-    gametocytes: NonNegativeInt = 0
-    white_cells: NonNegativeInt = 0
+    parasites: Seen = 0  # asexual ones
+    gametocytes: Seen = 0
+    white_cells: Seen = 0
 
     @property
     def started(self) -> bool:

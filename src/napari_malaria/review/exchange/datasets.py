@@ -16,7 +16,7 @@ from napari_malaria.review.exchange.drawing import (
     score_of,
     text_of,
 )
-from napari_malaria.review.exchange.files import write_json
+from napari_malaria.review.exchange.files import within_limit, write_json
 from napari_malaria.review.marks import Area, Item, geometry_of
 from napari_malaria.slides import Slide
 
@@ -33,7 +33,7 @@ def read_bbbc041(path: Path, entries: list[dict[str, Any]]) -> Iterator[Drawing]
 def read_coco(path: Path, document: dict[str, Any]) -> Iterator[Drawing]:
     images = {image["id"]: text_of(image["file_name"]) for image in document["images"]}
     categories = {category["id"]: text_of(category["name"]) for category in document["categories"]}
-    for number, entry in enumerate([*document["annotations"], *document.get("regions", ())], 1):
+    for number, entry in enumerate(within_limit(path, [*document["annotations"], *document.get("regions", ())]), 1):
         ours = entry.get("napari_malaria") or {}
         x, y, width, height = entry["bbox"]
         yield Drawing(

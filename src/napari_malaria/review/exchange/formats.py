@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -11,14 +10,13 @@ from shapely.errors import ShapelyError
 from napari_malaria.errors import InputError
 from napari_malaria.review.exchange.datasets import read_bbbc041, read_coco, write_coco
 from napari_malaria.review.exchange.drawing import Drawing
-from napari_malaria.review.exchange.files import read_whole
+from napari_malaria.review.exchange.files import read_whole, within_limit
 from napari_malaria.review.exchange.qupath import read_geojson, write_geojson
 from napari_malaria.review.exchange.table import read_table, write_table
 from napari_malaria.review.exchange.xml_formats import read_xml
 from napari_malaria.review.marks import Item
 from napari_malaria.slides import Slide
 
-MOST_MARKS = 500_000
 IMPORTED = (".csv", ".tsv", ".txt", ".geojson", ".json", ".xml")
 WRITERS = {".csv": write_table, ".geojson": write_geojson, ".json": write_coco}
 
@@ -26,16 +24,15 @@ WRITERS = {".csv": write_table, ".geojson": write_geojson, ".json": write_coco}
 def read_drawings(path: Path, slide: Slide) -> list[Drawing]:
     try:
         with np.errstate(all="ignore"):  # coordinates that are no numbers are named later, with their place
-            drawings = list(islice(_drawings(path, slide), MOST_MARKS + 1))
+            return within_limit(path, _drawings(path, slide))
     except RecursionError:
         raise InputError(f"{path}: nested too deeply to be annotations") from None
+    except MemoryError:
+        raise InputError(f"{path}: too large to read in this computer's memory") from None
     except KeyError as error:
         raise InputError(f"{path}: an annotation lacks its {error}") from error
     except (ValueError, TypeError, AttributeError, IndexError, OverflowError, ShapelyError) as error:
         raise InputError(f"{path}: not annotations that can be read ({str(error)[:200]})") from error
-    if len(drawings) > MOST_MARKS:
-        raise InputError(f"{path}: more than {MOST_MARKS:,} annotations, the most that are imported at once")
-    return drawings
 
 
 def _drawings(path: Path, slide: Slide) -> Iterable[Drawing]:

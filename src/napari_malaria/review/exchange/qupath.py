@@ -9,13 +9,13 @@ from shapely.geometry import mapping, shape
 
 from napari_malaria.cells.colours import COLOURS
 from napari_malaria.review.exchange.drawing import Drawing, class_of, details_of, read_details, score_of, text_of
-from napari_malaria.review.exchange.files import write_json
+from napari_malaria.review.exchange.files import within_limit, write_json
 from napari_malaria.review.marks import AREA_COLOURS, Area, Item, geometry_of
 from napari_malaria.slides import Slide
 
 
 def read_geojson(path: Path, document: Any, slide: Slide) -> Iterator[Drawing]:
-    features = list(document.get("features", [document]) if isinstance(document, dict) else document)
+    features = within_limit(path, document.get("features", [document]) if isinstance(document, dict) else document)
     for number, feature in enumerate(features, 1):
         properties = feature.get("properties") or {}
         features += properties.get("childObjects") or []

@@ -8,6 +8,7 @@ import shapely
 
 from napari_malaria.errors import InputError
 from napari_malaria.review.exchange.drawing import Drawing, class_of, original_class_of, score_of
+from napari_malaria.review.exchange.files import within_limit
 from napari_malaria.review.exchange.spreadsheet import Row, read_csv
 from napari_malaria.review.marks import SHAPE_PATTERN, Area, Item, geometry_of
 from napari_malaria.slides import Slide
@@ -19,7 +20,7 @@ LAYOUTS = [(*place, label) for label in ("label", "class") for place in (("x", "
 
 
 def read_table(path: Path) -> Iterator[Drawing]:
-    for row in read_csv(path, *LAYOUTS):
+    for row in within_limit(path, read_csv(path, *LAYOUTS)):
         x, y = row.number("x"), row.number("y")
         centre = None if x is None or y is None else (x, y)
         yield Drawing(
