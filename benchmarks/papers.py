@@ -11,16 +11,23 @@ from napari_malaria.methods.papers.unet_hue import UnetHue
 from napari_malaria.slides import open_slide
 from napari_malaria.viewer.papers.look import Look, middle_of
 
-DIAMETER = 64
+METHODS = OtsuLenet(), UnetHue()
+DIAMETERS = {"bbbc041": 100, "iml": 64, "nih": 112}
+GIGAPIXELS = 0.3
 
 
 def run(scratch: Path) -> list[Row]:
-    path = saved(mosaic(fields_of("iml", DIAMETER), 0.5), scratch / "mosaic.dzi")
-    slide, recipe, rows = open_slide(path), recipe_seconds(path, DIAMETER), []
-    view = middle_of(slide.pictures[0].box, DIAMETER)
-    for method in OtsuLenet(), UnetHue():
-        what = f"`analyze --method {method.name}`, 0.5 gigapixels"
-        rows.append(against(what, command(path, "--method", method.name), recipe))
-        redraw = seconds(partial(Look.at, slide, 0, view, DIAMETER, method, ()), 5)
+    rows = []
+    for source, diameter in DIAMETERS.items():
+        path = saved(mosaic(fields_of(source, diameter), GIGAPIXELS), scratch / f"{source}.dzi")
+        recipe = recipe_seconds(path, diameter, 40)
+        for method in METHODS:
+            what = f"`analyze --method {method.name}`, {GIGAPIXELS} gigapixels of {source}"
+            rows.append(against(what, command(path, "--method", method.name, repeats=1), recipe))
+
+    slide, diameter = open_slide(scratch / "iml.dzi"), DIAMETERS["iml"]
+    view = middle_of(slide.pictures[0].box, diameter)
+    for method in METHODS:
+        redraw = seconds(partial(Look.at, slide, 0, view, diameter, method, ()), 5)
         rows.append(Row(f"`{method.name}` on the largest view that a dock redraws", f"{redraw:.2f} s"))
     return rows

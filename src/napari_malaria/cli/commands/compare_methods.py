@@ -12,7 +12,7 @@ app = typer.Typer()
 
 @app.command()
 def compare_methods(
-    data: Annotated[Path, typer.Argument(help="The labelled data, with fields/test and crops/test.")],
+    data: Annotated[Path, typer.Argument(envvar="NAPARI_MALARIA_DATA", help="The labelled data: fields/ and crops/.")],
     page: Annotated[Path | None, typer.Option(metavar="FILE.md", help="Rewrite the tables on this page.")] = None,
 ) -> None:
     """Measure the papers' methods, as published and as repaired, beside the default one."""

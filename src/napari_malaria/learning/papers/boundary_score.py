@@ -10,7 +10,7 @@ from skimage.morphology import skeletonize
 
 from napari_malaria.learning.fields import Field
 from napari_malaria.methods.papers.boundaries import SHIPPED_AS_PUBLISHED, Boundaries, Operator
-from napari_malaria.methods.papers.light import Light
+from napari_malaria.methods.papers.light import Prepared
 from napari_malaria.methods.papers.otsu import SQUARE
 from napari_malaria.methods.papers.steps import MASK_PX
 
@@ -57,19 +57,19 @@ def boundary_scores(pictures: Iterable[tuple[np.ndarray, np.ndarray, float]]) ->
         sizes = {MASK_PX: half, GRID_PX: [2 * side for side in half]}
         drawn = cv2.resize(mask.astype(np.float32), sizes[GRID_PX], interpolation=cv2.INTER_AREA) > 0.5
         for cell_px, size in sizes.items():
-            light = Light(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA), cell_px)
-            for name, response in _responses(light):
+            prepared = Prepared(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA), cell_px)
+            for name, response in _responses(prepared):
                 strength = thin_edges(cv2.resize(response, sizes[GRID_PX]), signed="Sobel" not in name)
                 counts[name, cell_px] = counts.get((name, cell_px), 0) + tallies(strength, drawn)
     return {name: max(best_f_score(counts[key]) for key in counts if key[0] == name) for name, _ in counts}
 
 
-def _responses(light: Light) -> Iterator[tuple[str, np.ndarray]]:
+def _responses(prepared: Prepared) -> Iterator[tuple[str, np.ndarray]]:
     for operator in get_args(Operator):
-        if operator != "U-Net" or light.diameter == MASK_PX:
-            yield operator, Boundaries(light).response(operator)
-    if light.diameter == MASK_PX:
-        yield AS_PUBLISHED, Boundaries(light, SHIPPED_AS_PUBLISHED).response("U-Net")
+        if operator != "U-Net" or prepared.diameter == MASK_PX:
+            yield operator, Boundaries(prepared).response(operator)
+    if prepared.diameter == MASK_PX:
+        yield AS_PUBLISHED, Boundaries(prepared, SHIPPED_AS_PUBLISHED).response("U-Net")
 
 
 def masked(fields: Iterable[Field]) -> Iterator[tuple[np.ndarray, np.ndarray, float]]:

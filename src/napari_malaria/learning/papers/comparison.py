@@ -1,11 +1,10 @@
 """The tables of docs/methods.md: the published forms, ours and the default method on the labelled test data."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from napari_malaria.analysis.diameter import estimate_diameter
 from napari_malaria.analysis.run import analyze
@@ -14,6 +13,7 @@ from napari_malaria.errors import InputError
 from napari_malaria.files import replacing
 from napari_malaria.learning.cutouts import nih_cutouts
 from napari_malaria.learning.fields import MALARIA_SOURCES, Field, labelled_fields
+from napari_malaria.learning.markdown import markdown_table
 from napari_malaria.learning.papers.boundary_score import boundary_scores, masked
 from napari_malaria.learning.scoring import measures, outcomes
 from napari_malaria.methods.classifiers import cutout_classifier
@@ -22,11 +22,17 @@ from napari_malaria.methods.papers.lenet import SHIPPED
 from napari_malaria.methods.papers.otsu_lenet import OtsuLenet
 from napari_malaria.methods.papers.prefilter import Prefilter
 from napari_malaria.methods.papers.unet_hue import UnetHue
-from napari_malaria.progress import Progress, unwatched
+from napari_malaria.progress import Progress, part_of, unwatched
 from napari_malaria.slides import Slide, open_slide
 
 START, END = "<!-- tables: start -->", "<!-- tables: end -->"
-HEALTHY, TIMED = "chula", "iml"
+HEALTHY = "chula"
+MEASURES = {
+    "cell_f1": "Cell F1",
+    "infected_ap": "Infected AP",
+    "infected_recall": "Infected recall",
+    "infected_share_over_truth": "Parasitaemia over the labels'",
+}
 
 
 def forms() -> dict[str, Method]:
@@ -43,15 +49,18 @@ def forms() -> dict[str, Method]:
 
 def tables(data: Path, progress: Progress = unwatched) -> str:
     sources = " / ".join(MALARIA_SOURCES)
-    heads = [f"Cell F1, {sources}", "Infected AP", "Infected recall", f"False alarms in 1,000, {HEALTHY}"]
-    boundaries = boundary_scores(masked(labelled_fields(data, "bbbc041", "test")))
+    heads = [f"Method, on {sources}", *MEASURES.values(), "CPU ms a field", f"False alarms in 1,000 on {HEALTHY}"]
     parts = [
-        _table(["Method", *heads, f"CPU ms a field, {TIMED}"], _field_rows(data, progress)),
-        _table(["Boundaries, bbbc041", "F-score"], iter([name, f"{score:.3f}"] for name, score in boundaries.items())),
-        _table(["Cut-out cells", "Right, undisputed", "Right, all"], _cutout_rows(data)),
-        _table(["Prefilter learned from", f"Tiles kept, {sources}", "Infected cells lost"], _prefilter_rows(data)),
+        (heads, _field_rows(data, part_of(progress, 0, 700))),
+        (["Boundaries on bbbc041", "F-score"], _boundary_rows(data)),
+        (["Cut-out cells", "Right, undisputed labels", "Right, all labels"], _cutout_rows(data)),
+        (["Prefilter learned from", f"Tiles kept, {sources}", "Infected cells lost"], _prefilter_rows(data)),
     ]
-    return "\n\n".join(parts)
+    text = []
+    for done, (heads, rows) in enumerate(parts, 7):
+        text.append(markdown_table(heads, rows))
+        progress(100 * done, 1000)
+    return "\n\n".join(text)
 
 
 def rewrite(page: Path, text: str) -> None:
@@ -62,10 +71,6 @@ def rewrite(page: Path, text: str) -> None:
         raise InputError(f"{page}: it lacks the marks {START} and {END}")
     with replacing(page) as scratch:
         scratch.write_text(f"{before}{START}\n\n{text}\n\n{END}{after}", encoding="utf-8")
-
-
-def _table(heads: Sequence[str], rows: Iterator[list[str]]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in (heads, ["---"] * len(heads), *rows))
 
 
 def _specimen(data: Path, source: str) -> tuple[list[Field], Slide]:
@@ -87,10 +92,18 @@ def _field_rows(data: Path, progress: Progress) -> Iterator[list[str]]:
             spent = 1000 * (time.process_time() - start) / len(fields)
             found = [(field, cells[cells.image == image]) for image, field in enumerate(fields)]
             figures[source] = measures(outcomes(found)) | {"ms": spent}
-        table = pd.DataFrame(figures)
-        triples = table.loc[["cell_f1", "infected_ap", "infected_recall"], list(MALARIA_SOURCES)].to_numpy()
-        alarms, spent = table.loc["false_alarms_per_1000", HEALTHY], table.loc["ms", TIMED]
-        yield [name, *(" / ".join(f"{value:.2f}" for value in row) for row in triples), f"{alarms:.1f}", f"{spent:.0f}"]
+        digits = dict.fromkeys(MEASURES, 2) | {"ms": 0}
+        triples = (
+            " / ".join(f"{figures[source][key]:.{places}f}" for source in MALARIA_SOURCES).replace("nan", "–")
+            for key, places in digits.items()
+        )
+        yield [name, *triples, f"{figures[HEALTHY]['false_alarms_per_1000']:.1f}"]
+
+
+def _boundary_rows(data: Path) -> Iterator[list[str]]:
+    scores = boundary_scores(masked(labelled_fields(data, "bbbc041", "test")))
+    for name in sorted(scores, key=scores.__getitem__, reverse=True):
+        yield [name, f"{scores[name]:.3f}"]
 
 
 def _cutout_rows(data: Path) -> Iterator[list[str]]:

@@ -14,7 +14,10 @@ from napari_malaria.methods.papers.unet_hue import UnetHue
 
 
 def hue_constants(fields: Sequence[Field], method: UnetHue) -> dict[str, float]:
-    """A logistic regression, in which a source with few infected cells weighs more by the root of their number."""
+    """A logistic regression, in which a source with few infected cells weighs more by the root of their number.
+
+    Its own midpoint calls too few cells, so the bias is then moved until as many are called as are infected.
+    """
     rows, truths, sources = [], [], []
     for field in fields:
         block, _, scale, _ = placed(field, method.cell_px)
@@ -35,4 +38,6 @@ def hue_constants(fields: Sequence[Field], method: UnetHue) -> dict[str, float]:
         return loss, measures.T @ (weight * (expit(log_odds) - truth)) + 0.1 * constants
 
     constants = minimize(loss_and_slope, np.zeros(measures.shape[1]), jac=True, method="L-BFGS-B").x
+    healthy_share = 1 - np.average(truth, weights=weight)
+    constants[-1] -= np.quantile(measures @ constants, healthy_share, weights=weight, method="inverted_cdf")
     return {name: round(float(value), 2) for name, value in zip((*Evidence._fields, "bias"), constants, strict=True)}

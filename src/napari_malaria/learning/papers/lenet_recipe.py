@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 from napari_malaria.analysis.blocks import read_block
 from napari_malaria.cells import is_infected
 from napari_malaria.learning.cutouts import held_out, nih_cutouts
-from napari_malaria.learning.fields import Split, labelled_fields
+from napari_malaria.learning.fields import labelled_fields
 from napari_malaria.learning.papers.examples import placed, truth_of
 from napari_malaria.learning.papers.jitter import jittered
 from napari_malaria.learning.papers.lenet import Labelled, train_lenet
@@ -64,10 +64,10 @@ def red_as_published(fit: Labelled, validation: Labelled, seed: int, progress: P
     return train_lenet(fit.draw, validation, schedule, start="red", progress=progress)[0]
 
 
-def rgb_for_any_smear(data: Path, fit: Labelled, seed: int, progress: Progress, split: Split = "train") -> LeNet5:
+def rgb_for_any_smear(data: Path, fit: Labelled, seed: int, progress: Progress) -> LeNet5:
     pools = []
     for source, shares in SHARES.items():
-        parts = [fit] if source == "cut-outs" else _cells_of(source, data, split, seed)
+        parts = [fit] if source == "cut-outs" else _cells_of(source, data, seed)
         crops, infected = map(np.concatenate, zip(*parts, strict=True))
         pools += [_Pool(crops[infected == kind], kind, n) for kind, n in zip((True, False), shares, strict=True) if n]
     network = seeded(LeNet5, seed)
@@ -88,7 +88,7 @@ def rgb_for_any_smear(data: Path, fit: Labelled, seed: int, progress: Progress, 
     return train_lenet(draw, None, schedule, start=network, on_step=mine, progress=progress)[0]
 
 
-def _cells_of(source: str, data: Path, split: Split, seed: int) -> Iterator[Labelled]:
+def _cells_of(source: str, data: Path, seed: int) -> Iterator[Labelled]:
     """Crops as the pipeline cuts them, with the segmentation's faults."""
     otsu = OtsuCells()
     if source == "simulated":
@@ -101,7 +101,7 @@ def _cells_of(source: str, data: Path, split: Split, seed: int) -> Iterator[Labe
             nearest = KDTree(np.c_[smear.cells.x, smear.cells.y] * scale).query(np.c_[cells.x, cells.y])[1]
             yield Labelled(crops_of_cells(block.pixels, cells), is_infected(smear.cells.label[nearest]))
         return
-    for field in labelled_fields(data, source, split)[:: 2 if source == "chula" else 1]:
+    for field in labelled_fields(data, source, "train")[:: 2 if source == "chula" else 1]:
         block, _, scale, _ = placed(field, otsu.cell_px)
         cells = otsu.find(block).cells
         infected, known = truth_of(field, cells.transformed(1 / scale))

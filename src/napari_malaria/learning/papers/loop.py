@@ -12,6 +12,7 @@ import torch
 from safetensors.torch import save
 from torch import Tensor, nn
 
+from napari_malaria.files import replacing
 from napari_malaria.progress import Progress, unwatched
 
 
@@ -101,4 +102,5 @@ def fit(
 
 def save_state(network: nn.Module, path: Path) -> None:
     """Writes a network's weights as safetensors, from which training can go on."""
-    path.write_bytes(save({name: weights.contiguous() for name, weights in network.state_dict().items()}))
+    with replacing(path) as scratch:
+        scratch.write_bytes(save({name: weights.contiguous() for name, weights in network.state_dict().items()}))

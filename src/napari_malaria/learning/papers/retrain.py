@@ -11,10 +11,10 @@ from napari_malaria.learning.papers.lenet import save_lenet
 from napari_malaria.learning.papers.loop import save_state
 from napari_malaria.learning.papers.unet import save_unet, train_unet
 from napari_malaria.methods.papers import boundaries, hue_evidence, lenet
-from napari_malaria.methods.papers.light import Light
+from napari_malaria.methods.papers.light import Prepared
 from napari_malaria.methods.papers.steps import MASK_PX
 from napari_malaria.methods.papers.unet_hue import UnetHue
-from napari_malaria.progress import Progress, unwatched
+from napari_malaria.progress import Progress, part_of, unwatched
 
 TERMS = "Trained on data with terms of their own, some non-commercial: see the card beside the shipped file."
 UNET_STEPS, PUBLISHED_UNET_STEPS = 200, 40  # in each epoch
@@ -25,9 +25,9 @@ UNET_FIELDS = {"bbbc041": (1, 1), "iml": (4, 1), "nih": (1, 4), "chula": (10, 1)
 def retrain(data: Path, out: Path, seed: int = 0, progress: Progress = unwatched) -> None:
     """About eight minutes on one core."""
     out.mkdir(parents=True, exist_ok=True)
-    retrain_unets(data, out, seed, _share(progress, 0, 250))
+    retrain_unets(data, out, seed, part_of(progress, 0, 250))
     refit_hue(data, out)
-    retrain_lenets(data, out, seed, _share(progress, 280, 1000))
+    retrain_lenets(data, out, seed, part_of(progress, 280, 1000))
 
 
 def retrain_unets(data: Path, out: Path, seed: int, progress: Progress) -> None:
@@ -35,12 +35,12 @@ def retrain_unets(data: Path, out: Path, seed: int, progress: Progress) -> None:
     for source, (every, repeats) in UNET_FIELDS.items():
         for field in labelled_fields(data, source, "train")[::every]:
             block = placed(field, MASK_PX).block
-            pictures += [Light(block.pixels, block.diameter).normalised] * repeats
+            pictures += [Prepared(block.pixels, block.diameter).normalised] * repeats
     card = {"seed": str(seed), "terms": TERMS}
-    ours = train_unet(pictures, UNET_STEPS, seed=seed, progress=_share(progress, 0, 850))
+    ours = train_unet(pictures, UNET_STEPS, seed=seed, progress=part_of(progress, 0, 850))
     save_unet(ours, out / boundaries.SHIPPED.name, card)
     save_state(ours, (out / boundaries.SHIPPED.name).with_suffix(".safetensors"))
-    plain = train_unet(pictures, PUBLISHED_UNET_STEPS, anchored=False, seed=seed, progress=_share(progress, 850, 1000))
+    plain = train_unet(pictures, PUBLISHED_UNET_STEPS, anchored=False, seed=seed, progress=part_of(progress, 850, 1000))
     save_unet(plain, out / boundaries.SHIPPED_AS_PUBLISHED.name, card)
 
 
@@ -53,13 +53,8 @@ def refit_hue(data: Path, out: Path) -> None:
 def retrain_lenets(data: Path, out: Path, seed: int, progress: Progress) -> None:
     card = {"seed": str(seed), "terms": TERMS}
     fit, validation = lenet_recipe.cutouts(data, seed)
-    red = lenet_recipe.red_as_published(fit, validation, seed, _share(progress, 0, 100))
+    red = lenet_recipe.red_as_published(fit, validation, seed, part_of(progress, 0, 100))
     save_lenet(red, out / lenet.SHIPPED["red"].name, card)
-    rgb = lenet_recipe.rgb_for_any_smear(data, fit, seed, _share(progress, 100, 1000))
+    rgb = lenet_recipe.rgb_for_any_smear(data, fit, seed, part_of(progress, 100, 1000))
     save_lenet(rgb, out / lenet.SHIPPED["rgb"].name, card)
     save_state(rgb, (out / lenet.SHIPPED["rgb"].name).with_suffix(".safetensors"))
-
-
-def _share(progress: Progress, start: int, end: int) -> Progress:
-    """Reports one part of the work as those thousandths of the whole."""
-    return lambda done, total: progress(start + (end - start) * done // total, 1000)

@@ -15,7 +15,7 @@ from napari_malaria.learning.papers.loop import OnStep, Schedule, fit, seeded
 from napari_malaria.learning.papers.unet_network import UNet, hybrid_loss
 from napari_malaria.learning.papers.unet_patches import Patch, Patches
 from napari_malaria.methods.papers.boundaries import KIND, SHIPPED
-from napari_malaria.methods.papers.light import Light
+from napari_malaria.methods.papers.light import Prepared
 from napari_malaria.methods.papers.steps import MASK_PX
 from napari_malaria.progress import Progress, unwatched
 from napari_malaria.slides import Slide
@@ -87,4 +87,4 @@ def _places(slide: Slide, diameter: float, random: np.random.Generator, progress
         bounds = picture.bounds
         x, y = (int(random.integers(max(length - side, 0) + 1)) for length in (bounds.width, bounds.height))
         box = Box(x, y, x + side, y + side).moved(bounds.x0, bounds.y0).clipped(bounds)
-        yield Light(read_scaled(picture, box, MASK_PX / diameter).pixels, MASK_PX).normalised
+        yield Prepared(read_scaled(picture, box, MASK_PX / diameter).pixels, MASK_PX).normalised

@@ -8,7 +8,7 @@ import numpy as np
 
 from napari_malaria.errors import InputError
 from napari_malaria.methods.method import WEIGHTS
-from napari_malaria.methods.papers.light import Light
+from napari_malaria.methods.papers.light import Prepared
 from napari_malaria.methods.papers.otsu import binarised, filled, otsu, parted
 from napari_malaria.methods.runtime import network
 
@@ -46,14 +46,14 @@ def unet_outputs(normalised: np.ndarray, model: Path) -> np.ndarray:
 
 
 class Boundaries:
-    def __init__(self, light: Light, model: Path = SHIPPED) -> None:
-        self.light, self._model = light, model
+    def __init__(self, prepared: Prepared, model: Path = SHIPPED) -> None:
+        self.prepared, self._model = prepared, model
         self._outputs: np.ndarray | None = None
 
     @property
     def outputs(self) -> np.ndarray:
         if self._outputs is None:  # on Python 3.11, `cached_property` would let only one thread in at a time
-            self._outputs = unet_outputs(self.light.normalised, self._model)
+            self._outputs = unet_outputs(self.prepared.normalised, self._model)
         return self._outputs
 
     def response(self, operator: Operator) -> np.ndarray:
@@ -61,17 +61,17 @@ class Boundaries:
         if operator == "U-Net":
             return laplacian(self.outputs.sum(axis=0))
         if operator == "Laplacian of raw":
-            return laplacian(cv2.cvtColor(self.light.pixels, cv2.COLOR_RGB2GRAY) / 255)
-        return (sobel if operator == "Sobel of binarised" else laplacian)(binarised(self.light.pixels))
+            return laplacian(cv2.cvtColor(self.prepared.pixels, cv2.COLOR_RGB2GRAY) / 255)
+        return (sobel if operator == "Sobel of binarised" else laplacian)(binarised(self.prepared.pixels))
 
     def enclosed(self, operator: Operator) -> np.ndarray:
         """The areas that an operator's boundaries enclose, each with its own number."""
-        diameter = self.light.diameter
+        diameter = self.prepared.diameter
         if operator != "U-Net":
             edges = otsu(cv2.normalize(np.abs(self.response(operator)), None, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U))
             return parted(filled(edges, diameter, gaps_too=True), diameter)
         contrast = np.ascontiguousarray(self.outputs[1])
-        stain = self.light.normalised[::4, ::4]
+        stain = self.prepared.normalised[::4, ::4]
         # The published loss is the same whether cells come out bright or dark.
         if np.vdot(contrast[::4, ::4], stain - stain.mean()) < 0:
             contrast = 1 - contrast

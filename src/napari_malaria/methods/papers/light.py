@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-GLASS = 240  # the level of bare glass in a balanced picture
+WHITE = 240  # the level of bare glass in a balanced picture
 FAINTEST_CELL = 0.07  # share of the green light that the palest red cell still absorbs
 
 
@@ -27,8 +27,8 @@ def enlarged(picture: np.ndarray, times: int, shape: tuple[int, ...], *, smooth:
     return cv2.resize(picture, None, fx=times, fy=times, interpolation=interpolation)[: shape[0], : shape[1]]
 
 
-class Light:
-    """A picture with its lighting taken out, which is measured at six pixels a cell."""
+class Prepared:
+    """A picture as it came, white-balanced, and normalised. The lighting is measured at six pixels a cell."""
 
     def __init__(self, pixels: np.ndarray, diameter: float) -> None:
         self.pixels, self.diameter = pixels, diameter
@@ -49,21 +49,21 @@ def _unlit(coarse: np.ndarray) -> np.ndarray:
 
 
 def _balanced(pixels: np.ndarray, times: int) -> np.ndarray:
-    """RGB in which glass is an even, neutral `GLASS` everywhere, and so is whatever was unlit."""
+    """RGB in which glass is an even, neutral `WHITE` everywhere, and so is whatever was unlit."""
     coarse = shrunk(pixels, times)
     brightest = cv2.dilate(cv2.blur(coarse, (2, 2)), np.ones((19, 19), np.uint8))
     glass = cv2.blur(cv2.erode(brightest, np.ones((7, 7), np.uint8)), (7, 7))
-    balanced = cv2.divide(pixels, enlarged(glass, times, pixels.shape), scale=GLASS)
+    balanced = cv2.divide(pixels, enlarged(glass, times, pixels.shape), scale=WHITE)
     if (unlit := _unlit(coarse)).any():
-        cv2.copyTo(np.full_like(balanced, GLASS), enlarged(unlit, times, pixels.shape, smooth=False), balanced)
+        cv2.copyTo(np.full_like(balanced, WHITE), enlarged(unlit, times, pixels.shape, smooth=False), balanced)
     return balanced
 
 
 def _normalised(balanced: np.ndarray) -> np.ndarray:
     """Absorbed green light, in which red cells stand out best: 0 on glass, 1 on a typical cell, 2 at most."""
-    absorbed = GLASS - np.minimum(cv2.extractChannel(balanced, 1), GLASS)
+    absorbed = WHITE - np.minimum(cv2.extractChannel(balanced, 1), WHITE)
     counts = cv2.calcHist([absorbed], [0], None, [256], [0, 256]).ravel()
-    typical = faintest = FAINTEST_CELL * GLASS
+    typical = faintest = FAINTEST_CELL * WHITE
     for _ in range(3):  # the median of what is stained; tinted plasma drops out as the estimate rises
         running = np.cumsum(counts * (np.arange(256) > max(typical / 2, faintest)))
         typical = max(int(np.searchsorted(running, running[-1] / 2)), 1.5 * faintest)

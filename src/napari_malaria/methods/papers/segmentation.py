@@ -6,7 +6,7 @@ from pydantic import Field
 
 from napari_malaria.cells import is_red
 from napari_malaria.methods.method import Block
-from napari_malaria.methods.papers.light import Light, shrunk
+from napari_malaria.methods.papers.light import Prepared, shrunk
 from napari_malaria.methods.papers.otsu import binarised, filled, parted, pieces, stained
 from napari_malaria.methods.papers.red_cells import LARGEST, SMALLEST, only, sorted_out
 from napari_malaria.methods.papers.steps import MASK_PX, PaperMethod, Steps
@@ -42,7 +42,7 @@ class OtsuCells(PaperMethod):
 
     def steps(self, block: Block) -> Steps:
         tile, diameter = shrunk(block.pixels, 2), block.diameter / 2
-        normalised = Light(tile, diameter).normalised
+        normalised = Prepared(tile, diameter).normalised
         thresholded = stained(normalised) if self.even_light else binarised(tile)
         mask = filled(thresholded, diameter, gaps_too=not self.watershed)
         numbers = parted(mask, diameter, thinnest=self.smallest, stacked=True) if self.watershed else pieces(mask)

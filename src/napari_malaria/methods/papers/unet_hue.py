@@ -12,7 +12,7 @@ from napari_malaria.methods.method import Block
 from napari_malaria.methods.papers import hue
 from napari_malaria.methods.papers.boundaries import SHIPPED, SHIPPED_AS_PUBLISHED, Boundaries, Operator
 from napari_malaria.methods.papers.hue_evidence import CONSTANTS, CellColours, Evidence, Interiors, likelihood
-from napari_malaria.methods.papers.light import Light
+from napari_malaria.methods.papers.light import Prepared
 from napari_malaria.methods.papers.red_cells import only, sorted_out
 from napari_malaria.methods.papers.steps import MASK_PX, PaperMethod, Steps, called
 
@@ -64,7 +64,11 @@ class UnetHue(PaperMethod):
         description="What picks out a parasite's colour. As published, the glass is tested along with the cells.",
     )
     p_value: float = Field(
-        0.01, ge=1e-6, le=0.2, title="p-value", description="A colour that is rarer than this is an outlier."
+        0.01,
+        ge=1e-6,
+        le=0.2,
+        title="p-value",
+        description="A colour rarer than this is an outlier. Lower it to pick only stronger stain.",
     )
     smallest_spot: float = Field(
         0.2, ge=0, le=25, title="Smallest spot, %", description="Of a red cell's area. Smaller outliers are noise."
@@ -72,21 +76,33 @@ class UnetHue(PaperMethod):
     largest_spot: float = Field(
         400, ge=25, le=1000, title="Largest spot, %", description="Of a red cell's area. Larger outliers are debris."
     )
-    k: int = Field(4, ge=2, le=12, title="Clusters", description="For k-means. The rarest is taken for parasites.")
-    hues: tuple[Hue, Hue] = Field((128, 180), title="Hue", description="For the manual range: 0 to 180, from red.")
-    saturations: tuple[Level, Level] = Field((40, 180), title="Saturation", description="For the manual range.")
-    values: tuple[Level, Level] = Field((0, 255), title="Value", description="For the manual range: brightness.")
+    k: int = Field(
+        4,
+        ge=2,
+        le=12,
+        title="Clusters",
+        description="How many groups k-means sorts the colours into. The rarest is taken for parasites.",
+    )
+    hues: tuple[Hue, Hue] = Field(
+        (128, 180),
+        title="Hue, from and to",
+        description="The colours that the manual range picks: 0 is red, 120 blue, 150 magenta.",
+    )
+    saturations: tuple[Level, Level] = Field(
+        (40, 180), title="Saturation", description="How strong those colours are: 0 is grey."
+    )
+    values: tuple[Level, Level] = Field((0, 255), title="Brightness", description="HSV's value: 0 is black.")
 
     def weights(self) -> tuple[Path, ...]:
         return self.model or (SHIPPED if self.anchored else SHIPPED_AS_PUBLISHED), CONSTANTS
 
     def steps(self, block: Block) -> HueSteps:
-        light = Light(block.pixels, block.diameter)
-        edges = Boundaries(light, self.weights()[0])
-        cells, rows = sorted_out(edges.enclosed(self.boundaries), light.normalised, block.diameter)
+        prepared = Prepared(block.pixels, block.diameter)
+        edges = Boundaries(prepared, self.weights()[0])
+        cells, rows = sorted_out(edges.enclosed(self.boundaries), prepared.normalised, block.diameter)
         red = is_red(cells.label)
         inside = Interiors(only(rows, red), len(cells))
-        detection = self._detect(light, inside)
+        detection = self._detect(prepared, inside)
 
         # A cell is flagged only if it holds outliers; the others keep their order, below the threshold.
         share = inside.mean(inside.of(detection.outliers))
@@ -94,7 +110,7 @@ class UnetHue(PaperMethod):
         cells = called(replace(cells, score=np.where(share > 0, score, score / 10).astype(np.float32) * red), 0.5)
 
         pictures = {
-            "Normalised": lambda: light.normalised,
+            "Normalised": lambda: prepared.normalised,
             "SSIM output": lambda: edges.outputs[0],
             "RMS output": lambda: edges.outputs[1],
             **{name: lambda name=name: np.abs(edges.response(name)) for name in get_args(Operator)},
@@ -103,28 +119,28 @@ class UnetHue(PaperMethod):
             "Distance": lambda: np.sqrt(detection.squared_distance),
             "Outliers": lambda: detection.outliers,
             "Flagged cells": lambda: only(rows, is_infected(cells.label)) > 0,
-            "k-means": lambda: hue.clusters(light.pixels, self.k),
-            "Manual HSV range": lambda: self._in_range(light.pixels),
+            "k-means": lambda: hue.clusters(prepared.pixels, self.k),
+            "Manual HSV range": lambda: self._in_range(prepared.pixels),
         }
         return HueSteps(cells, pictures, detection)
 
-    def _detect(self, light: Light, inside: Interiors) -> Detection:
-        cell_area = np.pi * light.diameter**2 / 4
+    def _detect(self, prepared: Prepared, inside: Interiors) -> Detection:
+        cell_area = np.pi * prepared.diameter**2 / 4
         sizes = self.smallest_spot * cell_area / 100, self.largest_spot * cell_area / 100
         limit = hue.critical(self.p_value)
         if self.detector == "Mahalanobis" and inside.mask.any():
-            colours = CellColours(light.balanced, inside)
+            colours = CellColours(prepared.balanced, inside)
             distance = colours.squared_distance()
             outliers = hue.sized(distance > limit, *sizes)
             return Detection(distance, outliers, colours.points, colours.cloud, colours.evidence(outliers))
 
-        points = hue.hsi(light.pixels)[..., :2].reshape(-1, 2)
+        points = hue.hsi(prepared.pixels)[..., :2].reshape(-1, 2)
         cloud = hue.Cloud.of(points)
         distance = cloud.squared_distance(points).reshape(inside.mask.shape)
         if self.detector == "k-means":
-            picked = hue.clusters(light.pixels, self.k) == 1
+            picked = hue.clusters(prepared.pixels, self.k) == 1
         else:
-            picked = self._in_range(light.pixels) if self.detector == "Manual HSV range" else distance > limit
+            picked = self._in_range(prepared.pixels) if self.detector == "Manual HSV range" else distance > limit
         return Detection(distance, hue.sized(picked, *sizes), points, cloud)
 
     def _in_range(self, pixels: np.ndarray) -> np.ndarray:

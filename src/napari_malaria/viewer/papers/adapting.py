@@ -11,6 +11,7 @@ from napari_malaria.slides.work import work_folder
 from napari_malaria.viewer.jobs import Job
 from napari_malaria.viewer.kit import button, column_in
 from napari_malaria.viewer.papers.dock import MethodDock
+from napari_malaria.viewer.papers.look import judged_diameter
 from napari_malaria.viewer.papers.plot import BLUE, ORANGE, Plot
 from napari_malaria.viewer.task import Task
 
@@ -33,9 +34,7 @@ class AdaptPanel(QWidget):
         self.button, self.job = button("Adapt to this slide", tip, self.adapt), Job(dock)
         self.job.cancel_button.setToolTip("Stop, and go on with the U-Net as it was")
         self.curve = Plot("The loss at each training step, and its running mean", 140)
-        column = column_in(self)
-        for widget in self.button, self.job, self.curve:
-            column.addWidget(widget)
+        column_in(self, self.button, self.job, self.curve)
         self.job.running_changed.connect(lambda running: self.button.setEnabled(not running))
         dock.follow(dock.session.slide_changed, self._new_slide)
 
@@ -49,7 +48,7 @@ class AdaptPanel(QWidget):
             from napari_malaria.learning.papers.unet import adapt_unet
 
             path = work_folder(slide, create=True) / "unet-adapted.onnx"
-            diameter = self._dock.diameters.of(slide)
+            diameter = judged_diameter(slide)
             adapt_unet(slide, diameter, path, self.steps_an_epoch, lambda step: task.post(self._add, step), task)
             return path
 
@@ -57,6 +56,8 @@ class AdaptPanel(QWidget):
 
     def _add(self, step: "Step") -> None:
         self.losses.append(step.loss)
+        if step.number == 1:
+            self.curve.reveal()
         if time.monotonic() > self._charted_at + 0.5:
             self._chart()
 

@@ -11,6 +11,7 @@ from napari_malaria.viewer.jobs import Job
 from napari_malaria.viewer.kit import button, column_in, label, row
 from napari_malaria.viewer.overlays import CellOverlay
 from napari_malaria.viewer.papers.dock import MethodDock
+from napari_malaria.viewer.papers.look import judged_diameter
 from napari_malaria.viewer.task import Task
 
 ONLY_HERE, ONLY_DEFAULT = (255, 0, 200), (0, 220, 255)
@@ -21,22 +22,20 @@ class Comparison(QWidget):
         super().__init__()
         self._dock, session = dock, dock.session
         self.disputed, self._at = Cells.empty(), -1
-        self._default = CellOverlay(session, "Default method: cells")
+        self._default = dock.own(CellOverlay(session, "Default method: cells"))
         self._overlays = (
-            CellOverlay(session, f"Infected by {dock.title} only", ONLY_HERE, inset=-5),
-            CellOverlay(session, "Infected by the default method only", ONLY_DEFAULT, inset=-5),
+            dock.own(CellOverlay(session, f"Infected by {dock.title} only", ONLY_HERE, inset=-5)),
+            dock.own(CellOverlay(session, "Infected by the default method only", ONLY_DEFAULT, inset=-5)),
         )
         tip = "Pick out the cells that only one of the two methods calls infected, in the same area"
         self.button = button("Compare with the default method", tip, self.compare)
         self.job, self.summary = Job(dock), label()
-        self._steppers = row(
-            button("Previous", "Go to the last cell on which they disagree", lambda: self.step(-1)),
+        self._steppers = (
+            button("Previous", "Go to the previous cell on which they disagree", lambda: self.step(-1)),
             button("Next", "Go to the next cell on which they disagree", lambda: self.step(1)),
-            button("Hide", "Take the comparison off the slide", self.clear),
         )
-        column = column_in(self)
-        for widget in self.button, self._steppers, self.job, self.summary:
-            column.addWidget(widget)
+        self._buttons = row(*self._steppers, button("Hide", "Take the comparison off the slide", self.clear))
+        column_in(self, self.button, self._buttons, self.job, self.summary)
         dock.result_changed.connect(self.clear)
         dock.job.running_changed.connect(lambda _running: self._enable())
         self.clear()
@@ -48,7 +47,7 @@ class Comparison(QWidget):
         covered = shown and shown.method == "default" and shown.finished and shown.region in (None, ours.region)
 
         def work(task: Task) -> tuple[Analysis, Disagreement]:
-            diameter = ours.cell_diameter_px or self._dock.diameters.of(slide)
+            diameter = ours.cell_diameter_px or judged_diameter(slide)
             if covered and shown:
                 theirs = shown
             else:
@@ -74,7 +73,7 @@ class Comparison(QWidget):
         for overlay in self._default, *self._overlays:
             overlay.clear()
         self.summary.hide()
-        self._steppers.hide()
+        self._buttons.hide()
         self._enable()
 
     def _enable(self) -> None:
@@ -93,7 +92,9 @@ class Comparison(QWidget):
             f"Infected by both: {found.both_infected:,}\n"
             f"By this method only (magenta): {here:,}\n"
             f"By the default only (cyan): {default:,}\n"
-            f"Uninfected and found by only one: {sum(map(len, found.found)):,}"
+            f"Other red cells that only one outlined: {sum(map(len, found.found)):,}"
         )
         self.summary.show()
-        self._steppers.show()
+        self._buttons.show()
+        for stepper in self._steppers:
+            stepper.setEnabled(len(disputed) > 0)

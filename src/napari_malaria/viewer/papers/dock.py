@@ -1,11 +1,11 @@
 """What the three docks share: running a method, showing its cells, and redrawing when a setting changes."""
 
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import napari
-from qtpy.QtCore import QTimer, Signal
-from qtpy.QtWidgets import QCheckBox, QWidget
+from qtpy.QtCore import QEvent, QTimer, Signal
+from qtpy.QtWidgets import QCheckBox, QDockWidget, QWidget
 
 from napari_malaria.analysis.result import Analysis
 from napari_malaria.analysis.store import load_analysis
@@ -13,12 +13,12 @@ from napari_malaria.cells import Label
 from napari_malaria.cells.index import CellIndex
 from napari_malaria.geometry import Region
 from napari_malaria.methods.papers.steps import PaperMethod
-from napari_malaria.viewer.figures import details_of, percent
-from napari_malaria.viewer.kit import Dock, Message, Section, button, label, row
+from napari_malaria.viewer.figures import details_of, estimate_of
+from napari_malaria.viewer.kit import NO_SLIDE, Dock, Message, Section, button, label, row
 from napari_malaria.viewer.legend import Legend
-from napari_malaria.viewer.overlays import CellOverlay
+from napari_malaria.viewer.overlays import CellOverlay, Overlay
 from napari_malaria.viewer.papers.form import Chosen, Settings
-from napari_malaria.viewer.papers.look import Diameters, Look, middle_of
+from napari_malaria.viewer.papers.look import Look, judged_diameter, middle_of
 from napari_malaria.viewer.papers.step_layers import StepLayer, StepLayers
 from napari_malaria.viewer.run_control import RunControl, Scope
 from napari_malaria.viewer.running import start_analysis
@@ -26,23 +26,28 @@ from napari_malaria.viewer.running import start_analysis
 SETTLE_MS = 80  # a dragged slider sends many values
 INSET = 3  # screen pixels, so that these outlines lie beside the default method's and not under them
 
+Owned = TypeVar("Owned", bound=Overlay)
+
 
 class MethodDock(Dock):
     result_changed = Signal()
     look_changed = Signal()
+    purpose: str  # shown until there is a result
     explained: tuple[Label, ...] = tuple(Label)  # by the legend
 
     def __init__(self, napari_viewer: napari.Viewer, title: str, layers: Mapping[str, StepLayer], **dock: bool) -> None:
         super().__init__(napari_viewer, **dock)
         self.title = title
-        self.chosen, self.diameters = self.session.shared(Chosen), self.session.shared(Diameters)
+        self.chosen = self.session.shared(Chosen)
         self.result: Analysis | None = None
         self.look: Look | None = None
         self._index: CellIndex | None = None
-        self.overlay = CellOverlay(self.session, f"{title}: cells", inset=INSET)
+        self._overlays: list[Overlay] = []
+        self._in_front = True
+        self.overlay = self.own(CellOverlay(self.session, f"{title}: cells", inset=INSET))
         self.control = RunControl(self)
         self.job = self.control.job
-        self.layers = StepLayers(self, title, layers, self.draw_pictures)
+        self.layers = StepLayers(self, layers)
         self.count, self.legend, self.warnings = label(), Legend(), Message()
         self.outlines = QCheckBox("Show these cells", checked=True, toolTip="Untick to hide this method's outlines")
         self.outlines.toggled.connect(lambda _shown: self._outline())
@@ -50,16 +55,28 @@ class MethodDock(Dock):
             self.column.addWidget(widget)
 
         self._settled = QTimer(self, singleShot=True, interval=SETTLE_MS, timeout=self.preview)
+        self._turned = QTimer(self, singleShot=True, interval=SETTLE_MS, timeout=self._follow_field)
         self.control.requested.connect(self.run)
         self.follow(self.session.slide_leaving, self._forget)
         self.follow(self.session.slide_changed, self.show_stored)
-        self.follow(self.session.image_changed, lambda: self._show_look(None))
+        self.follow(self.session.image_changed, self._field_turned)
+        self.follow(self.session.viewer.layers.events.inserted, self._hide_if_behind)
         self.closed.connect(self._forget)
 
     def method(self) -> PaperMethod:
         raise NotImplementedError
 
+    def changeEvent(self, event: Any) -> None:
+        if event.type() == QEvent.Type.ParentChange and isinstance(holder := self.parent(), QDockWidget):
+            holder.visibilityChanged.connect(self._on_front)
+        super().changeEvent(event)
+
     # Building a dock
+
+    def own(self, overlay: Owned) -> Owned:
+        """It shows only while this dock does: on top of each other, the methods' outlines can't be told apart."""
+        self._overlays.append(overlay)
+        return overlay
 
     def section(self, title: str, *widgets: QWidget, open: bool = False) -> Section:
         section = Section(title, open)
@@ -69,13 +86,25 @@ class MethodDock(Dock):
         return section
 
     def presets(self, settings: Settings[Any], names: Collection[str]) -> QWidget:
-        def choose(form: PaperMethod) -> None:
-            settings.update(**{name: getattr(form, name) for name in names})
+        """A button for each form of the method. It stays down while the named settings are that form's."""
+
+        def preset(text: str, tip: str, form: PaperMethod) -> QWidget:
+            values = form.model_dump(include=set(names))
+
+            def mark() -> None:
+                widget.setChecked(settings.value.model_dump(include=set(names)) == values)
+
+            widget = button(text, tip, lambda: settings.update(**values))
+            widget.setCheckable(True)
+            widget.clicked.connect(mark)
+            self.follow(settings.changed, mark)
+            mark()
+            return widget
 
         kind = type(settings.value)
         return row(
-            button("Repaired", "Our defaults, which work on real smears", lambda: choose(kind())),
-            button("As published", "The paper's own form, for comparison", lambda: choose(kind.published())),
+            preset("Repaired", "Our defaults, which work on real smears", kind()),
+            preset("As published", "The paper's own form, for comparison", kind.published()),
         )
 
     # Running
@@ -93,7 +122,7 @@ class MethodDock(Dock):
                 self._show_look(None)
                 start_analysis(self.session, self.job, method, region, self._show_growing, diameter)
 
-        self.job.start(lambda task: self.diameters.of(slide), go_on, title="Measuring the cells")
+        self.job.start(lambda task: judged_diameter(slide), go_on, title="Measuring the cells")
 
     def redraw_soon(self) -> None:
         """After a change of settings. A run that is under way would no longer match them, and makes way."""
@@ -108,7 +137,7 @@ class MethodDock(Dock):
         method, wanted = self.method(), self.layers.wanted
 
         def work(task: object) -> Look:
-            diameter = self.diameters.of(slide)
+            diameter = judged_diameter(slide)
             return Look.at(slide, image, middle_of(view, diameter), diameter, method, wanted)
 
         def show(look: Look) -> None:
@@ -125,11 +154,25 @@ class MethodDock(Dock):
         if not self.job.running:
             self.preview(cells=False)
 
+    def _field_turned(self) -> None:
+        self._show_look(None)
+        self._turned.start()
+
+    def _follow_field(self) -> None:
+        result = self.result
+        if result is None or not result.finished or not self._in_front:
+            return
+        if result.region and result.region.image != self.session.image and self.control.scope is Scope.VIEW:
+            self.preview()
+        elif self.layers.wanted:
+            self.draw_pictures()
+
     # Showing
 
     def show_result(self, result: Analysis | None) -> None:
         self.result = result
-        self.count.setText(self.describe(result) if result else "Choose an area above, and press Run.")
+        advice = NO_SLIDE if self.session.slide is None else "Choose an area above, and press Run."
+        self.count.setText(self.describe(result) if result else f"{self.purpose} {advice}")
         self.warnings.warn("\n".join(result.warnings) if result else "")
         counts = result.tally.by_label if result else {}
         self.legend.show_labels([kind for kind in self.explained if counts.get(kind)], counts)
@@ -138,16 +181,16 @@ class MethodDock(Dock):
         self.result_changed.emit()
 
     def describe(self, result: Analysis) -> str:
-        tally = result.tally
-        figure = "not available" if tally.percent is None else percent(tally.percent)
-        return f"Parasitaemia {area_of(result)}: {figure}\n{details_of(tally)}"
+        return f"{area_of(result).capitalize()}:\n{estimate_of(result.tally)}\n{details_of(result.tally)}"
 
     def show_stored(self) -> None:
         """What an earlier run, in the window or from the command line, has left in the work folder."""
         self.show_result(None)
         if self.session.slide is not None:
             with self.warnings.catching():
-                self.show_result(load_analysis(self.session.slide, self.method().name))
+                if stored := load_analysis(self.session.slide, self.method().name):
+                    self.show_result(stored)
+                    self.job.message.say("From an earlier run, whose settings may differ from those below.")
 
     def _show_growing(self, result: Analysis) -> None:
         self.show_result(result)
@@ -167,11 +210,24 @@ class MethodDock(Dock):
             self._index = CellIndex(self.result.cells)
         self.overlay.show(self.result.cells, left_out=self.result.left_out, index=self._index)
 
+    def _on_front(self, in_front: bool) -> None:
+        self._in_front = in_front
+        for overlay in self._overlays:
+            if overlay.layer is not None:
+                overlay.layer.visible = in_front
+
+    def _hide_if_behind(self, _event: object) -> None:
+        if not self._in_front:
+            self._on_front(False)
+
     def _forget(self) -> None:
         self._settled.stop()
+        self._turned.stop()
+        for overlay in self._overlays:
+            overlay.clear()
         self._show_look(None)
         self.show_result(None)
 
 
 def area_of(result: Analysis) -> str:
-    return "so far" if not result.finished else "in this area" if result.region else "over the whole specimen"
+    return "so far" if not result.finished else "in this area" if result.region else "in all"

@@ -9,7 +9,6 @@ from psygnal import Signal
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 from qtpy.QtWidgets import QFormLayout, QWidget
-from superqt import QLabeledRangeSlider
 
 from napari_malaria.methods.papers.otsu_lenet import OtsuLenet
 from napari_malaria.methods.papers.unet_hue import UnetHue
@@ -67,22 +66,22 @@ class Form(QWidget):
 
 
 def _control(name: str, field: FieldInfo, options: dict[str, Any]) -> ValueWidget[Any]:
-    options = {"tooltip": field.description} | options
     kind: Any = field.annotation
-    limits = field.metadata
     if kind == Path | None:
-        options |= {"widget_type": "FileEdit", "nullable": True}
+        usual: dict[str, Any] = {"widget_type": "FileEdit", "nullable": True}
     elif get_origin(kind) is tuple:
-        options |= {"widget_type": "RangeSlider"}
-        limits = FieldInfo.from_annotation(kind.__args__[0]).metadata
-    ends = {"ge": "min", "le": "max"}
-    options |= {end: getattr(limit, bound) for limit in limits for bound, end in ends.items() if hasattr(limit, bound)}
-    if kind is float:
-        options.setdefault("step", 0.05)
-    control: Any = create_widget(field.default, kind, name, label=field.title, options=options)
+        usual = {"widget_type": "TupleEdit", "options": _limits(FieldInfo.from_annotation(kind.__args__[0]))}
+        kind = tuple[int, int]
+    else:
+        usual = _limits(field) | ({"step": 0.05} if kind is float else {})
+    control: Any = create_widget(field.default, kind, name, label=field.title, options=usual | options)
+    control.native.setToolTip(field.description)  # magicgui would leave a slider's number without it
     if kind == Path | None:
         control.choose_btn.text, control.margins = "Choose…", (0, 0, 0, 0)
         control.line_edit.native.setPlaceholderText("The shipped one")
-    if get_origin(kind) is tuple:  # the numbers over the handles say enough
-        control.native.setEdgeLabelMode(QLabeledRangeSlider.EdgeLabelMode.NoLabel)
     return control
+
+
+def _limits(field: FieldInfo) -> dict[str, Any]:
+    ends = {"ge": "min", "le": "max"}.items()
+    return {end: getattr(limit, bound) for limit in field.metadata for bound, end in ends if hasattr(limit, bound)}

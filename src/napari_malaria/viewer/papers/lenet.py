@@ -21,15 +21,18 @@ from napari_malaria.viewer.kit import button
 from napari_malaria.viewer.papers.comparison import Comparison
 from napari_malaria.viewer.papers.dock import MethodDock
 from napari_malaria.viewer.papers.form import Form
-from napari_malaria.viewer.papers.look import middle_of
+from napari_malaria.viewer.papers.look import judged_diameter, middle_of
 from napari_malaria.viewer.papers.plot import BLUE, INK, ORANGE, Plot
 from napari_malaria.viewer.papers.segmentations import OTSU, segmentation, segmentations
 from napari_malaria.viewer.task import Task
 
 BINS = 50
+CHANNELS = [("Red, green and blue", "rgb"), ("Red alone, as published", "red")]
 
 
 class LenetDock(MethodDock):
+    purpose = "Scores how likely each red cell is infected."
+
     def __init__(self, napari_viewer: napari.Viewer) -> None:
         super().__init__(napari_viewer, "LeNet-5", {}, needs_slide=False)
         self.settings = self.chosen.otsu_lenet
@@ -42,7 +45,8 @@ class LenetDock(MethodDock):
         self.histogram = Plot("How many cells have each score. Those right of the line are called infected.", 140)
         self._charted: np.ndarray | None = None
         self.slider = Form(self, self.settings, "threshold", threshold={"widget_type": "FloatSlider", "step": 0.01})
-        self.form = Form(self, self.settings, "channels", "model", model={"filter": "*.onnx *.safetensors"})
+        channels, model = {"choices": CHANNELS}, {"filter": "*.onnx *.safetensors"}
+        self.form = Form(self, self.settings, "channels", "model", channels=channels, model=model)
         self.comparison, self.folder_job = Comparison(self), Job(self, of_slide=False)
         for widget in self.histogram, self.slider, self.comparison:
             self.column.addWidget(widget)
@@ -105,7 +109,7 @@ class LenetDock(MethodDock):
             find = segmentation(self.session, self.source.value)
 
             def work(task: Task) -> Analysis:
-                diameter = self.diameters.of(slide)
+                diameter = judged_diameter(slide)
                 found = find(area(diameter), diameter, task)
                 cells = rescored(slide, found.cells, diameter, lenet, task)
                 return replace(found, cells=cells, method=f"{found.method}-lenet", model_version=lenet.version())
@@ -134,6 +138,7 @@ class LenetDock(MethodDock):
             self._bars = axes.bar(np.arange(BINS) / BINS, counts, 1 / BINS, align="edge")
             self._line = axes.axvline(0, color=INK)
             axes.set_yscale("symlog", linthresh=1)
+            axes.yaxis.set_major_formatter("{x:,.0f}")
             axes.set_xlim(0, 1)
         threshold = self.method().threshold
         self._line.set_xdata([threshold])

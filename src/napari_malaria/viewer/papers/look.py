@@ -3,38 +3,26 @@
 import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from napari_malaria.analysis.blocks import read_block
-from napari_malaria.analysis.diameter import Survey, survey
+from napari_malaria.analysis.diameter import survey
 from napari_malaria.analysis.result import Analysis
 from napari_malaria.errors import InputError
 from napari_malaria.geometry import Box, Region
 from napari_malaria.methods.papers.steps import MASK_PX, PaperMethod, Steps
 from napari_malaria.slides import Slide
-
-if TYPE_CHECKING:
-    from napari_malaria.viewer.session import Session
+from napari_malaria.viewer.running import diameter_of
 
 MOST_CELL_SQUARES = 1400  # the area that is redrawn well within a second
 
 
-class Diameters:
-    """Measures each slide's cells once. Called from jobs."""
-
-    def __init__(self, session: "Session") -> None:
-        self._last: tuple[Slide, Survey] | None = None
-
-    def of(self, slide: Slide) -> float:
-        last = self._last
-        if last is None or last[0] is not slide:
-            last = self._last = slide, survey(slide)
-        diameter, refusal = last[1]
-        if refusal or diameter is None:
-            raise InputError(refusal)
+def judged_diameter(slide: Slide) -> float:
+    """The cell diameter of a slide that can be judged. Any other is refused, with the reason."""
+    if diameter := diameter_of(slide):
         return diameter
+    raise InputError(survey(slide).refusal)
 
 
 def middle_of(view: Box, diameter: float) -> Box:

@@ -2,6 +2,8 @@
 
 from matplotlib.backends.backend_qtagg import FigureCanvasQTAgg
 from matplotlib.figure import Figure
+from qtpy.QtCore import QTimer
+from qtpy.QtWidgets import QScrollArea
 
 INK = "#8a9099"
 BLUE, ORANGE = "#3d9ad1", "#e06a1b"
@@ -17,6 +19,7 @@ class Plot(FigureCanvasQTAgg):
         self.setToolTip(tip)
         self.setFixedHeight(height)
         self.hide()
+        self._laid_out = QTimer(self, singleShot=True, interval=100, timeout=self._scroll_here)
 
     def begin(self, across: str, up: str) -> None:
         self.axes.clear()
@@ -30,6 +33,14 @@ class Plot(FigureCanvasQTAgg):
     def finish(self) -> None:
         self.show()
         self.draw_idle()
+
+    def reveal(self) -> None:
+        """Scroll the dock to this plot, once it has its place."""
+        self._laid_out.start()
+
+    def _scroll_here(self) -> None:
+        for area in self.window().findChildren(QScrollArea):
+            area.ensureWidgetVisible(self, 0, 0)  # does nothing in an area that does not hold it
 
     def wheelEvent(self, event: object) -> None:
         event.ignore()  # type: ignore[attr-defined]  # the dock scrolls instead

@@ -13,6 +13,7 @@ from napari_malaria.viewer.kit import button, column_in, hint, label
 from napari_malaria.viewer.overlays import PictureOverlay
 from napari_malaria.viewer.papers.dock import MethodDock
 from napari_malaria.viewer.papers.form import Form, Settings
+from napari_malaria.viewer.papers.look import judged_diameter
 from napari_malaria.viewer.papers.step_layers import tinted
 from napari_malaria.viewer.run_control import RunControl, Scope
 from napari_malaria.viewer.task import Task
@@ -52,19 +53,16 @@ class PrefilterPanel(QWidget):
         super().__init__()
         self._dock, self.settings = dock, Settings(Prefilter())
         self.screening: Screening | None = None
-        self.overlay = PictureOverlay(dock.session, "Suspect tiles", **tinted("", "#f0c800", 0.35).style)
+        self.overlay = dock.own(PictureOverlay(dock.session, "Suspect tiles", **tinted("", "#f0c800", 0.25).style))
         self.form = Form(dock, self.settings, *Prefilter.model_fields)
         self.control, self.summary = RunControl(dock, "Find suspect tiles"), label()
         self._hide = button("Hide the tiles", "Take the suspect tiles off the slide", self.clear)
         about = hint("Shows where a parasite's colours occur. It never changes a count: every tile is still analysed.")
-        column = column_in(self)
-        for widget in about, self.form, self.control, self.summary, self._hide:
-            column.addWidget(widget)
+        column_in(self, about, self.form, self.control, self.summary, self._hide)
         self.control.requested.connect(self.run)
         dock.follow(self.settings.changed, self._settings_changed)
         dock.follow(dock.session.slide_leaving, self.clear)
         dock.follow(dock.session.image_changed, self._draw)
-        dock.closed.connect(self.clear)
         self.clear()
 
     def run(self, region: Region | None) -> None:
@@ -77,7 +75,7 @@ class PrefilterPanel(QWidget):
             return
         examples = examples[np.argsort(-examples.score, kind="stable")[:MOST_EXAMPLES]]
         job.start(
-            lambda task: screen(slide, region, examples, self._dock.diameters.of(slide), prefilter, task),
+            lambda task: screen(slide, region, examples, judged_diameter(slide), prefilter, task),
             lambda screening: self._show(screening, "that you marked" if marked else "that the machine found"),
             title="Screening",
         )

@@ -10,10 +10,11 @@ from napari_malaria.analysis.blocks import read_block
 from napari_malaria.errors import InputError
 from napari_malaria.geometry import Region
 from napari_malaria.methods.papers.boundaries import Boundaries, Operator, profile
-from napari_malaria.methods.papers.light import Light
+from napari_malaria.methods.papers.light import Prepared
 from napari_malaria.viewer.jobs import Job
 from napari_malaria.viewer.kit import button, column_in
 from napari_malaria.viewer.papers.dock import MethodDock
+from napari_malaria.viewer.papers.look import judged_diameter
 from napari_malaria.viewer.papers.plot import BLUE, INK, ORANGE, Plot
 from napari_malaria.viewer.regions import Drawing
 
@@ -25,14 +26,20 @@ class ProfilePanel(QWidget):
         super().__init__()
         self._dock = dock
         self.profiles: dict[str, np.ndarray] = {}
-        self.line, self.job = Drawing(dock.session, "Profile line", "#ffd400"), Job(dock)
+        self.line, self.job = dock.own(Drawing(dock.session, "Profile line", "#e6007e")), Job(dock)
         self.plot = Plot("Each curve is scaled to its own highest value. A good one peaks only at a cell's edge.", 260)
-        column = column_in(self)
-        for widget in button("Draw a line", "Drag across a few cells", self._hand_pen), self.job, self.plot:
-            column.addWidget(widget)
+        column_in(
+            self,
+            button(
+                "Draw a line",
+                "Drag across a few cells, to plot what each way of outlining sees along the line",
+                self._hand_pen,
+            ),
+            self.job,
+            self.plot,
+        )
         self.line.drawn.connect(self.measure)
         dock.follow(dock.session.slide_leaving, lambda: self.plot.hide())
-        dock.closed.connect(self.line.clear)
 
     def measure(self, line: Region) -> None:
         slide, method = self._dock.session.slide, self._dock.chosen.unet_hue.value
@@ -42,12 +49,12 @@ class ProfilePanel(QWidget):
         length = float(np.hypot(*np.subtract(*line.vertices)))
 
         def work(task: object) -> dict[str, np.ndarray]:
-            diameter, picture = self._dock.diameters.of(slide), slide.pictures[line.image]
+            diameter, picture = judged_diameter(slide), slide.pictures[line.image]
             box = line.bounds.grown(round(4 * diameter))
             if length > LONGEST * diameter or not line.bounds.grown(1).clipped(picture.box).area:
                 raise InputError(f"Draw the line on the slide, across at most {LONGEST} cells.")
             block, origin, scale, _ = read_block(picture, box, diameter, method.cell_px)
-            edges = Boundaries(Light(block.pixels, block.diameter), method.weights()[0])
+            edges = Boundaries(Prepared(block.pixels, block.diameter), method.weights()[0])
             pictures = {"Raw picture": cv2.cvtColor(block.pixels, cv2.COLOR_RGB2GRAY)}
             pictures |= {name: np.abs(edges.response(name)) for name in get_args(Operator)}
             ends = (np.array(line.vertices) - origin) * scale
@@ -63,10 +70,11 @@ class ProfilePanel(QWidget):
         self.profiles, axes = profiles, self.plot.axes
         self.plot.begin("Along the line, pixels", "")
         for place, (name, values) in enumerate(profiles.items()):
-            heights, floor = values / np.nanmax(values, initial=1e-6), -1.6 * place
+            heights, floor = values / np.nanmax(values, initial=1e-6), -1.8 * place
             axes.plot(
                 np.linspace(0, length, len(values)), floor + heights, color=ORANGE if name == "U-Net" else BLUE, lw=1
             )
-            axes.text(0, floor + 1.08, name, color=INK, size=8)
+            axes.text(0, floor + 1.15, name, color=INK, size=8)
         axes.set_yticks([])
         self.plot.finish()
+        self.plot.reveal()

@@ -20,6 +20,7 @@ LAYERS = {
 
 
 class SegmentationDock(MethodDock):
+    purpose = "Outlines the red cells by how dark they are."
     explained = (Label.WHITE_CELL, Label.ARTEFACT)  # red cells are not yet judged, so none is "uninfected"
 
     def __init__(self, napari_viewer: napari.Viewer) -> None:

@@ -1,13 +1,15 @@
 """A tick box for each intermediate picture, which shows it as a layer."""
 
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from qtpy.QtWidgets import QCheckBox, QGridLayout, QWidget
 
-from napari_malaria.viewer.kit import Dock
 from napari_malaria.viewer.overlays import PictureOverlay
 from napari_malaria.viewer.papers.look import Look
+
+if TYPE_CHECKING:
+    from napari_malaria.viewer.papers.dock import MethodDock
 
 
 class StepLayer(NamedTuple):
@@ -30,13 +32,13 @@ def tinted(tip: str, colour: str, opacity: float = 1) -> StepLayer:
 
 
 class StepLayers(QWidget):
-    def __init__(self, dock: Dock, prefix: str, layers: Mapping[str, StepLayer], ask: Callable[[], object]) -> None:
-        """`ask` is called when a picture is wanted and there is none yet."""
+    def __init__(self, dock: "MethodDock", layers: Mapping[str, StepLayer]) -> None:
         super().__init__()
-        self._ask = ask
+        self._dock = dock
         self._look: Look | None = None
         self._overlays = {
-            title: PictureOverlay(dock.session, f"{prefix}: {title}", **layer.style) for title, layer in layers.items()
+            title: dock.own(PictureOverlay(dock.session, f"{dock.title}: {title}", **layer.style))
+            for title, layer in layers.items()
         }
         self._see_through = {title for title, layer in layers.items() if "opacity" in layer.style}
         self.boxes = {title: QCheckBox(title, toolTip=layer.tip) for title, layer in layers.items()}
@@ -62,7 +64,7 @@ class StepLayers(QWidget):
                 self._draw(other, False)
                 self._draw(other, True)
         if ticked and self._look is None:
-            self._ask()
+            self._dock.draw_pictures()
 
     def _draw(self, title: str, ticked: bool) -> None:
         look = self._look

@@ -17,7 +17,7 @@ LAYERS = {
     "SSIM output": grey("The U-Net's output that keeps the picture's structure"),
     "RMS output": grey("The U-Net's output that has the contrast of a mask"),
     "U-Net": grey("Boundaries: the Laplacian of the sum of the two outputs (the paper's Figure 3d)"),
-    "U-Net on the slide": tinted("The same, over the picture (Figure 3e)", "#00e05a"),
+    "U-Net on the slide": tinted("The same, over the picture (Figure 3e)", "#0050ff"),
     "Laplacian of raw": grey("The Laplacian of the picture as it is (Figure 3b)"),
     "Sobel of binarised": grey("Sobel's operator after Otsu's threshold (Figure 3c, by its caption)"),
     "Laplacian of binarised": grey("The Laplacian after Otsu's threshold (Figure 3c, by the text)"),
@@ -32,11 +32,14 @@ SPOTS = ("p_value", "smallest_spot", "largest_spot")
 
 
 class UnetHueDock(MethodDock):
+    purpose = "Outlines the cells, and flags those that hold an unusual colour."
+
     def __init__(self, napari_viewer: napari.Viewer) -> None:
         super().__init__(napari_viewer, "U-Net and hue", LAYERS)
         self.settings = settings = self.chosen.unet_hue
         self.comparison, self.adapting, self.profile = Comparison(self), AdaptPanel(self), ProfilePanel(self)
-        self.scatter = Plot("The colours that were tested. Those outside the ellipse are outliers.", 190)
+        tip = "The colours that were tested. Those outside the ellipse, which these axes may bend, are outliers."
+        self.scatter = Plot(tip, 190)
         self.outlining = Form(self, settings, "boundaries", "anchored", "model", model={"filter": "*.onnx"})
         steps = {"p_value": {"step": 0.0001}, "smallest_spot": {"step": 0.1}, "largest_spot": {"step": 25}}
         self.detecting = Form(self, settings, "detector", *SPOTS, **steps)
@@ -62,18 +65,17 @@ class UnetHueDock(MethodDock):
             return
         detection, axes = self.look.steps.detection, self.scatter.axes
         colours, outside, ellipse = detection.scatter(self.method().p_value)
+        if detection.evidence:  # the repaired detector takes hue as an angle, so its axis has the cells in the middle
+            middle = np.angle(np.exp(1j * np.radians(colours[:, 0])).sum(), deg=True)
+            for points in colours, ellipse:
+                points[:, 0] = (points[:, 0] - middle + 180) % 360 + middle - 180
+            ellipse[np.flatnonzero(np.abs(np.diff(ellipse[:, 0])) > 180)] = np.nan
+        self.scatter.begin("Hue, degrees from red", "Saturation")
         if detection.evidence:
-            colours, ellipse = on_the_wheel(colours), on_the_wheel(ellipse)
-            self.scatter.begin("Saturation × cos hue", "Saturation × sin hue")
-        else:
-            self.scatter.begin("Hue, degrees", "Saturation")
-        for chosen, colour in (~outside, BLUE), (outside, ORANGE):
-            axes.plot(*colours[chosen].T, ".", markersize=1.5, color=colour)
+            axes.xaxis.set_major_formatter(lambda hue, _place: f"{hue % 360:.0f}")
+        for chosen, colour, name in (~outside, BLUE, "Usual"), (outside, ORANGE, "Outliers"):
+            axes.plot(*colours[chosen].T, ".", markersize=1.5, color=colour, label=name)
+        axes.set_xlim(axes.get_xlim())  # near grey, the ellipse takes in every hue
         axes.plot(*ellipse.T, color=INK)
+        axes.legend(frameon=False, fontsize=8, labelcolor=INK, markerscale=4, handletextpad=0, borderaxespad=0)
         self.scatter.finish()
-
-
-def on_the_wheel(colours: np.ndarray) -> np.ndarray:
-    """The repaired detector takes hue as an angle, so that is where its ellipse closes."""
-    angle, saturation = np.radians(colours[:, 0]), colours[:, 1:]
-    return saturation * np.column_stack([np.cos(angle), np.sin(angle)])
