@@ -5,12 +5,10 @@ import numpy as np
 import pytest
 from scipy.special import logit
 from scipy.stats import mannwhitneyu
-from typer.testing import CliRunner
 
 from napari_malaria.analysis.run import analyze
 from napari_malaria.cells import Label, is_infected
 from napari_malaria.cli.commands import learning as commands
-from napari_malaria.cli.main import app
 from napari_malaria.errors import InputError
 from napari_malaria.learning.augmentation.mixing import Augmentation
 from napari_malaria.learning.autoencoder import load_autoencoder
@@ -87,15 +85,13 @@ def test_marks_need_one_reader(analysed_slide):
     assert load_cells([slide.path, slide], "Second reader").labels.tolist() == [Label.RING]
 
 
-def test_the_command_trains_lenet_on_nihs_layout(nih_folder, tmp_path):
-    out = tmp_path / "lenet.onnx"
-    arguments = ["train", str(nih_folder), "--out", str(out), "--model", "lenet5", "--steps", "100"]
-    result = CliRunner().invoke(app, arguments, catch_exceptions=False)
-    assert "Split: by patient" in result.output
-    assert float(network(out).card["result"].split()[-1]) > 0.85
+def test_the_command_trains_lenet_on_nihs_layout(run, nih_folder, tmp_path):
+    line = "train --out lenet.onnx --model lenet5 --steps 100"
+    assert "Split: by patient" in run(line, nih_folder)
+    assert float(network(tmp_path / "lenet.onnx").card["result"].split()[-1]) > 0.85
     assert (tmp_path / "lenet.onnx.png").exists()
-    assert "Trained on: " in CliRunner().invoke(app, ["card", str(out)]).output
-    assert "already exists" in str(CliRunner().invoke(app, arguments).exception)
+    assert "Trained on: " in run("card lenet.onnx")
+    assert "already exists" in run(line, nih_folder, status=2)
 
 
 def test_a_seed_decides_the_model(nih_folder, tmp_path):
@@ -114,7 +110,7 @@ def test_an_autoencoder_trains_and_reloads(nih_folder, tmp_path):
     losses = [step.validation.loss for step in outcome.history if step.validation]
     assert min(losses) < losses[0]
     assert not load_autoencoder(outcome.path).emphasis
-    assert load_autoencoder(outcome.path).card["steps"] == "12"
+    assert load_autoencoder(outcome.path).card["steps"] == str(len(outcome.history))
 
 
 def test_cancel_keeps_the_old_file(nih_folder, tmp_path):

@@ -27,14 +27,13 @@ class Change(NamedTuple):
 
     @classmethod
     def single(cls, name: str, amount: float) -> "Change":
-        """One of `CHANGES`, from one end of its range at `amount` 0 to the other at 1."""
-        signed = 2 * amount - 1
+        """One of `CHANGES`, from none at `amount` 0 to the most that training uses at 1."""
         return {
-            "rotation": cls(degrees=180 * signed),
-            "translation": cls(shift=(MOST_SHIFT * signed, MOST_SHIFT * signed)),
-            "flip": cls(flip=signed > 0),
-            "zoom": cls(zoom=1 + MOST_ZOOM * signed),
-            "colour": cls(gains=(1 + MOST_TINT * signed, 1, 1 - MOST_TINT * signed)),
+            "rotation": cls(degrees=180 * amount),
+            "translation": cls(shift=(MOST_SHIFT * amount, MOST_SHIFT * amount)),
+            "flip": cls(flip=amount >= 0.5),
+            "zoom": cls(zoom=1 + MOST_ZOOM * amount),
+            "colour": cls(gains=(1 + MOST_TINT * amount, 1, 1 - MOST_TINT * amount)),
         }[name]
 
     def applied(self, picture: np.ndarray, on_black: bool = True) -> np.ndarray:

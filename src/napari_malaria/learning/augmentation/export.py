@@ -1,6 +1,5 @@
 """Writes an augmented dataset: class folders, and a manifest of each picture's parents and k."""
 
-import tempfile
 from collections.abc import Iterator, Sequence
 from itertools import islice, zip_longest
 from pathlib import Path
@@ -10,6 +9,7 @@ from PIL import Image
 
 from napari_malaria.cells import Label
 from napari_malaria.errors import InputError
+from napari_malaria.files import scratch_beside
 from napari_malaria.learning.augmentation.classic import Change
 from napari_malaria.learning.augmentation.mixing import Augmentation, Domain, Interpolations, Mixer
 from napari_malaria.learning.autoencoder import Autoencoder
@@ -58,13 +58,12 @@ def export_augmented(
             streams.append(_mixed(pictures, rows, augmentation, ks, seed, autoencoder))
     children = (child for turn in zip_longest(*streams) for child in turn if child)
 
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as scratch:  # so Cancel leaves no half dataset
-        draft, manifest = Path(scratch) / "dataset", []
+    manifest = []
+    with scratch_beside(folder) as draft:  # so Cancel leaves no half dataset
         for number, (picture, first, second, k) in enumerate(islice(children, count)):
             progress(number, count)
             key = Label(cells.labels[first]).key
-            (draft / key).mkdir(parents=True, exist_ok=True)
+            (draft / key).mkdir(exist_ok=True)
             file = f"{key}/{augmentation}-{number:06}.png"
             Image.fromarray(picture.squeeze()).save(draft / file, compress_level=1)
             parents = str(cells.names[first]), "" if second is None else str(cells.names[second])

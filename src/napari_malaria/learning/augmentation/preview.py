@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from napari_malaria.cells import Label
-from napari_malaria.learning.augmentation.classic import Change
+from napari_malaria.learning.augmentation.classic import CHANGES, Change
 from napari_malaria.learning.augmentation.mixing import Mixer
 from napari_malaria.learning.autoencoder import Autoencoder, load_autoencoder
 from napari_malaria.learning.interpolation import K_VALUES, interpolate
@@ -38,9 +38,9 @@ class Preview:
     def features_at(self, k: float) -> np.ndarray:
         return interpolate(self.features[0], self.features[1], k)
 
-    def classic(self, name: str, amounts: Collection[float] = K_VALUES) -> np.ndarray:
-        """The first parent under one of the classic changes."""
-        return np.array([Change.single(name, amount).applied(self.parents[0]) for amount in amounts])
+    def classic(self, amount: float) -> list[np.ndarray]:
+        """The first parent under each of the classic changes."""
+        return [Change.single(name, amount).applied(self.parents[0]) for name in CHANGES]
 
     def save_figure(self, path: Path, allowed: Collection[float] = K_VALUES) -> None:
         from matplotlib.figure import Figure

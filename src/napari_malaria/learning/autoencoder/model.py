@@ -11,7 +11,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 from scipy.special import expit
 
-from napari_malaria.errors import InputError
+from napari_malaria.errors import InputError, too_new
 from napari_malaria.files import replacing
 from napari_malaria.learning.autoencoder.emphasis import emphasised, restored
 from napari_malaria.learning.interpolation import as_levels
@@ -89,7 +89,7 @@ def _loaded(path: Path, modified: int) -> Autoencoder:
         if card.get("kind") != KIND:
             raise ValueError(f"its card lacks kind={KIND}")
         if card.get("version") != VERSION:
-            raise ValueError("it was written by a newer release of napari-malaria")
+            raise too_new(path)
         layers = []
         for number, (inputs, outputs) in enumerate(pairwise(WIDTHS + WIDTHS[-2::-1])):
             weights, scale, bias = (file.get_tensor(f"{number}.{part}") for part in ("weights", "scale", "bias"))

@@ -13,7 +13,7 @@ from napari_malaria.learning.autoencoder.model import WIDTHS, Autoencoder, Layer
 from napari_malaria.learning.autoencoder.rbm import Rbm
 from napari_malaria.learning.papers.loop import OnStep, Schedule, Validation, fit
 from napari_malaria.methods.papers.crops import SIDE
-from napari_malaria.progress import Progress, unwatched
+from napari_malaria.progress import Progress, part_of, unwatched
 
 BATCH = 128
 SPOT_WEIGHT = 4.0
@@ -93,7 +93,7 @@ def train_autoencoder(
     random = np.random.default_rng(schedule.seed)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(schedule.seed)
-        layers = _pretrained(draw, rbm_steps, random, lambda done, _: progress(done, total))
+        layers = _pretrained(draw, rbm_steps, random, part_of(progress, 0, 3 * rbm_steps, total))
     network = unrolled(layers, torch.cat([draw(random) for _ in range(4)]))
     fit(
         network,
@@ -101,7 +101,7 @@ def train_autoencoder(
         schedule,
         validate=lambda: Validation(float(loss(held_out))),
         on_step=on_step,
-        progress=lambda done, _: progress(3 * rbm_steps + done, total),
+        progress=part_of(progress, 3 * rbm_steps, total, total),
     )
     return Autoencoder(tuple(layer.folded() for layer in network if isinstance(layer, Standardised)), emphasis)
 

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from napari_malaria.learning.augmentation.mixing import Augmentation
 from napari_malaria.learning.experiments.results import Experiment, Results
 from napari_malaria.learning.figures import BLUE, GREEN, INK, ORANGE, add_legend, save_figure
+from napari_malaria.learning.markdown import markdown_table
 
 TITLES: dict[Experiment, str] = {
     "figure 8": "Trained on interpolated cells, tested on real ones",
@@ -66,8 +67,12 @@ def tables(results: Results) -> str:
         (name, domain) for name in list(TITLES)[:2] for domain in ("spatial", "feature")
     ]
     measures = "accuracy", "sensitivity", "specificity"
-    over_k = [["k", *(f"{name.capitalize()}, {domain}" for name, domain in columns)], ["---"] * 5]
-    over_k += [[f"{k:.1f}", *(cell(*column, k) for column in columns)] for k in results.plan.ks]
-    choice = [["Augmentation", *map(str.capitalize, measures)], ["---"] * 4]
-    choice += [[name, *(cell("choice", name, of=of) for of in measures)] for name in get_args(Augmentation)]
-    return "\n\n".join("\n".join(f"| {' | '.join(row)} |" for row in table) for table in (over_k, choice))
+    over_k = markdown_table(
+        ["k", *(f"{name.capitalize()}, {domain}" for name, domain in columns)],
+        ([f"{k:.1f}", *(cell(*column, k) for column in columns)] for k in results.plan.ks),
+    )
+    choice = markdown_table(
+        ["Augmentation", *map(str.capitalize, measures)],
+        ([name, *(cell("choice", name, of=of) for of in measures)] for name in get_args(Augmentation)),
+    )
+    return f"{over_k}\n\n{choice}"

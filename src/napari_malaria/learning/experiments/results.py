@@ -1,14 +1,13 @@
 """What the experiments measured, as the file from which they resume."""
 
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from napari_malaria.errors import InputError
-from napari_malaria.files import replacing
 from napari_malaria.learning.interpolation import K_VALUES
+from napari_malaria.review.stored import Stored
 
 FILE_NAME = "results.json"
 PUBLISHED = Path(__file__).with_name(FILE_NAME)  # our own full run
@@ -49,11 +48,14 @@ class Spread(NamedTuple):
     high: float
 
 
-class Results(BaseModel):
-    version: Literal[1] = 1
+class Results(Stored):
     plan: Plan
     inputs: str  # a digest of the cells and the autoencoder
-    measures: list[Measure] = []
+    measures: tuple[Measure, ...] = ()
+
+    @classmethod
+    def load(cls, path: Path = PUBLISHED) -> Self:
+        return cls.parse(path.read_bytes(), path)
 
     def spread(
         self, experiment: Experiment, augmentation: str, k: float | None = None, of: str = "accuracy"
@@ -61,16 +63,3 @@ class Results(BaseModel):
         wanted = experiment, augmentation, k
         values = [getattr(one, of) for one in self.measures if (one.experiment, one.augmentation, one.k) == wanted]
         return Spread(float(np.mean(values)), min(values), max(values)) if values else None
-
-    def save(self, path: Path) -> None:
-        with replacing(path) as draft:
-            draft.write_text(self.model_dump_json() + "\n", encoding="utf-8")
-
-    @classmethod
-    def load(cls, path: Path = PUBLISHED) -> "Results":
-        try:
-            return cls.model_validate_json(path.read_bytes())
-        except ValidationError as error:
-            newer = any(fault["loc"] == ("version",) for fault in error.errors())
-            cause = "written by a newer release of napari-malaria" if newer else "not the results of the experiments"
-            raise InputError(f"{path}: {cause}") from error

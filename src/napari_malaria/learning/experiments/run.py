@@ -1,6 +1,5 @@
 """Runs the four rows of the paper's Table 3 at every k, and the other augmentations at equal training steps."""
 
-import hashlib
 from collections.abc import Callable, Collection, Sequence
 from functools import cached_property, partial
 from pathlib import Path
@@ -19,6 +18,7 @@ from napari_malaria.learning.papers.lenet import Labelled, train_lenet
 from napari_malaria.learning.papers.loop import Schedule
 from napari_malaria.methods.papers.lenet_network import LeNet5
 from napari_malaria.progress import Progress, unwatched
+from napari_malaria.slides.fingerprints import digest
 
 BATCH = 32
 CONTRAST = 8
@@ -39,7 +39,7 @@ def run_experiments(
     cutouts, plan = [cell for cell in class_folders(folder) if cell.path.name not in leave_out], plan or Plan()
     load_autoencoder(autoencoder)  # a wrong file is refused before any work
     names = "\n".join(f"{cell.path.name} {cell.label} {cell.patient} {cell.path.stat().st_size}" for cell in cutouts)
-    inputs = hashlib.sha256(names.encode(errors="replace") + autoencoder.read_bytes()).hexdigest()[:16]
+    inputs = digest([names.encode(errors="replace"), autoencoder.read_bytes()])
     file = out / FILE_NAME
     results = Results.load(file) if file.exists() else Results(plan=plan, inputs=inputs)
     if (results.plan, results.inputs) != (plan, inputs):
@@ -51,7 +51,7 @@ def run_experiments(
         trial = Trial(cutouts, plan, seed, autoencoder, lambda *_: progress(len(done), each * len(plan.seeds)))
         for (augmentation, k), work in trial.work().items():
             if (seed, augmentation, k) not in done:
-                results.measures += work()
+                results = results.changed(measures=(*results.measures, *work()))
                 results.save(file)
                 done.add((seed, augmentation, k))
     return results

@@ -3,7 +3,7 @@
 from enum import IntEnum
 
 import numpy as np
-from scipy.spatial import cKDTree
+from scipy.spatial import KDTree
 
 SPOKES = 128  # an outline's radii; a multiple of the cell table's rays
 ANGLES = np.arange(SPOKES) * (2 * np.pi / SPOKES)
@@ -33,7 +33,7 @@ def spread_out(radii: np.ndarray, size: tuple[int, int], piled_share: float, rng
     bodies = radii * np.where(rng.random(len(radii)) < piled_share, 0.55, rng.uniform(0.93, 1.14, len(radii)))
     half = np.divide(size, 2)  # opposite edges are joined, or cells would pile up along them
     for _ in range(24):
-        first, second = cKDTree(places, boxsize=size).query_pairs(2 * bodies.max(), output_type="ndarray").T
+        first, second = KDTree(places, boxsize=size).query_pairs(2 * bodies.max(), output_type="ndarray").T
         apart = (places[first] - places[second] + half) % size - half
         distances = np.hypot(*apart.T) + 1e-6
         pushes = apart * (0.55 * (bodies[first] + bodies[second] - distances).clip(min=0) / distances)[:, None]
@@ -60,7 +60,7 @@ def outlines(
 def press_together(shapes: np.ndarray, places: np.ndarray, rng: np.random.Generator) -> None:
     """Flattens neighbours against one another, in place. Those that lie too close slide over each other instead."""
     radii = shapes.mean(axis=1)
-    pairs = cKDTree(places).query_pairs(2.3 * radii.max(initial=0), output_type="ndarray")
+    pairs = KDTree(places).query_pairs(2.3 * radii.max(initial=0), output_type="ndarray")
     distances = np.hypot(*(places[pairs[:, 0]] - places[pairs[:, 1]]).T)
     pressed = (distances > 0.86 * radii[pairs].sum(axis=1)) & (rng.random(len(pairs)) < 0.8)
     own, other = np.concatenate([pairs[pressed], pairs[pressed, ::-1]]).T

@@ -2,8 +2,11 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from napari_malaria.cells import Label
 from napari_malaria.learning.simulator.smear import simulate
+from napari_malaria.spreadsheet import write_csv
 
 SAMPLE_NAME = "simulated_smear"
 
@@ -17,8 +20,6 @@ def sample_path() -> Path:
 
 def write_sample(folder: Path, width: int = 5120, height: int = 4096, seed: int = 0) -> Path:
     """Writes the slide, and beside it the truth as a table of marks. Returns the slide's path."""
-    import pandas as pd
-
     from napari_malaria.slides import slide_from_array
     from napari_malaria.slides.writing import write_deepzoom
 
@@ -27,7 +28,7 @@ def write_sample(folder: Path, width: int = 5120, height: int = 4096, seed: int 
     path = folder / f"{SAMPLE_NAME}.dzi"
     write_deepzoom(slide_from_array(smear.image).pictures[0], path, tile_size=510, quality=85)
     cells = smear.cells
-    truth = pd.DataFrame(cells.boxes, columns=["x0", "y0", "x1", "y1"])
-    truth = pd.DataFrame({"x": cells.x, "y": cells.y, "label": [Label(code).key for code in cells.label]}).join(truth)
-    truth.to_csv(folder / f"{SAMPLE_NAME}_truth.csv", index=False, float_format="%.1f", lineterminator="\n")
+    places = np.column_stack([cells.x, cells.y, cells.boxes]).astype(float).round(1).tolist()
+    rows = ((x, y, Label(code).key, *box) for (x, y, *box), code in zip(places, cells.label, strict=True))
+    write_csv(folder / f"{SAMPLE_NAME}_truth.csv", ("x", "y", "label", "x0", "y0", "x1", "y1"), rows)
     return path

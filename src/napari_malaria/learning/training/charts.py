@@ -21,8 +21,9 @@ def draw_curves(axes: Axes, history: Sequence["Step"]) -> None:
     axes.plot(*averaged.T, color=BLUE, label="Training")
     if checks := [(step.number, step.validation.loss) for step in history if step.validation]:
         axes.plot(*np.transpose(checks), ".-", color=ORANGE, label="Unseen cells")
-    axes.set(xlabel="Step", ylabel="Loss")
-    add_legend(axes, "upper right")
+    low, high = axes.get_ylim()
+    axes.set(xlabel="Step", ylabel="Loss", ylim=(low, high + 0.25 * (high - low)))
+    add_legend(axes, "upper right", columns=2)
 
 
 def draw_roc(axes: Axes, outcome: Outcome) -> None:

@@ -48,6 +48,7 @@ def train(
     check_destination(out, settings)
     cells = load_cells(sources, reader, detailed=settings.model == "default", progress=progress)
     _check_classes(cells)
+    progress(0, 0)  # reading is over, and training has yet to begin
     aside, by_patient = set_aside(cells.patients.tolist(), cells.infected, HELD_OUT_SHARE, settings.seed)
     learned, held_out = cells[~aside], cells[aside]
     before = _calls(settings, held_out, current)

@@ -31,7 +31,7 @@ class AugmentationDock(Dock):
         self.stack_viewer: napari.Viewer | None = None
         self._stale = False
         self.parents, self.job, self.saving = Parents(self), Job(self, of_slide=False), Job(self, of_slide=False)
-        tip = "The paper mixes the red channel alone, and the autoencoder knows no other"
+        tip = "Mix in colour, or on the red channel as published. Feature interpolation is always red, shown grey."
         self.channels = menu(tip, {"rgb": "Colour", "red": "Red channel"})
         self.shipped = button(
             "Back to the shipped autoencoder", "Stop using your own", lambda: self.choices.use_autoencoder(None)
@@ -40,13 +40,13 @@ class AugmentationDock(Dock):
         self.k_label = label()
         self.k_label.setWordWrap(False)
         self.slider = QSlider(Qt.Orientation.Horizontal, maximum=NOTCHES, value=NOTCHES // 2)
-        self.slider.setToolTip("k = 0 takes the lower of the two cells' values everywhere, and k = 1 the higher")
+        self.slider.setToolTip("k = 0 takes the darker of the two cells at every point, and k = 1 the lighter")
         self.strips = {
             domain: Pictures(len(K_VALUES), f"{domain.capitalize()} interpolation at each k. Click one to enlarge it.")
             for domain in ("spatial", "feature")
         }
         self.scores, self.features = ScorePlot(), FeaturePlot()
-        self.classic = Pictures(len(CHANGES), "Cell A under each change. The slider runs through its range.")
+        self.classic = Pictures(len(CHANGES), "Cell A under each change: none at k = 0, and the most at 1")
         self.exporting, self.experiments = Exporting(self, self.parents, self.channels), ExperimentCurves()
         for widget in (
             self.parents,
@@ -56,8 +56,8 @@ class AugmentationDock(Dock):
             row(self.k_label, self.slider),
             *self.strips.values(),
             self._ticks(),
-            hint("Spatial above, feature below. Untick a k that looks unreal: training and export then skip it."),
             self.scores,
+            hint("Spatial above, feature below. Untick a k that looks unreal: training and export then skip it."),
             self.job,
             self._section("The 30 features", self.features, open=True),
             self._section("Classic augmentations", self.classic, open=True),
@@ -140,9 +140,7 @@ class AugmentationDock(Dock):
             [preview.pictures(domain, [k])[0] for domain in self.strips],
             [f"{name.capitalize()}, score {np.interp(k, SCORED_KS, preview.scores[name]):.2f}" for name in self.strips],
         )
-        self.classic.display(
-            [preview.classic(name, [k])[0] for name in CHANGES], [name.capitalize() for name in CHANGES]
-        )
+        self.classic.display(preview.classic(k), [name.capitalize() for name in CHANGES])
         ruled_out = [index for index, value in enumerate(K_VALUES) if value not in self.choices.ks]
         for strip in self.strips.values():
             strip.mark(round(k * (len(K_VALUES) - 1)), ruled_out)
@@ -153,7 +151,10 @@ class AugmentationDock(Dock):
         holder = QWidget()
         layout = QHBoxLayout(holder, spacing=0)
         layout.setContentsMargins(0, 0, 0, 0)
-        self.ticks = [QCheckBox(checked=k in self.choices.ks, toolTip=f"Use k = {k:.1f}") for k in K_VALUES]
+        self.ticks = [
+            QCheckBox(checked=k in self.choices.ks, toolTip=f"Untick if cells at k = {k:.1f} look unreal")
+            for k in K_VALUES
+        ]
         for k, tick in zip(K_VALUES, self.ticks, strict=True):
             tick.setStyleSheet("spacing: 0")
             tick.toggled.connect(lambda allowed, k=k: self.choices.allow(k, allowed))

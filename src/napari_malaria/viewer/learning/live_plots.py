@@ -36,7 +36,7 @@ class ScorePlot(LivePlot):
 
     def __init__(self) -> None:
         super().__init__(
-            "LeNet-5's score of the mixed cell at each k. Above the dotted line it is called infected.", 96
+            "LeNet-5's score of the mixed cell at each k. Above the dotted line it is called infected.", 80
         )
 
     def draw(self, painter: QPainter, preview: Preview) -> None:

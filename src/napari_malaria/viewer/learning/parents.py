@@ -11,7 +11,7 @@ from qtpy.QtWidgets import QFileDialog, QWidget
 
 from napari_malaria.analysis.diameter import MAX_DIAMETER
 from napari_malaria.analysis.run import analyze
-from napari_malaria.cells import Cells, is_infected
+from napari_malaria.cells import Cells, Label, is_infected
 from napari_malaria.errors import InputError
 from napari_malaria.geometry import Region
 from napari_malaria.learning.augmentation.preview import simulated_pair
@@ -48,6 +48,7 @@ class Parents(QWidget):
         self.browse = button("From a dataset…", "Pick cells from class folders or a panel's dataset", self._ask)
         self.more = button("Other cells", "Offer other cells of that dataset", self._offer_more)
         self.more.hide()
+        self.offers.hide()
         column = column_in(self)
         for widget in self.pictures, self.advice, self.offers, self.job:
             column.addWidget(widget)
@@ -73,6 +74,7 @@ class Parents(QWidget):
         def offer(crops: np.ndarray) -> None:
             self.dataset = folder
             self.offers.display(crops)
+            self.offers.show()
             self.more.show()
             if take_pair:
                 self._choose(self._fixed(crops[0]))
@@ -89,13 +91,15 @@ class Parents(QWidget):
             self.open_dataset(self.dataset, take_pair=False)
 
     def _suggest(self) -> None:
-        """Until the user chooses: the slide's two surest infected cells, or else two simulated ones."""
+        """Until the user chooses: the slide's two surest infected cells, rings first, or else two simulated ones."""
         session, analysis = self._session, self._session.analysis
         if self._chosen_by_user or (self.pair and analysis and not analysis.finished):
             return
         infected = session.cells[is_infected(session.cells.label)]
         if session.slide is not None and len(infected) >= 2:
-            self.pair = [self._on_slide(session.slide, infected[[row]]) for row in np.argsort(-infected.score)[:2]]
+            # The autoencoder knows rings; a parasite that fills its cell comes back as a blank disc.
+            rows = np.lexsort((-infected.score, infected.label != Label.RING))[:2]
+            self.pair = [self._on_slide(session.slide, infected[[row]]) for row in rows]
         else:
             self.pair = [self._fixed(crop)._replace(simulated=True) for crop in simulated_pair()]
         self._aim_at(0)

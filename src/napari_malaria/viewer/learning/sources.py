@@ -5,21 +5,26 @@ from pathlib import Path
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QCheckBox, QFileDialog, QListWidget, QListWidgetItem, QWidget
 
+from napari_malaria.cells import Label, is_infected
 from napari_malaria.learning.dataset import Source
-from napari_malaria.viewer.kit import Dock, button, column_in, row
+from napari_malaria.viewer.annotate.workspace import Workspace
+from napari_malaria.viewer.kit import Dock, button, column_in, hint, row
 
 
 class Sources(QWidget):
     def __init__(self, dock: Dock) -> None:
         super().__init__()
         self._session = dock.session
+        self.workspace = dock.session.shared(Workspace)  # it brings the reader's marks into the session
         self.open_slide = QCheckBox("My marks on the open slide", checked=True)
         self.open_slide.setToolTip("Every cell that you confirmed, corrected or added in the Annotate dock")
-        self.others = QListWidget(maximumHeight=64, toolTip="Each slide is held out whole, or learned from whole")
+        self.marked = hint()
+        self.others = QListWidget(maximumHeight=64, toolTip="The other slides and folders to learn from")
         tip = "Class folders such as NIH's, a panel's dataset, or a folder of fields that you marked"
         self._remove = button("Remove", "Take the selected one off the list", self._remove_selected)
         column = column_in(self)
         column.addWidget(self.open_slide)
+        column.addWidget(self.marked)
         column.addWidget(self.others)
         column.addWidget(
             row(
@@ -29,6 +34,7 @@ class Sources(QWidget):
             )
         )
         dock.follow(self._session.slide_changed, self._show_state)
+        dock.follow(self._session.cells_changed, self._count_marks)
         self._show_state()
 
     @property
@@ -54,6 +60,17 @@ class Sources(QWidget):
         self.open_slide.setEnabled(self._session.slide is not None)
         for widget in self.others, self._remove:
             widget.setVisible(self.others.count() > 0)
+        self._count_marks()
+
+    def _count_marks(self) -> None:
+        labels = self._session.cells.label[self._session.decided]
+        infected = is_infected(labels[labels != Label.UNSURE])
+        if self._session.slide is None:
+            self.marked.setText("No slide is open. Open one that you marked, or add a folder of labelled cells.")
+        elif len(infected):
+            self.marked.setText(f"{infected.sum():,} infected and {(~infected).sum():,} other cells.")
+        else:
+            self.marked.setText("Confirm or correct cells in Annotate, or add a folder of labelled cells.")
 
     def _ask_for_folder(self) -> None:
         if folder := QFileDialog.getExistingDirectory(self, "Add class folders, a dataset, or marked fields"):

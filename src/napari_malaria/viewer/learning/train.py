@@ -7,17 +7,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import napari
-import platformdirs
-from qtpy.QtWidgets import QFileDialog, QFormLayout, QSpinBox
+from qtpy.QtCore import QTimer
+from qtpy.QtWidgets import QFileDialog, QFormLayout, QScrollArea, QSpinBox
 
 from napari_malaria.files import replacing
 from napari_malaria.learning.training.charts import draw_curves
 from napari_malaria.learning.training.outcome import Outcome
 from napari_malaria.learning.training.settings import AUGMENTATIONS, CAPTIONS, USUAL_STEPS, Training, check_destination
+from napari_malaria.user_folders import data_folder
 from napari_malaria.viewer.analyse import AnalyseDock
-from napari_malaria.viewer.annotate.identity import known_reader
 from napari_malaria.viewer.jobs import Job
-from napari_malaria.viewer.kit import Dock, Message, Section, button, heading, hint, row
+from napari_malaria.viewer.kit import Dock, Message, Section, bring_up, button, heading, hint, row
 from napari_malaria.viewer.learning.choices import AUGMENTATION_CAPTIONS, Choices, menu
 from napari_malaria.viewer.learning.outcome import OutcomeView
 from napari_malaria.viewer.learning.sources import Sources
@@ -28,7 +28,6 @@ from napari_malaria.viewer.task import Task
 if TYPE_CHECKING:  # the dock opens without torch
     from napari_malaria.learning.papers.loop import Step
 
-PLUGIN = "napari-malaria"
 REDRAW_SECONDS = 1.0
 USED_IN = {"default": "Analyse", "lenet5": "LeNet-5", "lenet5-red": "LeNet-5", "autoencoder": "Augmentation"}
 ADVICE = {
@@ -43,10 +42,15 @@ class TrainDock(Dock):
     def __init__(self, napari_viewer: napari.Viewer) -> None:
         super().__init__(napari_viewer, needs_slide=False)
         self.choices, self.sources = self.session.shared(Choices), Sources(self)
-        self.model = menu("What to train", {str(name): caption for name, caption in CAPTIONS.items()})
+        self.model = menu(
+            "The default classifier is the one that Analyse uses. The others are for research.",
+            {str(name): caption for name, caption in CAPTIONS.items()},
+        )
         self.augmentation = menu("How the cells are varied. Classic turns, shifts, flips, zooms and tints them.", {})
         self.advice, self.ks = hint(), hint()
-        self.steps = QSpinBox(maximum=1_000_000, singleStep=100, toolTip="The most batches of cells to learn from")
+        self.steps = QSpinBox(
+            maximum=1_000_000, singleStep=100, toolTip="How long to train: each step shows it a few dozen cells"
+        )
         self.seed = QSpinBox(
             maximum=1_000_000, toolTip="The same seed holds out the same cells, and trains the same model"
         )
@@ -73,6 +77,7 @@ class TrainDock(Dock):
         for widget in self.advice, self.ks, settings, self.start, self.job, self.curves, self.saved, self.result:
             self.column.addWidget(widget)
         self.column.addStretch()
+        self._once_laid_out = QTimer(self, singleShot=True, interval=100, timeout=self._scroll_to_outcome)
         self.model.currentIndexChanged.connect(lambda _index: self._show_model())
         self.augmentation.currentIndexChanged.connect(lambda _index: self._show_ks())
         self.job.running_changed.connect(self.start.setDisabled)
@@ -87,10 +92,10 @@ class TrainDock(Dock):
             steps=self.steps.value(),
             seed=self.seed.value(),
         )
-        sources, reader, current = self.sources.chosen, known_reader(), self._current_model(settings)
+        sources, reader, current = self.sources.chosen, self.sources.workspace.reader, self._current_model(settings)
         # Kept at once, so that closing the window loses no training.
         name = f"{settings.model}-{datetime.now():%Y-%m-%d-%H%M%S}{settings.suffix}"
-        out = platformdirs.user_data_path(PLUGIN, appauthor=False) / "models" / name
+        out = data_folder() / "models" / name
 
         def work(task: Task) -> Outcome:
             from napari_malaria.learning.training.run import train
@@ -114,15 +119,13 @@ class TrainDock(Dock):
         if (outcome := self.result.outcome) is None:
             return
         model = outcome.settings.model
-        holder, dock = self.session.viewer.window.add_plugin_dock_widget(PLUGIN, USED_IN[model], tabify=True)
+        dock = bring_up(self.session.viewer, USED_IN[model])
         if isinstance(dock, AnalyseDock):
             dock.use_model(outcome.path)
         elif model == "autoencoder":
             self.choices.use_autoencoder(outcome.path)
         else:
             self.session.shared(Chosen).otsu_lenet.update(model=outcome.path)
-        holder.show()
-        holder.raise_()
 
     def save_copy(self, path: Path) -> None:
         if (outcome := self.result.outcome) is not None:
@@ -152,6 +155,11 @@ class TrainDock(Dock):
         self.use.setText(f"Use in {USED_IN[outcome.settings.model]}")
         self.saved.say(f"Kept as {outcome.path}")
         self.result.display(outcome)
+        self._once_laid_out.start()
+
+    def _scroll_to_outcome(self) -> None:
+        """On a laptop it would otherwise lie below the window's edge."""
+        self.findChild(QScrollArea).verticalScrollBar().setValue(self.start.y() - self.column.spacing())
 
     def _show_model(self) -> None:
         model = self.model.currentData()
