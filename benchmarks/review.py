@@ -1,6 +1,5 @@
 """Reviewing a million cells in our window: a key, an undo, a filter, a scroll, and reopening the slide."""
 
-import json
 import statistics
 import sys
 from collections.abc import Callable
@@ -11,7 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.measure import Row
-from benchmarks.overlays import DIAMETER, Bench, in_own_process, repeating_cells, write_repeating_slide
+from benchmarks.slides import DIAMETER, repeating_cells, write_repeating_slide
+from benchmarks.window import Bench, in_own_process
 from napari_malaria.analysis.result import Analysis
 from napari_malaria.analysis.store import save_analysis
 from napari_malaria.cells import is_infected
@@ -65,7 +65,7 @@ class ReviewBench(Bench):
         self.dock = dock = self.window.show_dock("Annotate").widget()
         dock.workspace.set_reader(READER)
         gallery, bar = dock.desk.gallery, dock.desk.gallery.verticalScrollBar()
-        self.window.open(path)
+        self.session.open(path)
         self.press("Right")
         keys = self.median_ms([partial(self.press, key) for key in "JK8" * (KEYS // 3)])
         assert len(dock.workspace.reading.store.marks) == EARLIER_MARKS + KEYS
@@ -82,11 +82,11 @@ class ReviewBench(Bench):
         scroll = self.median_ms([partial(bar.setValue, bar.maximum() // 9 * ninth) for ninth in range(1, 9)])
 
         def reopen() -> None:
-            self.window.open(path)
+            self.session.open(path)
             self.turn()
             self.wait(lambda: not gallery.thumbnails.busy)
 
-        self.window.open(write_repeating_slide(scratch / "other.dzi", 1))
+        self.session.open(write_repeating_slide(scratch / "other.dzi", 1))
         reopening = self.until_shown(reopen)[1]
         assert self.session.decided.sum() == EARLIER_MARKS + KEYS - 10
         what = f"among {count:,} cells and {EARLIER_MARKS:,} marks"
@@ -112,5 +112,4 @@ def run(scratch: Path) -> list[Row]:
 
 if __name__ == "__main__":
     bench, folder = ReviewBench(), Path(sys.argv[1])
-    (folder / "window.json").write_text(json.dumps(bench.review(folder)))
-    bench.window.viewer.close()
+    bench.leave_rows(folder, bench.review(folder))

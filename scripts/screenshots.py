@@ -35,7 +35,7 @@ def main() -> None:
     window = show_window(get_settings(None))
     window.main.setWindowState(Qt.WindowState.WindowNoState)
     window.main.setGeometry(0, 0, *SIZE)
-    window.open(sample_path())
+    window.session.open(sample_path())
     session, control = window.session, window.analyse.control
     control.run()
     while control.job.running:

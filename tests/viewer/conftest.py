@@ -1,6 +1,7 @@
 """One real napari window serves every test, because each takes seconds to make."""
 
 import gc
+import threading
 from types import SimpleNamespace
 
 import numpy as np
@@ -53,6 +54,32 @@ def add_dock(viewer):
 @pytest.fixture
 def finish(qtbot):
     return lambda job, seconds=120: qtbot.waitUntil(lambda: not job.running, timeout=1000 * seconds)
+
+
+@pytest.fixture
+def jobs_end(qtbot):
+    """Wait for the threads of all jobs, dropped ones too, and for whatever they might still deliver."""
+
+    def wait():
+        qtbot.waitUntil(lambda: "napari-malaria job" not in [t.name for t in threading.enumerate()], timeout=60_000)
+        qtbot.wait(60)
+
+    return wait
+
+
+@pytest.fixture(scope="module")
+def window(qapp):
+    """Our own window, on a small laptop."""
+    import napari
+
+    from napari_malaria.viewer.window import Window
+
+    window = Window(napari.Viewer(show=False))
+    window.viewer.show()
+    window.main.setGeometry(0, 0, 1366, 700)
+    gc.freeze()
+    yield window
+    window.viewer.close()
 
 
 @pytest.fixture

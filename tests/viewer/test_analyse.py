@@ -1,10 +1,14 @@
 import csv
+import errno
 import json
+import os
 import threading
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
 from napari_malaria.analysis import task
@@ -15,6 +19,7 @@ from napari_malaria.learning.simulator import simulate
 from napari_malaria.methods.default.method import DefaultMethod
 from napari_malaria.review.count.numbers import percent
 from napari_malaria.slides import open_slide
+from napari_malaria.viewer.annotate.identity import remember_reader
 from napari_malaria.viewer.run_control import Scope
 
 
@@ -72,9 +77,10 @@ def test_analyse_shows_and_saves_what_python_finds(dock, film, analyse, finish, 
     dock.session.view.look_at(450, 350, 8)  # so close that the view is analysed on its own first
     shown, expected = analyse(), analyze(film)
     assert expected.tally.infected_cells > 0 and np.array_equal(shown.cells.x, expected.cells.x)
-    assert dock.figures.figure.text() == percent(expected.tally.percent)
-    assert f"of {expected.tally.red_cells} red cells" in dock.figures.details.text()
-    assert f"95% interval {percent(expected.tally.interval_percent[0])}" in dock.figures.details.text()
+    estimate = dock.figures.estimate.text()
+    assert f"Parasitaemia {percent(expected.tally.percent)}" in estimate
+    assert f"of {expected.tally.red_cells} red cells" in estimate
+    assert f"95% interval {percent(expected.tally.interval_percent[0])}" in estimate
 
     for folder in "film-results", "film-results-2":
         dock.save_in(tmp_path)
@@ -113,10 +119,53 @@ def test_the_whole_result_is_a_click_away_after_a_region(dock, film, analyse):
     assert dock.session.analysis.tally == whole.tally
 
 
+def test_review_begins_at_the_top_suspect_and_the_machines_figure_then_gives_way(viewer, dock, analysed_slide):
+    remember_reader("Ann")
+    dock.session.open(analysed_slide()[0])
+    assert not dock.figures.estimate.isHidden()
+    dock.review.click()
+    desk = viewer.window.add_plugin_dock_widget("napari-malaria", "Annotate")[1].desk
+    assert dock.session.selected_row == desk.gallery.rows[0]
+    desk.agree()
+    assert dock.figures.estimate.isHidden() and not dock.figures.reviewed.isHidden()
+
+
+def test_a_slide_that_vanishes_during_a_run_is_named_and_can_be_analysed_once_it_is_back(
+    dock, smear, slow_blocks, analyse, qtbot, finish, tmp_path
+):
+    (disk := tmp_path / "disk").mkdir()
+    tifffile.imwrite(disk / "film.tif", smear.image, tile=(256, 256))
+    dock.session.open(disk / "film.tif")
+    dock.control.button.click()
+    qtbot.waitUntil(lambda: len(dock.session.cells) > 0, timeout=30_000)
+    disk.rename(tmp_path / "unplugged")
+    slow_blocks[1].set()
+    finish(dock.control.job)
+    assert "film.tif" in dock.control.job.message.failure and "partial" in dock.figures.title.text()
+    (tmp_path / "unplugged").rename(disk)
+    assert analyse().finished and not dock.control.job.message.text()
+
+
+def test_a_full_disk_costs_the_keeping_but_not_the_result(dock, film, analyse, finish, monkeypatch, tmp_path):
+    def full(*_arguments, **_keywords):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    dock.session.open(film)
+    with monkeypatch.context() as disk:
+        disk.setattr(Path, "replace", full)
+        assert analyse().finished and "could not be kept" in dock.figures.warnings.text()
+        dock.save_in(tmp_path)
+        finish(dock.saving)
+        assert os.strerror(errno.ENOSPC) in dock.saving.message.failure
+    dock.save_in(tmp_path)
+    finish(dock.saving)
+    assert dock.saving.message.text().startswith("Saved")
+
+
 def test_blank_glass_has_no_percentage(viewer, dock, analyse):
     viewer.add_image(np.full((400, 400, 3), 240, np.uint8))
     assert not len(analyse().cells)
-    assert dock.figures.figure.text() == "Not available" and "No cells" in dock.figures.warnings.text()
+    assert "not available" in dock.figures.estimate.text() and "No cells" in dock.figures.warnings.text()
 
 
 def test_a_bad_model_file_is_named(dock, film, analyse, tmp_path):
@@ -141,7 +190,7 @@ def test_cells_appear_as_they_come_and_a_cancelled_count_says_partial(dock, film
     assert dock.session.analysis.summary()["partial"] and dock.control.button.isEnabled()
 
 
-def test_nothing_of_one_slide_reaches_the_next(viewer, dock, film, slow_blocks, qtbot, tmp_path):
+def test_nothing_of_one_slide_reaches_the_next(viewer, dock, film, slow_blocks, qtbot, jobs_end, tmp_path):
     other = tmp_path / "other.png"
     Image.new("RGB", (900, 700), "white").save(other)
     dock.session.open(film)
@@ -149,7 +198,6 @@ def test_nothing_of_one_slide_reaches_the_next(viewer, dock, film, slow_blocks, 
     qtbot.waitUntil(lambda: len(dock.session.cells) > 0, timeout=30_000)
     dock.session.open(other)
     slow_blocks[1].set()
-    qtbot.waitUntil(lambda: "napari-malaria job" not in [each.name for each in threading.enumerate()], timeout=30_000)
-    qtbot.wait(60)
+    jobs_end()
     assert dock.session.analysis is None and [layer.name for layer in viewer.layers] == ["other.png"]
     assert load_analysis(open_slide(other)) is None and len(load_analysis(open_slide(film)).cells)

@@ -3,11 +3,22 @@ from pathlib import Path
 
 import pytest
 from npe2 import PluginManifest
+from qtpy.QtWidgets import (
+    QAbstractSpinBox,
+    QCheckBox,
+    QComboBox,
+    QLineEdit,
+    QPushButton,
+    QRadioButton,
+    QSlider,
+    QTextEdit,
+)
 
 from napari_malaria.viewer.reader import PATTERNS
 
 PACKAGED = files("napari_malaria") / "napari.yaml"
 CONTRIBUTIONS = PluginManifest.from_file(str(PACKAGED)).contributions
+CONTROLS = QPushButton, QCheckBox, QRadioButton, QAbstractSpinBox, QComboBox, QLineEdit, QTextEdit, QSlider
 
 
 def test_the_two_manifests_are_equal():
@@ -24,6 +35,12 @@ def test_the_sample_opens_from_napari(viewer, session):
 
 
 @pytest.mark.parametrize("name", [widget.display_name for widget in CONTRIBUTIONS.widgets])
-def test_every_dock_opens_with_no_slide(viewer, session, name):
+def test_every_dock_opens_with_no_slide_and_every_control_has_a_tooltip(viewer, session, name):
     _, dock = viewer.window.add_plugin_dock_widget("napari-malaria", name)
     assert dock.session is session
+    assert [type(control).__name__ for control in dock.findChildren(CONTROLS) if not has_tooltip(control)] == []
+
+
+def has_tooltip(widget):
+    """Qt shows a parent's, as for the parts of a spin box or a slider."""
+    return widget is not None and bool(widget.toolTip() or has_tooltip(widget.parentWidget()))

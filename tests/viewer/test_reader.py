@@ -8,7 +8,7 @@ from PIL import Image
 
 from napari_malaria.slides import deepzoom
 from napari_malaria.slides.descriptor import Descriptor
-from napari_malaria.viewer.reader import PATTERNS, napari_get_reader
+from napari_malaria.viewer.reader import napari_get_reader
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (60, 80, 3), np.uint8)
 
@@ -86,10 +86,3 @@ def test_what_is_plainly_not_a_slide_is_declined(tmp_path):
         Image.fromarray(PIXELS).save(tmp_path / name)
     assert napari_get_reader(str(tmp_path / "marks.xml")) is None
     assert napari_get_reader([str(tmp_path / "a.png"), str(tmp_path / "b.png")]) is None
-
-
-def test_the_manifest_offers_us_every_suffix_that_we_read():
-    from npe2 import PluginManifest
-
-    readers = PluginManifest.from_distribution("napari-malaria").contributions.readers
-    assert {pattern for reader in readers for pattern in reader.filename_patterns} == set(PATTERNS)

@@ -11,17 +11,6 @@ from qtpy.QtWidgets import QApplication, QDockWidget, QMessageBox, QOpenGLWidget
 from napari_malaria.analysis.result import Analysis
 from napari_malaria.cells import Cells, Label
 from napari_malaria.learning.simulator import sample_path
-from napari_malaria.viewer.window import Window
-
-
-@pytest.fixture(scope="module")
-def window(qapp):
-    window = Window(napari.Viewer(show=False))
-    window.viewer.show()
-    window.main.setGeometry(0, 0, 1366, 700)
-    yield window
-    window.session.close()
-    window.viewer.close()
 
 
 def drop(window, qtbot, *paths):

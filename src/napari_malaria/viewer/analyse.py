@@ -5,7 +5,7 @@ from pathlib import Path
 
 import napari
 from qtpy.QtCore import QTimer
-from qtpy.QtWidgets import QCheckBox, QFileDialog, QFormLayout, QSpinBox
+from qtpy.QtWidgets import QCheckBox, QFileDialog, QSpinBox
 
 from napari_malaria.analysis.diameter import MAX_DIAMETER
 from napari_malaria.analysis.export import write_results
@@ -14,7 +14,8 @@ from napari_malaria.methods.method import method_named
 from napari_malaria.viewer.fields import FieldStepper
 from napari_malaria.viewer.figures import Figures
 from napari_malaria.viewer.jobs import Job
-from napari_malaria.viewer.kit import Dock, Section, button, heading, hint, row
+from napari_malaria.viewer.kit import Dock, Section, bring_up, button, form_of, heading, hint, row
+from napari_malaria.viewer.recent import RecentSlides
 from napari_malaria.viewer.run_control import RunControl, Scope
 from napari_malaria.viewer.running import get_ready, start_analysis
 
@@ -33,6 +34,7 @@ class AnalyseDock(Dock):
         self.control.requested.connect(self.analyse)
         self.control.job.running_changed.connect(lambda _running: self._show_actions())
         self.figures = Figures(self)
+        self.review = button("Review the suspects", "Confirm or reject cells, the most suspicious first", self._review)
         self.back = button("Back to the whole slide's result", "It was kept, and takes no new run", self._show_whole)
         self.outlines = QCheckBox("Show cells", checked=True, toolTip="Untick to see the slide bare")
         self.outlines.clicked.connect(self.show_cells)
@@ -43,11 +45,12 @@ class AnalyseDock(Dock):
         self._ready_soon = QTimer(self, singleShot=True, interval=READY_AFTER_MS, timeout=self._get_ready)
         self.closed.connect(self._ready_soon.stop)
 
-        for widget in self.name, self.facts, self.fields, self.control, self.figures, self.back:
+        for widget in self.name, self.facts, self.fields, self.control, self.figures, self.review, self.back:
             self.column.addWidget(widget)
         for widget in row(self.outlines, None, self.save), self.saving, self._settings():
             self.column.addWidget(widget)
         self.column.addStretch()
+        self.without_slide.addWidget(RecentSlides(self))
         self.follow(self.session.slide_changed, self._new_slide)
         self.follow(self.session.image_changed, self._describe)
         self.follow(self.session.analysis_changed, self._show_actions)
@@ -100,9 +103,7 @@ class AnalyseDock(Dock):
         self.model_name.setMinimumWidth(1)
         choose = button("Choose…", "Judge cells with a model that was made in the Train dock", self._ask_for_model)
         self.built_in = button("Reset", "Go back to the built-in model", lambda: self.use_model(None))
-        form = QFormLayout()
-        form.addRow("Cell diameter", self.diameter)
-        form.addRow("Model", row(self.model_name, choose, self.built_in))
+        form = form_of({"Cell diameter": self.diameter, "Model": row(self.model_name, choose, self.built_in)})
         section = Section("Settings")
         section.column.addLayout(form)
         self.use_model(None)
@@ -139,8 +140,12 @@ class AnalyseDock(Dock):
         analysis, idle = self.session.analysis, not self.control.job.running
         self._whole_is_kept |= analysis is not None and not analysis.partial
         self.back.setVisible(idle and self._whole_is_kept and analysis is not None and analysis.partial)
+        self.review.setVisible(analysis is not None and len(analysis.cells) > 0)
         self.save.setEnabled(idle and analysis is not None)
         self.outlines.setEnabled(analysis is not None or len(self.session.cells) > 0)
+
+    def _review(self) -> None:
+        bring_up(self.session.viewer, "Annotate").desk.begin()
 
     def _show_whole(self) -> None:
         self.session.analysis = self.session.stored_analysis() or self.session.analysis

@@ -1,4 +1,4 @@
-"""An analysis in figures: parasitaemia, counts, and the legend."""
+"""The machine's estimate, and the legend. The estimate gives way to the reader's figure once review begins."""
 
 from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QWidget
@@ -10,20 +10,21 @@ from napari_malaria.viewer.kit import Dock, Message, column_in, heading, hint, l
 from napari_malaria.viewer.legend import Legend
 
 BEFORE = "Press Analyse to outline the cells and count the infected ones. There is nothing to set."
-REVIEWED = "The figure that the reader has confirmed is in Report. The list below follows their decisions."
+REVIEWED = "The list follows your decisions. The parasitaemia that they give is in Report."
 KEY = "From afar only the infected cells are marked: zoom in for outlines, and point at a cell for its score."
 
 
-def title_of(analysis: Analysis) -> str:
+def title_of(analysis: Analysis, reviewed: bool) -> str:
     where = "" if analysis.region is None else ", one region only"
-    return "Parasitaemia, by the machine" + (where if analysis.finished else ", partial count")
+    return ("Under review" if reviewed else "Unreviewed estimate") + (where if analysis.finished else ", partial count")
 
 
-def figure_of(tally: Tally) -> str:
+def estimate_of(tally: Tally) -> str:
     """Never a bare zero, which would read as a negative result."""
     if tally.interval_percent is None or tally.percent is None:
-        return "Not available"
-    return percent(tally.percent) if tally.infected_cells else f"Under {percent(tally.interval_percent[1])}"
+        return "Parasitaemia not available"
+    figure = percent(tally.percent) if tally.infected_cells else f"under {percent(tally.interval_percent[1])}"
+    return f"Parasitaemia {figure}, by the machine"
 
 
 def details_of(tally: Tally) -> str:
@@ -40,12 +41,10 @@ class Figures(QWidget):
     def __init__(self, dock: Dock) -> None:
         super().__init__()
         self._session = dock.session
-        self.title, self.figure, self.details = heading(""), label(role="figure"), label()
+        self.title, self.estimate = heading(""), label()
         self.reviewed, self.warnings, self.legend, self.key = hint(REVIEWED), Message(), Legend(), hint()
-        self.details.setToolTip("The interval allows for chance in which cells were seen, not for the machine's errors")
-        column = column_in(self)
-        for widget in self.title, self.figure, self.details, self.reviewed, self.warnings, self.legend, self.key:
-            column.addWidget(widget)
+        self.estimate.setToolTip("The interval allows for chance in the cells seen, not for the machine's errors")
+        column_in(self, self.title, self.estimate, self.reviewed, self.warnings, self.legend, self.key)
         self._soon = QTimer(self, singleShot=True, timeout=self._update)
         dock.follow(self._session.cells_changed, self._update_if_seen)
         self._update()
@@ -64,14 +63,13 @@ class Figures(QWidget):
         session, analysis = self._session, self._session.analysis
         cells = session.cells
         shown = Tally.of(cells.label[cells.counted])
-        for widget in self.title, self.figure, self.details:
-            widget.setVisible(analysis is not None)
-        tally = shown if analysis is None or analysis.cells is cells else analysis.tally
+        reviewed = analysis is not None and (bool(session.decided.any()) or shown != analysis.tally)
+        self.title.setVisible(analysis is not None)
+        self.estimate.setVisible(analysis is not None and not reviewed)
+        self.reviewed.setVisible(reviewed)
         if analysis is not None:
-            self.title.setText(title_of(analysis))
-            self.figure.setText(figure_of(tally))
-            self.details.setText(details_of(tally))
-        self.reviewed.setVisible(analysis is not None and (shown != tally or bool(session.decided.any())))
+            self.title.setText(title_of(analysis, reviewed))
+            self.estimate.setText(f"{estimate_of(shown)}\n{details_of(shown)}")
         self.warnings.warn(
             "\n".join(analysis.warnings if analysis else session.slide.warnings if session.slide else ())
         )

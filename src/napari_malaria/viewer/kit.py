@@ -9,13 +9,16 @@ from napari.utils.theme import get_theme
 from psygnal import SignalInstance
 from qtpy.QtCore import QEvent, QSize, Qt, Signal
 from qtpy.QtWidgets import (
+    QFormLayout,
     QFrame,
     QHBoxLayout,
     QLabel,
+    QLayout,
     QPushButton,
     QScrollArea,
     QSizePolicy,
     QStackedLayout,
+    QTextEdit,
     QToolButton,
     QVBoxLayout,
     QWidget,
@@ -28,6 +31,7 @@ from napari_malaria.viewer.session import Session
 STYLE = """
 QLabel[role="heading"] { font-weight: bold; padding-top: 6px; }
 QLabel[role="hint"] { color: #8a9099; }
+QTextEdit[role="entry"] { background: rgba(128, 128, 128, 70); }
 QLabel[role="figure"] { font-size: 22pt; font-weight: bold; qproperty-indent: 2; }
 QLabel[role="say"], QLabel[role="warn"], QLabel[role="fail"] { padding: 6px; border-radius: 3px; }
 QLabel[role="say"] { background: rgba(128, 128, 128, 40); }
@@ -40,6 +44,7 @@ QPushButton[primary="true"]:disabled { background: rgba(128, 128, 128, 60); colo
 QProgressBar::chunk { background: #0a84c9; }
 QToolButton[role="section"] { border: none; background: transparent; font-weight: bold; padding: 4px 0; }
 """
+PLUGIN = "napari-malaria"
 NO_SLIDE = "Drop a slide, a photograph or a folder of fields on the window, or open one from the File menu."
 
 
@@ -50,6 +55,11 @@ def label(text: str = "", role: str = "") -> QLabel:
     widget.setWordWrap(True)
     widget.setProperty("role", role)
     return widget
+
+
+def literal(text: str) -> str:
+    """For a button or a menu, where an ampersand would underline the next letter."""
+    return text.replace("&", "&&")
 
 
 def heading(text: str) -> QLabel:
@@ -68,8 +78,15 @@ def button(text: str, tip: str, on_click: Callable[[], object], primary: bool = 
     return widget
 
 
-def row(*widgets: QWidget | None) -> QWidget:
-    """Side by side. None takes up the slack."""
+def text_box(tip: str, height: int) -> QTextEdit:
+    box = QTextEdit(toolTip=tip, acceptRichText=False, tabChangesFocus=True)
+    box.setProperty("role", "entry")  # napari would dress it as a console
+    box.setFixedHeight(height)
+    return box
+
+
+def row(*widgets: QWidget | None, stretching: QWidget | None = None) -> QWidget:
+    """Side by side. The slack goes to a None, or to `stretching`."""
     holder = QWidget()
     layout = QHBoxLayout(holder)
     layout.setContentsMargins(0, 0, 0, 0)
@@ -78,15 +95,31 @@ def row(*widgets: QWidget | None) -> QWidget:
         if widget is None:
             layout.addStretch()
         else:
-            layout.addWidget(widget)
+            layout.addWidget(widget, int(widget is stretching))
     return holder
 
 
-def column_in(holder: QWidget, margin: int = 0) -> QVBoxLayout:
+def column_in(holder: QWidget, *widgets: QWidget, margin: int = 0) -> QVBoxLayout:
     layout = QVBoxLayout(holder)
     layout.setContentsMargins(margin, margin, margin, margin)
     layout.setSpacing(6)
+    for widget in widgets:
+        layout.addWidget(widget)
     return layout
+
+
+def form_of(fields: dict[str, QWidget | QLayout]) -> QFormLayout:
+    form = QFormLayout()
+    form.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
+    for title, field in fields.items():
+        form.addRow(title, field)
+    return form
+
+
+def empty_out(layout: QLayout) -> None:
+    while item := layout.takeAt(0):
+        item.widget().hide()
+        item.widget().deleteLater()
 
 
 class Section(QWidget):
@@ -99,9 +132,7 @@ class Section(QWidget):
         self._toggle.setProperty("role", "section")
         self._toggle.setToolTip("Show or hide these controls")
         self._toggle.clicked.connect(lambda: self.unfold(self._body.isHidden()))
-        outer = column_in(self)
-        outer.addWidget(self._toggle)
-        outer.addWidget(self._body)
+        column_in(self, self._toggle, self._body)
         self.unfold(open)
 
     def unfold(self, open: bool = True) -> None:
@@ -137,12 +168,24 @@ class Message(QLabel):
     def clear(self) -> None:
         self.say("")
 
+    @property
+    def failure(self) -> str:
+        return self.text() if self.property("role") == "fail" else ""
+
     @contextmanager
     def catching(self) -> Iterator[None]:
         try:
             yield
         except (InputError, OSError) as error:
             self.fail(str(error))
+
+
+def bring_up(viewer: napari.Viewer, name: str) -> Any:
+    """The dock of that name in the manifest: opened if it is not, and put in front."""
+    holder, dock = viewer.window.add_plugin_dock_widget(PLUGIN, name, tabify=True)
+    holder.show()
+    holder.raise_()
+    return dock
 
 
 class Dock(QWidget):
@@ -172,10 +215,12 @@ class Dock(QWidget):
         self._pages = QStackedLayout(self)
         self._pages.addWidget(self._scrolling(body) if scrolls else body)
         if needs_slide:
-            empty = hint(NO_SLIDE)
-            empty.setAlignment(Qt.AlignmentFlag.AlignCenter)
-            empty.setMargin(24)
-            self._pages.addWidget(empty)
+            advice, page, more = hint(NO_SLIDE), QWidget(), QWidget()
+            advice.setAlignment(Qt.AlignmentFlag.AlignCenter)
+            advice.setMargin(24)
+            self.without_slide = column_in(more)
+            column_in(page, advice, more, margin=6).addStretch()
+            self._pages.addWidget(self._scrolling(page))
             self.follow(self.session.slide_changed, self._turn_page)
             self._turn_page()
 

@@ -12,8 +12,8 @@ from qtpy.QtWidgets import QAction, QMenu, QToolBar
 
 import napari_malaria
 from napari_malaria.learning.simulator import sample_path
-from napari_malaria.viewer.annotate.files import recent_slides
-from napari_malaria.viewer.kit import STYLE, button, row
+from napari_malaria.viewer.kit import PLUGIN, STYLE, button, row
+from napari_malaria.viewer.recent import add_recent_menu
 
 if TYPE_CHECKING:
     from napari_malaria.viewer.window import Window
@@ -23,7 +23,6 @@ ABOUT = (
     "It supports a reader, and is not a certified medical device."
 )
 ZOOM_STEP = 2
-PLUGIN = "napari-malaria"
 DAILY_DOCKS = ("Analyse", "Annotate", "Report")
 
 
@@ -42,8 +41,7 @@ def replace_menus(window: "Window") -> None:
     file = bar.addMenu("&File")
     add(file, "Open Slide or Photograph…", window.ask_for_slide, "Ctrl+O")
     add(file, "Open Folder of Fields…", window.ask_for_folder, "Ctrl+Shift+O")
-    recent = file.addMenu("Open Recent")
-    recent.aboutToShow.connect(lambda: fill_recent(window, recent))
+    add_recent_menu(file, window.open_soon)
     add(file, "Open Sample", lambda: window.open_soon(sample_path()))
     file.addSeparator()
     save = add(file, "Save Results…", analyse.ask_to_save)
@@ -66,14 +64,6 @@ def replace_menus(window: "Window") -> None:
     version = f"napari-malaria {napari_malaria.__version__}"
     add(bar.addMenu("&Help"), "About", lambda: window.tell(version, f"{version}\n{ABOUT}"))
     window.main.addToolBar(tool_bar(window))
-
-
-def fill_recent(window: "Window", menu: QMenu) -> None:
-    menu.clear()
-    for path in recent_slides():
-        add(menu, f"{path.name}  ({path.parent})".replace("&", "&&"), partial(window.open_soon, path))
-    if menu.isEmpty():
-        menu.addAction("None yet").setEnabled(False)
 
 
 def fill_research(window: "Window", menu: QMenu) -> None:

@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from importlib import import_module
 from weakref import WeakKeyDictionary
 
 from napari_malaria.analysis.diameter import survey
@@ -23,19 +24,17 @@ SHORTEST_WAIT, LONGEST_WAIT = 2.0, 5.0
 GLIMPSE_CELLS = 70  # a view up to this many diameters square is analysed on its own first
 
 
-class Diameters:
-    """Each slide's cell diameter, measured once. None where the slide can't be judged, for `analyze` to say why."""
+_diameters: WeakKeyDictionary[Slide, float | None] = WeakKeyDictionary()
+_measuring = threading.Lock()
 
-    def __init__(self, session: Session) -> None:
-        self._known: WeakKeyDictionary[Slide, float | None] = WeakKeyDictionary()
-        self._measuring = threading.Lock()
 
-    def of(self, slide: Slide) -> float | None:
-        with self._measuring:
-            if slide not in self._known:
-                diameter, refusal = survey(slide)
-                self._known[slide] = None if refusal else diameter
-            return self._known[slide]
+def diameter_of(slide: Slide) -> float | None:
+    """Measured once. None where the slide can't be judged, for `analyze` to say why."""
+    with _measuring:
+        if slide not in _diameters:
+            diameter, refusal = survey(slide)
+            _diameters[slide] = None if refusal else diameter
+        return _diameters[slide]
 
 
 class Growth:
@@ -82,14 +81,16 @@ def worth_a_glimpse(slide: Slide, view: Region, region: Region | None, diameter:
 
 
 def get_ready(session: Session, job: Job) -> None:
-    """Measure the cells and load the networks while the user is still looking, so that Analyse answers at once."""
-    slide, diameters = session.slide, session.shared(Diameters)
+    """Measure the cells, load the networks and lay the overlay ahead of time, so that Analyse answers at once."""
+    slide = session.slide
 
     def work(task: Task) -> None:
-        if slide is not None and (diameter := diameters.of(slide)):
+        if slide is not None and (diameter := diameter_of(slide)):
             x, y = slide.pictures[0].bounds.centre
             patch = Region.box(*Box.around(x, y, x, y).grown(round(2 * diameter)))
             analyze(slide, cell_diameter=diameter, region=patch, progress=task)
+            import_module("pandas")  # or napari's first labels layer would, on the window's thread
+            task.post(session.overlay.repaint)
 
     job.start(work)
 
@@ -103,13 +104,13 @@ def start_analysis(
     cell_diameter: float | None = None,
 ) -> None:
     """Begins where the user is looking, and keeps its blocks, so that a cancelled run resumes."""
-    slide, view, diameters = session.slide, session.view.region, session.shared(Diameters)
+    slide, view = session.slide, session.view.region
     if slide is None:
         return
     deliver = show or session.show_analysis
 
     def work(task: Task) -> Analysis:
-        diameter = cell_diameter or diameters.of(slide)
+        diameter = cell_diameter or diameter_of(slide)
         name = method if isinstance(method, str) else method.name
         nothing = Analysis(Cells.empty(), tuple(slide.names), name, "", diameter, region=region, finished=False)
         growth = Growth(task, nothing, deliver)

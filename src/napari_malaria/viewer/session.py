@@ -17,6 +17,7 @@ from napari_malaria.cells.index import CellIndex
 from napari_malaria.errors import InputError
 from napari_malaria.geometry import Region
 from napari_malaria.slides import Picture, Slide, open_slide
+from napari_malaria.viewer.canvas import canvas_of
 from napari_malaria.viewer.following import LayerFollower
 from napari_malaria.viewer.overlays import Overlay, SessionOverlay
 from napari_malaria.viewer.painting import MARKER, typical_diameter
@@ -74,7 +75,7 @@ class Session:
         camera = viewer.scene.camera
         moves = camera.events.center, camera.events.zoom, viewer.canvas.events.size
         self._links = [(viewer.dims.events.point, self._on_turned), *((event, self._on_view) for event in moves)]
-        self._links.append((viewer.events.theme, self._on_theme))
+        self._links += [(viewer.events.theme, self._on_theme), (viewer.layers.events.removing, self._before_removal)]
         for event, slot in self._links:
             event.connect(slot)
         self._adopt(self.follower.topmost())
@@ -139,6 +140,7 @@ class Session:
                 self.viewer.layers.remove(old)
             self.viewer.layers.append(shown.layer)
         self._show(shown)
+        self.view.fit()
 
     def _adopt(self, layer: Image | None) -> None:
         shown = None
@@ -175,6 +177,10 @@ class Session:
 
     def _on_view(self) -> None:
         self.view_changed.emit()
+
+    def _before_removal(self) -> None:
+        """napari frees a layer's shaders in whichever OpenGL context is current. If that is Qt's own, Mesa crashes."""
+        canvas_of(self.viewer).makeCurrent()
 
     def _on_theme(self) -> None:
         self.theme_changed.emit()

@@ -18,6 +18,7 @@ class Viewport:
         self._session = session
         self._camera = session.viewer.scene.camera
         self._matrix = np.eye(3)  # from a slide's (y, x, 1) to the world
+        self.covered = (0, 0)  # the width and height of the canvas's top-left corner that lie under the map
 
     def follow_layer(self) -> None:
         """Take up the slide layer's scale, offset and rotation."""
@@ -57,6 +58,12 @@ class Viewport:
         return width, height
 
     @property
+    def clear_size(self) -> tuple[int, int]:
+        """Of the screen beside the map."""
+        width, height = self.screen_size
+        return max(width - self.covered[0], 100), max(height, 1)
+
+    @property
     def box(self) -> Box:
         """The part of the picture that is on screen."""
         half = np.array(self.screen_size[::-1]) / (2 * self._camera.zoom)
@@ -73,11 +80,14 @@ class Viewport:
             self._camera.zoom = zoom / self._pixel_size
         self._camera.center = tuple(self.to_world((x, y)))
 
+    def look_beside_map(self, x: float, y: float, zoom: float) -> None:
+        self.look_at(x - self.covered[0] / 2 / zoom, y, zoom)
+
     def fit(self) -> None:
-        """Show all of the scanned area."""
+        """Show all of the scanned area, with none of it under the map."""
         if picture := self._session.picture:
-            bounds, (width, height) = picture.bounds, self.screen_size
-            self.look_at(*bounds.centre, 0.98 * min(width / bounds.width, height / bounds.height))
+            bounds, (width, height) = picture.bounds, self.clear_size
+            self.look_beside_map(*bounds.centre, 0.98 * min(width / bounds.width, height / bounds.height))
 
     @property
     def _pixel_size(self) -> float:

@@ -5,21 +5,20 @@ import warnings
 from pathlib import Path
 
 import napari
-import platformdirs
 from napari.settings import NapariSettings, get_settings
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QApplication, QDockWidget, QFileDialog, QMessageBox, QTabBar, QTabWidget, QWidget
 
-from napari_malaria.errors import InputError
-from napari_malaria.slides import Slide, open_slide
+from napari_malaria.slides import Slide
+from napari_malaria.user_folders import config_folder
 from napari_malaria.viewer.drops import Drops
 from napari_malaria.viewer.jobs import Job
-from napari_malaria.viewer.menus import DAILY_DOCKS, PLUGIN, replace_menus
+from napari_malaria.viewer.kit import PLUGIN, bring_up
+from napari_malaria.viewer.menus import DAILY_DOCKS, replace_menus
+from napari_malaria.viewer.opening import open_soon
 from napari_malaria.viewer.session import Session
-from napari_malaria.viewer.task import Task
 
 DOCK_WIDTH = 400
-CANNOT_OPEN = "This can't be opened"
 TABS = """
 QTabBar { background: transparent; border: none; qproperty-drawBase: 0; }
 QTabBar::tab { background: transparent; border: none; border-bottom: 2px solid #808080; padding: 6px 10px; }
@@ -42,6 +41,7 @@ class Window:
         self.analyse = self.show_dock(DAILY_DOCKS[0]).widget()
         self.main.resizeDocks(holders[:1], [DOCK_WIDTH], Qt.Orientation.Horizontal)
         self.opening = Job(self.analyse, of_slide=False, sideways=True)
+        self.opening.running_changed.connect(self._tell_failure)
         replace_menus(self)
         Drops(self.main, self.open_dropped)
         viewer.keymap[...] = ignore_key
@@ -49,10 +49,8 @@ class Window:
         self._on_slide()
 
     def show_dock(self, name: str) -> QDockWidget:
-        holder, _ = self.viewer.window.add_plugin_dock_widget(PLUGIN, name, tabify=True)
+        holder = bring_up(self.viewer, name).parent()
         holder.setWindowTitle(name)
-        holder.show()
-        holder.raise_()
         for tabs in self.main.findChildren(QTabBar):
             if tabs.parent() is self.main:
                 tabs.setStyleSheet(TABS)
@@ -70,29 +68,8 @@ class Window:
                 dock.show()
                 dock.raise_()
 
-    def open(self, source: Path | Slide) -> None:
-        try:
-            self.session.open(source)
-        except (InputError, OSError) as error:
-            self.tell(CANNOT_OPEN, str(error))
-
     def open_soon(self, source: Path | Slide) -> None:
-        """Off the window's thread: a disk may be slow, and a picture with no pyramid is read whole."""
-
-        def prepare(task: Task) -> Slide | Exception:
-            try:
-                slide = source if isinstance(source, Slide) else open_slide(source)
-                picture = slide.pictures[0]
-                picture.read(len(picture.levels) - 1, picture.levels[-1].box, browsing=True)
-            except (InputError, OSError) as error:
-                return error
-            task(0, 0)  # stops here if the user has cancelled
-            return slide
-
-        def show(outcome: Slide | Exception) -> None:
-            self.open(outcome) if isinstance(outcome, Slide) else self.tell(CANNOT_OPEN, str(outcome))
-
-        self.opening.start(prepare, show, title=f"Opening {source.name}")
+        open_soon(self.session, self.opening, source)
 
     def open_dropped(self, paths: list[Path]) -> None:
         # A DeepZoom slide is a file and a folder, and people drag both.
@@ -118,6 +95,12 @@ class Window:
         box.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         box.open()
 
+    def _tell_failure(self) -> None:
+        """In a box, since the tool bar has no room for it."""
+        if failure := self.opening.message.failure:
+            self.tell("This can't be opened", failure)
+        self.opening.message.clear()
+
     def _folder(self) -> str:
         slide = self.session.slide
         return str(slide.path.parent if slide and slide.path else Path.home())
@@ -136,7 +119,8 @@ def ignore_key(_owner: object) -> None:
 def run_window(slide: Slide) -> None:
     warnings.filterwarnings("ignore", "System theme detection requires a Qt6")
     # Settings of its own, so that this window and the user's napari don't rearrange each other.
-    settings = get_settings(platformdirs.user_config_path(PLUGIN, appauthor=False, ensure_exists=True) / "window.yaml")
+    config_folder().mkdir(parents=True, exist_ok=True)
+    settings = get_settings(config_folder() / "window.yaml")
     window = show_window(settings)
     gc.freeze()  # or each full collection, and napari makes one for every layer removed, stalls the window
     window.open_soon(slide)

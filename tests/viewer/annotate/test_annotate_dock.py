@@ -1,15 +1,20 @@
 import sqlite3
+import threading
 from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
+import pytest
 from qtpy.QtWidgets import QInputDialog
 
 from napari_malaria.analysis.store import save_analysis
 from napari_malaria.cells import Cells, Label
 from napari_malaria.geometry import Box, Region
+from napari_malaria.review.exchange.importing import read_marks
+from napari_malaria.review.logbook import Logbook
 from napari_malaria.review.marks import Purpose
 from napari_malaria.review.readers import open_marks
+from napari_malaria.viewer.annotate import files
 from napari_malaria.viewer.annotate.dock import AnnotateDock
 from napari_malaria.viewer.annotate.keys import CLASS_KEYS
 from napari_malaria.viewer.annotate.scale_bar import scale_bar
@@ -155,19 +160,53 @@ def test_reopening_returns_to_the_same_place_and_another_slide_gets_nothing(
     session.open(photograph("other.png", seed=1))
     press(dock.desk.gallery, "J")
     assert (stored(session.slide), len(dock.desk.gallery.rows), len(session.cells)) == ([], 0, 0)
-    dock.files.menu.aboutToShow.emit()
-    next(action for action in dock.files.menu.actions() if "film.png" in action.text()).trigger()
+    dock.files.recent.aboutToShow.emit()
+    next(action for action in dock.files.recent.actions() if "film.png" in action.text()).trigger()
     qtbot.waitUntil(lambda: dock.desk.gallery.row == 3)
     assert ((session.view.centre, session.view.zoom), session.decided.sum()) == (view, 2)
 
 
-def test_an_import_that_ends_after_the_slide_has_gone_lands_nowhere(dock, session, photograph, tmp_path, qtbot):
+@pytest.fixture
+def held_import(dock, tmp_path, monkeypatch):
+    """An import of one mark, which goes on when the event is set."""
+    go_on = threading.Event()
+    monkeypatch.setattr(files, "read_marks", lambda *arguments: go_on.wait(30) and read_marks(*arguments[:3]))
     (tmp_path / "m.csv").write_text("x,y,label\n5,5,ring")
-    first = session.slide
     dock.files.import_file(tmp_path / "m.csv")
+    yield go_on
+    go_on.set()
+
+
+def test_an_import_that_ends_after_the_slide_has_gone_lands_nowhere(dock, session, photograph, held_import, jobs_end):
+    first = session.slide
     session.open(photograph("other.png", seed=1))
-    qtbot.wait(200)
+    held_import.set()
+    jobs_end()
     assert stored(first) == stored(session.slide) == []
+
+
+def test_keys_wait_for_an_import_which_is_then_one_step_to_undo(dock, session, held_import, press, finish):
+    press(dock.desk.gallery, "J")
+    assert "wait for the import" in dock.desk.message.text() and stored(session.slide) == []
+    held_import.set()
+    finish(dock.job)
+    press(dock.desk.gallery, "J")
+    assert len(stored(session.slide)) == session.decided.sum() == 2
+    press(dock.desk.gallery, "Ctrl+Z", "Ctrl+Z")
+    assert stored(session.slide) == []
+
+
+def test_a_mark_that_a_full_disk_refuses_is_not_shown_as_made(dock, session, press, monkeypatch):
+    def full(*_arguments):
+        raise sqlite3.OperationalError("database or disk is full")
+
+    press(dock.desk.gallery, "J")
+    with monkeypatch.context() as disk:
+        disk.setattr(Logbook, "append", full)
+        press(dock.desk.gallery, "J")
+    assert "disk is full" in dock.desk.message.failure and (session.decided.sum(), dock.desk.gallery.row) == (1, 1)
+    press(dock.desk.gallery, "J")
+    assert len(stored(session.slide)) == 2
 
 
 def test_import_mapping_and_export(dock, session, tmp_path, finish):

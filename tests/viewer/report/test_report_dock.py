@@ -95,6 +95,17 @@ def test_the_thick_film_is_tallied_from_the_keyboard(dock, film, qtbot):
     assert dict(Details(film[0], "Ann").remarks.thick_film) == {"parasites": 2, "white_cells": 4, "gametocytes": 1}
 
 
+def test_a_thick_film_is_tallied_with_no_slide_and_kept_until_a_new_count(viewer, add_dock, qtbot):
+    dock = add_dock(ReportDock)
+    qtbot.keyClicks(dock.counter.tally, "jjwwww")
+    dock.counter.white_cells.setValue(6)
+    viewer.window.remove_dock_widget(dock)
+    counter = add_dock(ReportDock).counter
+    assert "3,000 per µL" in counter.tally.result.text()
+    counter.new.click()
+    assert [box.value() for box in (*counter.tally.totals.values(), counter.white_cells)] == [0] * 4
+
+
 def test_a_heavy_infection_is_settled_by_a_sample_in_the_gallery(dock, film, session, add_dock, qtbot):
     y, x = np.mgrid[5:480:10, 5:640:10].reshape(2, -1)
     label = np.where(np.arange(len(x)) % 3, Label.RED_CELL, Label.RING)

@@ -13,7 +13,7 @@ from napari_malaria.review.preferences import Preferences
 from napari_malaria.viewer.annotate.deck import Deck
 from napari_malaria.viewer.annotate.gallery import Gallery
 from napari_malaria.viewer.annotate.keys import CLASS_KEYS, Keys, shown
-from napari_malaria.viewer.annotate.tile import SHORT, key_cap
+from napari_malaria.viewer.annotate.tile import key_cap
 from napari_malaria.viewer.kit import Message, button, column_in, hint, row
 
 BUTTON_ROWS = (
@@ -58,9 +58,8 @@ class Desk(QWidget):
         self.column.setSpacing(3)
         self.column.addWidget(self.gallery, 1)
         self.column.addWidget(self.message)
-        self.controls = controls = row(self.place, self.size_slider, self.undo_button, self.redo_button)
-        controls.layout().setStretch(0, 1)
-        self.column.addWidget(controls)
+        self.controls = row(self.place, self.size_slider, self.undo_button, self.redo_button, stretching=self.place)
+        self.column.addWidget(self.controls)
         for labels in BUTTON_ROWS:
             self.column.addWidget(row(*(self.buttons[label] for label in labels)))
         self.setFocusProxy(self.gallery)
@@ -157,8 +156,8 @@ class Desk(QWidget):
         self.gallery.thumbnails.clear()
 
     def _class_button(self, label: Label) -> QPushButton:
-        text, key = SHORT[label] if label in SHORT and label in STAGES else label.caption, CLASS_KEYS[label]
-        made = self.key_button(f" {text}", key, MEANINGS[label], lambda: self.decide(label), show_key=False)
+        key = CLASS_KEYS[label]
+        made = self.key_button(label.caption, key, MEANINGS[label], lambda: self.decide(label), show_key=False)
         made.setIcon(key_cap(key, label))
         made.setIconSize(QSize(18, 18))
         made.setAccessibleName(f"{label.caption} ({key})")

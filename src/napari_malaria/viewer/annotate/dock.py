@@ -5,44 +5,40 @@ from typing import Any
 import napari
 import numpy as np
 from napari.layers import Image
-from qtpy.QtCore import QCoreApplication
+from qtpy.QtCore import QCoreApplication, Qt
 from qtpy.QtWidgets import QDockWidget, QWidget
 
 from napari_malaria.review.reading import Reading
 from napari_malaria.viewer.annotate.files import Files
 from napari_malaria.viewer.annotate.filters import FilterBar
-from napari_malaria.viewer.annotate.navigator import Navigator, canvas_of
+from napari_malaria.viewer.annotate.navigator import Navigator
 from napari_malaria.viewer.annotate.progress_line import progress_line
 from napari_malaria.viewer.annotate.slide_desk import SlideDesk
 from napari_malaria.viewer.annotate.stage import Stage
 from napari_malaria.viewer.annotate.tools import Tools
-from napari_malaria.viewer.annotate.welcome import Welcome
 from napari_malaria.viewer.annotate.workspace import Workspace
+from napari_malaria.viewer.canvas import canvas_of
 from napari_malaria.viewer.jobs import Job
 from napari_malaria.viewer.kit import Dock, Message, button, column_in, heading, label, row
 from napari_malaria.viewer.pointer import Click
+from napari_malaria.viewer.recent import RecentSlides
 
 
 class AnnotateDock(Dock):
     def __init__(self, napari_viewer: napari.Viewer) -> None:
-        super().__init__(napari_viewer, scrolls=False, needs_slide=False)
+        super().__init__(napari_viewer, scrolls=False)
         self.workspace = self.session.shared(Workspace)
         self.desk, self.filters, self.job = SlideDesk(self.workspace), FilterBar(), Job(self)
         self.tools, self.files, self.stage = Tools(self.desk), Files(self.desk, self.job), Stage(self.desk)
         self.navigator = Navigator(self.desk, self.stage)
-        self.progress, self.notice, self.list_title, self.welcome = (
-            label(),
-            Message(),
-            heading(""),
-            Welcome(self.session),
-        )
+        self.progress, self.notice, self.list_title = label(), Message(), heading("")
         self.progress.setToolTip(
             "Suspects are the cells that the machine calls infected. The Report dock has the count"
         )
         self.progress.setStyleSheet("QLabel { font-size: 12px; }")  # or its second line wraps, and the gallery jumps
-        self._given = row(self.list_title, button("All cells", "Leave this list", self._apply_filter))
-        self._given.layout().setStretch(0, 1)
-        self._canvas: QWidget | None = None
+        leave = button("All cells", "Leave this list", self._apply_filter)
+        self._given = row(self.list_title, leave, stretching=self.list_title)
+        self._canvas = canvas_of(self.session.viewer)
         self._in_front = True
         self._reading: Reading | None = None
         self._lay_out()
@@ -51,16 +47,17 @@ class AnnotateDock(Dock):
         self.stage.arrive()
 
     def _lay_out(self) -> None:
-        top = row(self.progress, self.files.button)
-        top.layout().setStretch(0, 1)
+        top = row(self.progress, self.files.button, stretching=self.progress)
         self._work = QWidget()
         column = column_in(self._work)
         column.setSpacing(3)
         for widget in top, self.filters, self._given, self.desk, self.tools:
             column.addWidget(widget, int(widget is self.desk))
         self.column.setSpacing(0)
-        for widget in self.notice, self.welcome, self._work, self.job:
-            self.column.addWidget(widget, int(widget in (self.welcome, self._work)))
+        self.column.addWidget(self.notice, alignment=Qt.AlignmentFlag.AlignTop)
+        self.column.addWidget(self._work, 1)
+        self.column.addWidget(self.job)
+        self.without_slide.addWidget(RecentSlides(self))
 
     def _connect(self) -> None:
         session, workspace, stage = self.session, self.workspace, self.stage
@@ -90,9 +87,7 @@ class AnnotateDock(Dock):
             holder.visibilityChanged.connect(self._on_front)
 
     def showEvent(self, event: Any) -> None:
-        if (canvas := canvas_of(self)) is not None:
-            self._canvas = canvas
-            self.navigator.place_on(canvas)
+        self.navigator.place_on(self._canvas)
 
     def _on_front(self, in_front: bool) -> None:
         self._in_front = in_front
@@ -120,11 +115,9 @@ class AnnotateDock(Dock):
         desk.follow_reading()
         self.stage.follow_reader()
         self._work.setVisible(reading is not None)
-        self.welcome.setVisible(reading is None)
         opened, self._reading = reading is not self._reading, reading
         if reading is None:
             self.notice.fail(self.workspace.failure)
-            self.welcome.fill()
         else:
             if opened:
                 self.notice.warn("\n".join(reading.store.notices))

@@ -2,63 +2,67 @@
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from qtpy.QtCore import QObject
-from qtpy.QtWidgets import (
-    QComboBox,
-    QDialog,
-    QDialogButtonBox,
-    QFileDialog,
-    QFormLayout,
-    QListWidget,
-    QScrollArea,
-    QWidget,
-)
+from qtpy.QtWidgets import QFileDialog
 
-from napari_malaria.cells import Label
 from napari_malaria.review.exchange.exporting import export_items
 from napari_malaria.review.exchange.formats import IMPORTED, WRITERS
-from napari_malaria.review.exchange.importing import Incoming, map_classes, read_marks, take_in, unmapped_classes
-from napari_malaria.review.marks import Purpose
-from napari_malaria.review.preferences import Preferences
+from napari_malaria.review.exchange.importing import Imported, map_classes, read_marks, take_in, unmapped_classes
+from napari_malaria.review.reading import Reading
+from napari_malaria.viewer.annotate.dialogs import ClassDialog, HistoryDialog
 from napari_malaria.viewer.annotate.identity import ask_reader
-from napari_malaria.viewer.annotate.slide_deck import local_time
 from napari_malaria.viewer.annotate.slide_desk import SlideDesk
 from napari_malaria.viewer.annotate.tools import menu_button
 from napari_malaria.viewer.jobs import Job
-from napari_malaria.viewer.kit import column_in, label
-
-if TYPE_CHECKING:
-    from napari_malaria.review.reading import Reading
+from napari_malaria.viewer.kit import literal
+from napari_malaria.viewer.opening import open_soon
+from napari_malaria.viewer.recent import add_recent_menu
+from napari_malaria.viewer.task import Task
 
 EXPORTS = {"Table (*.csv)": ".csv", "QuPath (*.geojson)": ".geojson", "COCO (*.json)": ".json"}
-MOST_CLASSES_ASKED = 200
-MOST_STEPS_SHOWN = 5000
-
-
-def recent_slides() -> list[Path]:
-    return [Path(path) for path in Preferences.load().recent]
 
 
 class Files(QObject):
     def __init__(self, desk: SlideDesk, job: Job) -> None:
         super().__init__(desk)
         self._desk, self._job, self._session = desk, job, desk.session
-        self.button, self.menu = menu_button("More", "Import and export marks, recent slides, history, reader", desk)
-        self.menu.aboutToShow.connect(self._fill)
+        self.button, menu = menu_button("More", "Import and export marks, recent slides, history, reader", desk)
+        self._import = menu.addAction("Import marks…", self._choose_import)
+        self._export = menu.addAction("Export marks…", self._choose_export)
+        self._map = menu.addAction("Map imported classes…", self.ask_for_classes)
+        self._history = menu.addAction("History…", self._show_history)
+        self._reader = menu.addAction("", self._change_reader)
+        menu.addSeparator()
+        self.recent = add_recent_menu(menu, partial(open_soon, self._session, job))
+        menu.aboutToShow.connect(self._update_menu)
+        job.running_changed.connect(self._on_job)
 
     def import_file(self, path: Path) -> None:
-        desk, slide, image = self._desk, self._session.slide, self._session.image
+        """Into a reading of the job's own, which then takes the place of the one on show."""
+        desk, image, analysis = self._desk, self._session.image, self._session.analysis
+        if not desk.attempt(desk.signed):
+            return
+        slide, reader = desk.signed().slide, desk.signed().store.reader
 
-        def finish(incoming: Incoming) -> None:
-            imported = take_in(desk.signed(), incoming)
-            desk.message.say(" ".join([str(imported), *imported.warnings]), "warn" if imported.warnings else "say")
-            if any(item.unmapped for item in incoming.items):
-                self.ask_for_classes()
+        def work(task: Task) -> tuple[Reading, Imported, bool]:
+            incoming = read_marks(path, slide, image, task)
+            reading = Reading(slide, reader, analysis)
+            task(0, 0)  # the last moment to cancel
+            return reading, take_in(reading, incoming), any(item.unmapped for item in incoming.items)
 
-        if slide is not None:
-            self._job.start(lambda task: read_marks(path, slide, image, task), finish, title="Importing")
+        self._job.start(work, lambda result: self._show_import(*result), title="Importing")
+        desk.workspace.importing = True
+
+    def _show_import(self, reading: Reading, imported: Imported, unmapped: bool) -> None:
+        self._desk.workspace.take_up(reading)
+        self._desk.message.say(" ".join([str(imported), *imported.warnings]), "warn" if imported.warnings else "say")
+        if unmapped:
+            self.ask_for_classes()
+
+    def _on_job(self, running: bool) -> None:
+        self.button.setEnabled(not running)
+        self._desk.workspace.importing &= running
 
     def export_file(self, path: Path) -> None:
         """QuPath opens one picture at a time, so of a folder it gets the field on show."""
@@ -73,25 +77,14 @@ class Files(QObject):
             dialog.accepted.connect(lambda: self._desk.attempt(lambda: map_classes(reading, dialog.meanings)))
             dialog.open()
 
-    def _fill(self) -> None:
-        menu, workspace = self.menu, self._desk.workspace
+    def _update_menu(self) -> None:
+        workspace = self._desk.workspace
         reading = workspace.reading
-        menu.clear()
-        menu.addAction("Import marks…", self._choose_import).setEnabled(reading is not None)
-        menu.addAction("Export marks…", self._choose_export).setEnabled(bool(reading and reading.store.items))
-        menu.addAction("Map imported classes…", self.ask_for_classes).setEnabled(
-            bool(reading and unmapped_classes(reading))
-        )
-        menu.addAction("History…", self._show_history).setEnabled(bool(reading and reading.store.history))
-        menu.addAction(f"Reader: {workspace.reader or 'not named yet'}…".replace("&", "&&"), self._change_reader)
-        menu.addSeparator()
-        menu.addAction("Recent slides").setEnabled(False)
-        for path in recent_slides():
-            menu.addAction(f"   {path.name}  ({path.parent.name})".replace("&", "&&"), partial(self._open, path))
-
-    def _open(self, path: Path) -> None:
-        with self._desk.message.catching():
-            self._session.open(path)
+        self._import.setEnabled(reading is not None)
+        self._export.setEnabled(bool(reading and reading.store.items))
+        self._map.setEnabled(bool(reading and unmapped_classes(reading)))
+        self._history.setEnabled(bool(reading and reading.store.history))
+        self._reader.setText(literal(f"Reader: {workspace.reader or 'not named yet'}…"))
 
     def _start_in(self) -> Path:
         slide = self._session.slide
@@ -118,43 +111,5 @@ class Files(QObject):
             self._desk.workspace.set_reader(name)
 
     def _show_history(self) -> None:
-        if (reading := self._desk.workspace.reading) is None:
-            return
-        dialog, steps = QDialog(self._desk, windowTitle="History, latest first"), QListWidget()
-        for step in reading.store.history[::-1][:MOST_STEPS_SHOWN]:
-            action = step.action if step.kind == "do" else f"{step.kind.capitalize()}: {step.action}"
-            place = f"  at {step.marks[0].x:.0f}, {step.marks[0].y:.0f}" if len(step.marks) == 1 else ""
-            steps.addItem(f"{local_time(step.time)}   {step.reader}   {action}{place}")
-        column_in(dialog, margin=8).addWidget(steps)
-        dialog.resize(520, 420)
-        dialog.finished.connect(dialog.deleteLater)
-        dialog.open()
-
-
-class ClassDialog(QDialog):
-    def __init__(self, reading: "Reading", parent: QWidget) -> None:
-        super().__init__(parent, windowTitle="What do these classes mean?")
-        self.choices: dict[tuple[str, bool], QComboBox] = {}
-        rows, area = QWidget(), QScrollArea(widgetResizable=True)
-        form = QFormLayout(rows)
-        for (name, of_regions), count in unmapped_classes(reading).most_common(MOST_CLASSES_ASKED):
-            choice = self.choices[name, of_regions] = QComboBox(toolTip="Our class for these")
-            choice.addItems(["Keep as it is", *(meaning.caption for meaning in _meanings(of_regions))])
-            form.addRow(label(f"{name[:60]} ({count:,} {'regions' if of_regions else 'cells'})"), choice)
-        area.setWidget(rows)
-        buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Ok | QDialogButtonBox.StandardButton.Cancel)
-        buttons.accepted.connect(self.accept)
-        buttons.rejected.connect(self.reject)
-        column = column_in(self, margin=10)
-        for widget in label("A cell whose class is kept as it is counts as unsure."), area, buttons:
-            column.addWidget(widget)
-        self.finished.connect(self.deleteLater)
-
-    @property
-    def meanings(self) -> dict[str, Label | Purpose]:
-        chosen = {key: choice.currentIndex() for key, choice in self.choices.items()}
-        return {name: _meanings(of_regions)[index - 1] for (name, of_regions), index in chosen.items() if index}
-
-
-def _meanings(of_regions: bool) -> list[Label | Purpose]:
-    return [Purpose.COUNT, Purpose.LEAVE_OUT] if of_regions else list(Label)
+        if (reading := self._desk.workspace.reading) is not None:
+            HistoryDialog(reading, self._desk).open()

@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QFrame, QInputDialog, QMainWindow, QOpenGLWidget, QWidget
+from qtpy.QtWidgets import QFrame, QInputDialog, QOpenGLWidget, QWidget
 
 from napari_malaria.viewer.annotate.keys import NEXT_FIELD, PREVIOUS_FIELD
 from napari_malaria.viewer.annotate.overview import Overview
@@ -19,14 +19,6 @@ QFrame#navigator QWidget { background: transparent; color: white; font-size: 11p
 QFrame#navigator QPushButton { background: #414851; }
 """
 MARGIN = 8
-
-
-def canvas_of(widget: QWidget) -> QWidget | None:
-    """The canvas of the napari window that holds this widget."""
-    parent = widget.parent()
-    while parent is not None and not isinstance(parent, QMainWindow):
-        parent = parent.parent()
-    return None if parent is None else parent.centralWidget().findChild(QOpenGLWidget)
 
 
 class Navigator(QFrame):
@@ -60,7 +52,8 @@ class Navigator(QFrame):
             self._show_picture()
 
     def resizeEvent(self, event: Any) -> None:
-        self._stage.hidden_px = self.geometry().right() + 1, self.geometry().bottom() + 1
+        if isinstance(self.parent(), QOpenGLWidget):
+            self._session.view.covered = self.geometry().right() + 1, self.geometry().bottom() + 1
 
     def follow_view(self) -> None:
         self.overview.update()
@@ -68,6 +61,7 @@ class Navigator(QFrame):
 
     def closeEvent(self, event: Any) -> None:
         self.overview.thumbnails.clear()
+        self._session.view.covered = 0, 0
 
     def _show_picture(self) -> None:
         picture = self._session.picture

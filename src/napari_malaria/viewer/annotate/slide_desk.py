@@ -109,6 +109,11 @@ class SlideDesk(Desk):
         self.message.clear()
         self.show_place()
 
+    def begin(self) -> None:
+        """Bring the picked cell onto the screen, ready for a key."""
+        self.gallery.go_to(self.gallery.position or 0)
+        self.gallery.setFocus()
+
     def resume(self) -> None:
         self.gallery.go_to(self.undecided_from(self._left_at) or self._left_at)
 

@@ -27,7 +27,6 @@ class Stage(QObject):
         super().__init__(desk)
         self._desk, self._session = desk, desk.session
         self.coverage: Coverage | None = None
-        self.hidden_px = (0, 0)  # the width and height of the canvas's top-left corner that lie under the map
         self.field = ""  # the last one swept to, in words
         self._place: Place | None = None
         self._reader = NOBODY
@@ -87,7 +86,7 @@ class Stage(QObject):
         if session.slide is None:
             return
         image, (x, y), zoom = session.image, view.centre, view.zoom
-        x += self.hidden_px[0] / 2 / zoom
+        x += view.covered[0] / 2 / zoom
         swept = self._swept
         if swept and swept[0] == image and math.dist((x, y), swept[1:3]) < max(view.screen_size) / swept[3]:
             _, x, y, zoom = swept  # they only went in for a closer look
@@ -101,7 +100,7 @@ class Stage(QObject):
             if len(ahead := fields[fields > here] if direction > 0 else fields[fields < here][::-1]):
                 session.image = image
                 x, y = sweep.centre(int(ahead[0]))
-                view.look_at(x - self.hidden_px[0] / 2 / zoom, y, zoom)
+                view.look_beside_map(x, y, zoom)
                 self._swept = image, x, y, zoom
                 self.field = f"Field {np.searchsorted(fields, ahead[0]) + 1:,} of {len(fields):,}"
                 self._desk.let_go()
@@ -113,10 +112,8 @@ class Stage(QObject):
     def _sweep(self, image: int, zoom: float) -> Sweep:
         """Of fields that lie beside the map, which would hide a corner of each."""
         assert self._session.slide is not None
-        width, height = self._session.view.screen_size
-        return Sweep(
-            self._session.slide.pictures[image].bounds, max(width - self.hidden_px[0], 100) / zoom, height / zoom
-        )
+        width, height = self._session.view.clear_size
+        return Sweep(self._session.slide.pictures[image].bounds, width / zoom, height / zoom)
 
     def _fields(self, sweep: Sweep, image: int) -> np.ndarray:
         """Those worth a look: all of them, unless a whole analysis says where the cells are."""
@@ -142,9 +139,7 @@ class Stage(QObject):
         picture, view = self._session.picture, self._session.view
         if picture and self._place and self.coverage and view.zoom * self._diameter >= JUDGED_FROM_PX:
             x0, y0, x1, y1 = view.box
-            right, below = (
-                np.array(view.centre) + (np.array(self.hidden_px) - np.array(view.screen_size) / 2) / view.zoom
-            )
+            right, below = np.array(view.centre) + (np.array(view.covered) - np.array(view.screen_size) / 2) / view.zoom
             self.coverage.look(Box(max(int(right), x0), y0, x1, y1))
             self.coverage.look(Box(x0, max(int(below), y0), x1, y1))
             self._place.seen[picture.fingerprint] = self.coverage.packed

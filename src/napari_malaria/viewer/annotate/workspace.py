@@ -1,6 +1,5 @@
 """The reader's work on the session's slide, shared by every dock of a viewer."""
 
-import napari
 import numpy as np
 import shapely
 from qtpy.QtCore import QObject, QTimer, Signal
@@ -14,16 +13,13 @@ from napari_malaria.review.preferences import Preferences
 from napari_malaria.review.readers import reader_name
 from napari_malaria.review.reading import Reading
 from napari_malaria.viewer.annotate.identity import ask_reader, known_reader, remember_reader
+from napari_malaria.viewer.kit import bring_up
 from napari_malaria.viewer.regions import Drawing
 from napari_malaria.viewer.session import Session
 
 NOBODY = "(unnamed)"  # looks, but never marks
 OTHER_WINDOWS_MS = 2000
 MOST_OUTLINED_AREAS = 300  # napari's shapes layer slows with each
-
-
-def workspace_of(viewer: napari.Viewer) -> "Workspace":
-    return Session.of(viewer).shared(Workspace)
 
 
 class Workspace(QObject):
@@ -37,6 +33,7 @@ class Workspace(QObject):
         self.reader = known_reader()
         self.reading: Reading | None = None
         self.failure = ""  # why an open slide has no reading
+        self.importing = False  # a job writes to the marks, and will hand over a reading that has them
         self.pen = Drawing(session, "Reader's regions", "#{:02x}{:02x}{:02x}".format(*AREA_COLOURS[Purpose.COUNT]))
         self._other_windows = QTimer(self, interval=OTHER_WINDOWS_MS, timeout=self._take_in_other_windows)
         session.slide_leaving.connect(self._leave)
@@ -56,6 +53,8 @@ class Workspace(QObject):
             if (name := ask_reader(parent)) is None:
                 raise InputError("Nothing was marked: each mark needs its reader's name.")
             self.set_reader(name)
+        if self.importing:
+            raise InputError("Nothing was marked: wait for the import to end, or cancel it.")
         if self.reading is None:
             raise InputError(self.failure or "Open a slide first.")
         return self.reading
@@ -63,8 +62,17 @@ class Workspace(QObject):
     def show_list(self, rows: np.ndarray | list[int], title: str) -> None:
         """Bring up the Annotate dock on exactly these cells, in this order."""
         if not self.receivers(self.list_asked):
-            self.session.viewer.window.add_plugin_dock_widget("napari-malaria", "Annotate", tabify=True)
+            bring_up(self.session.viewer, "Annotate")
         self.list_asked.emit(np.asarray(rows, np.intp), title)
+
+    def take_up(self, reading: Reading) -> None:
+        self._leave()
+        self.reading, self.session.overrule = reading, self._overrule
+        reading.cells_changed.connect(self._show_cells)
+        reading.areas_changed.connect(self.show_areas)
+        reading.store.noticed.connect(self._notice)
+        self._other_windows.start()
+        self.show_areas()
 
     def _leave(self) -> None:
         self._other_windows.stop()
@@ -75,20 +83,18 @@ class Workspace(QObject):
 
     def _open(self) -> None:
         self._leave()
+        reading = None
         if (slide := self.session.slide) is not None:
             if slide.path:
                 Preferences.opened(slide.path)
             try:
-                self.reading = Reading(slide, self.reader or NOBODY, self.session.analysis)
+                reading = Reading(slide, self.reader or NOBODY, self.session.analysis)
             except (InputError, OSError) as error:
                 self.failure = str(error)
-            else:
-                self.session.overrule = self._overrule
-                self.reading.cells_changed.connect(self._show_cells)
-                self.reading.areas_changed.connect(self.show_areas)
-                self.reading.store.noticed.connect(self._notice)
-                self._other_windows.start()
-        self.show_areas()
+        if reading is None:
+            self.show_areas()
+        else:
+            self.take_up(reading)
 
     def _overrule(self, found: Cells) -> tuple[Cells, np.ndarray]:
         assert self.reading is not None
@@ -118,7 +124,7 @@ class Workspace(QObject):
 
     def _take_in_other_windows(self) -> None:
         try:
-            if self.reading is not None:
+            if self.reading is not None and not self.importing:
                 self.reading.store.refresh()
         except (InputError, OSError) as error:
             self._notice(str(error))

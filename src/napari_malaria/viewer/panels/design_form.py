@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from qtpy.QtWidgets import QFileDialog, QFormLayout, QListWidget, QSpinBox, QTextEdit, QWidget
+from qtpy.QtWidgets import QFileDialog, QListWidget, QSpinBox, QWidget
 
 from napari_malaria.review.panels.plan import MOST_CELLS, Design
-from napari_malaria.viewer.kit import button, column_in, hint, row
+from napari_malaria.viewer.kit import button, column_in, form_of, hint, row, text_box
 
 
 class DesignForm(QWidget):
@@ -15,10 +15,8 @@ class DesignForm(QWidget):
         self.paths: list[Path] = []
         self.slides = QListWidget(maximumHeight=64, toolTip="Slides that have no analysis yet are analysed first")
         self.note = hint("Cells are drawn from the open slide, unless you add slides here.")
-        self.readers = QTextEdit(toolTip="One name on each line", acceptRichText=False, maximumHeight=96)
+        self.readers = text_box("One name on each line", 96)
         self.readers.setPlainText("\n".join(usual.readers))
-        self.readers.setTabChangesFocus(True)
-        self.readers.setStyleSheet("QTextEdit { background: rgba(128, 128, 128, 70); }")
         self.cells = QSpinBox(minimum=1, maximum=MOST_CELLS, value=usual.cells, singleStep=100)
         self.cells.setToolTip("How many cells to draw, evenly from all the slides")
         self.segments = QSpinBox(maximum=100, specialValueText="One for each reader")
@@ -27,22 +25,14 @@ class DesignForm(QWidget):
         self.suspects = QSpinBox(maximum=100, value=round(100 * usual.suspect_share), singleStep=10, suffix="%")
         self.suspects.setToolTip("The share drawn from the cells that the machine calls infected. 0 is a plain draw")
 
-        form = QFormLayout()
-        form.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
-        form.addRow("Readers", self.readers)
-        form.addRow("Cells", self.cells)
-        form.addRow("Suspects", self.suspects)
-        form.addRow("Segments", self.segments)
-        form.addRow("Reads per cell", self.reads)
         choices = row(
             button("Add slides…", "Slides or photographs, each a specimen", self._ask_for_slides),
             button("Add folder…", "A folder of fields, as one specimen", self._ask_for_folder),
             button("Clear", "Empty the list of slides", lambda: self.set_paths([])),
         )
-        column = column_in(self)
-        for widget in self.note, self.slides, choices:
-            column.addWidget(widget)
-        column.addLayout(form)
+        draw = {"Readers": self.readers, "Cells": self.cells, "Suspects": self.suspects}
+        form = form_of(draw | {"Segments": self.segments, "Reads per cell": self.reads})
+        column_in(self, self.note, self.slides, choices).addLayout(form)
         self.set_paths([])
 
     @property

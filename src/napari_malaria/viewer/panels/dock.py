@@ -18,7 +18,7 @@ from napari_malaria.review.panels.packet import ANSWERS_SUFFIX, CELLS_SUFFIX, Pa
 from napari_malaria.review.panels.panel import Panel
 from napari_malaria.slides import open_slide
 from napari_malaria.viewer.jobs import Job
-from napari_malaria.viewer.kit import Dock, Section, button, column_in, heading, hint, label, row
+from napari_malaria.viewer.kit import Dock, Section, button, column_in, empty_out, heading, hint, label, row
 from napari_malaria.viewer.panels.design_form import DesignForm
 from napari_malaria.viewer.panels.disagreements import Disagreements, Disputes, disputes_of
 from napari_malaria.viewer.panels.reading_window import ReadingWindow
@@ -144,15 +144,12 @@ class PanelsDock(Dock):
         self.export.setEnabled(bool(outcome.labels.any()))
         self.disputes.setVisible(bool(disputes))
         self.disagreements.show_disputes(disputes)
-        layout = self.readers.layout()
-        while item := layout.takeAt(0):
-            item.widget().deleteLater()
+        empty_out(layout := self.readers.layout())
         for number in range(len(outcome.plan.assignments)):
             read = button("Read", "This reader works here, blind", partial(self.read_assignment, number))
             send = button("Send…", "Save this reader's one small file of cells", partial(self._ask_to_send, number))
-            line = row(label(outcome.progress(number)), read, send)
-            line.layout().setStretch(0, 1)
-            layout.addWidget(line)
+            progress = label(outcome.progress(number))
+            layout.addWidget(row(progress, read, send, stretching=progress))
 
     def _stop_reading(self) -> None:
         if (window := self.reading) is not None:

@@ -11,7 +11,7 @@ from napari_malaria.review.details import Details
 from napari_malaria.review.findings import Findings
 from napari_malaria.review.merged import Merged
 from napari_malaria.viewer.annotate.identity import ask_reader
-from napari_malaria.viewer.annotate.workspace import workspace_of
+from napari_malaria.viewer.annotate.workspace import Workspace
 from napari_malaria.viewer.session import Session
 
 
@@ -21,7 +21,7 @@ class Counting:
     changed = Signal()
 
     def __init__(self, session: Session) -> None:
-        self.session, self.workspace = session, workspace_of(session.viewer)
+        self.session, self.workspace = session, session.shared(Workspace)
         self._details: Details | None = None
         self._findings: Findings | None = None
         self.workspace.changed.connect(self._forget)

@@ -13,7 +13,8 @@ from napari_malaria.review.report.archive import signed_records
 from napari_malaria.review.report.making import Case, Report, record_of, signed_report
 from napari_malaria.review.report.pdf import png_page
 from napari_malaria.viewer.jobs import Job
-from napari_malaria.viewer.kit import Dock, Message, Section, button, column_in, heading, hint, label
+from napari_malaria.viewer.kit import Dock, Message, Section, button, column_in, empty_out, heading, hint, label
+from napari_malaria.viewer.report.counter import Counter
 from napari_malaria.viewer.report.counting import Counting
 from napari_malaria.viewer.report.form import DetailsForm
 from napari_malaria.viewer.report.guide import Guide
@@ -34,10 +35,9 @@ class ReportDock(Dock):
         self.preview.sign_requested.connect(self._sign)
         self.job.running_changed.connect(self._on_job)
         self.alerts, self.lines = Message(), _Lines()
-        result = QWidget()
-        column = column_in(result)
-        for widget in heading("Parasitaemia, as you have confirmed it"), self.figure, self.basis, self.alerts:
-            column.addWidget(widget)
+        result, self.counter = QWidget(), Counter()
+        column_in(result, heading("Parasitaemia, as you have confirmed it"), self.figure, self.basis, self.alerts)
+        self.without_slide.addWidget(self.counter)
         figures = Section("All figures", open=True)
         figures.column.addWidget(self.lines)
         self._of_this_slide = [result, self.form, self.make, self.status, figures]
@@ -81,7 +81,7 @@ class ReportDock(Dock):
         self.make.setEnabled(not running)
         if not running:
             self.guide.refresh()
-            if failure := self.job.message.text():
+            if failure := self.job.message.failure:
                 self.preview.message.fail(failure)
 
     def _leave_slide(self) -> None:
@@ -99,11 +99,13 @@ class ReportDock(Dock):
         notes = [wording.Line("Note", note) for note in wording.quality_notes(findings)]
         lines = wording.figure_lines(findings)
         self.lines.show_lines([*lines, *notes])
-        self.alerts.warn("\n".join(line.text for line in lines if line.alert and line.title == wording.SEVERITY))
+        severe = [line for line in lines if line.alert and line.title == wording.SEVERITY]
+        self.alerts.warn("\n".join(f"{line.title}: {line.text}" for line in severe))
         for widget in self._of_this_slide:
             widget.show()
         self.form.show_details(self.counting.details)
-        self.form.tally.result.setText(wording.thick_film(findings).text if findings.thick_film.started else "")
+        film = findings.thick_film
+        self.form.tally.result.setText(wording.thick_film(film, findings.specimen).text if film.started else "")
         with self.job.message.catching():
             self._show_status()
 
@@ -131,8 +133,7 @@ class _Lines(QWidget):
         if lines == self.shown:
             return
         self.shown = lines
-        while item := self._column.takeAt(0):
-            item.widget().deleteLater()
+        empty_out(self._column)
         for line in lines:
             text = label(f"{line.title}: {line.text}")
             text.setStyleSheet("font-weight: bold" * line.alert)

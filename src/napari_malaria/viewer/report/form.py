@@ -1,24 +1,16 @@
 """What the reader adds. There is no Save button: each entry is kept as it is made."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from qtpy.QtCore import QEvent
-from qtpy.QtWidgets import (
-    QCheckBox,
-    QComboBox,
-    QDoubleSpinBox,
-    QFormLayout,
-    QGridLayout,
-    QLineEdit,
-    QTextEdit,
-    QWidget,
-)
+from qtpy.QtWidgets import QCheckBox, QComboBox, QDoubleSpinBox, QGridLayout, QLineEdit, QWidget
 
 from napari_malaria.errors import InputError
 from napari_malaria.review.count.guidelines import GUIDELINES
 from napari_malaria.review.details import LONGEST_NAME, Details, Species
-from napari_malaria.viewer.kit import Message, Section, column_in
+from napari_malaria.viewer.kit import Message, Section, column_in, form_of, text_box
 from napari_malaria.viewer.report.counting import Counting
 from napari_malaria.viewer.report.tally_pad import TallyPad
 
@@ -35,11 +27,10 @@ class DetailsForm(QWidget):
         self.collected = self._line("specimen", "collected", "When the blood was taken, year first", live=False)
         self.collected.setPlaceholderText("YYYY-MM-DD HH:MM")
         self.laboratory = self._line("laboratory", "name", "For the heading of every report from this computer")
-        self.red_cells = self._blood_count("red_cells", 12, " million per µL", "Assume 5 million per µL")
-        self.white_cells = self._blood_count("white_cells", 500, " thousand per µL", "Assume 8 thousand per µL")
-        self.comment = QTextEdit(toolTip="Printed on the report", acceptRichText=False, tabChangesFocus=True)
-        self.comment.setFixedHeight(60)
-        self.comment.setStyleSheet("QTextEdit { background: rgba(128, 128, 128, 70); }")  # napari's is a console's
+        save_red_cells = partial(self._save, "specimen", "red_cells")
+        self.red_cells = _blood_count(save_red_cells, 12, " million per µL", "Assume 5 million per µL")
+        self.white_cells = white_cell_count(partial(self._save, "specimen", "white_cells"))
+        self.comment = text_box("Printed on the report", 60)
         self.comment.textChanged.connect(lambda: self._save("remarks", "comment", self.comment.toPlainText()))
         self.guideline = QComboBox(toolTip="Your guideline's threshold for severe malaria, and its cells to count")
         self.guideline.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
@@ -58,10 +49,10 @@ class DetailsForm(QWidget):
         self.thick_film, self.settings = Section("Thick film"), Section("Blood counts and laboratory")
         self.thick_film.column.addWidget(self.tally)
         counts = {"Red cells": self.red_cells, "White cells": self.white_cells}
-        self.settings.column.addLayout(_form(counts | {"Guideline": self.guideline, "Laboratory": self.laboratory}))
+        self.settings.column.addLayout(form_of(counts | {"Guideline": self.guideline, "Laboratory": self.laboratory}))
         column = column_in(self)
         specimen = {"Specimen": self.identifier, "Patient": self.patient, "Collected": self.collected}
-        column.addLayout(_form(specimen | {"Species": species, "Comment": self.comment}))
+        column.addLayout(form_of(specimen | {"Species": species, "Comment": self.comment}))
         for widget in self.message, self.thick_film, self.settings:
             column.addWidget(widget)
 
@@ -122,14 +113,6 @@ class DetailsForm(QWidget):
         (line.textChanged if live else line.editingFinished).connect(lambda *_: self._save(part, name, line.text()))
         return line
 
-    def _blood_count(self, name: str, most: float, unit: str, assumed: str) -> QDoubleSpinBox:
-        box = QDoubleSpinBox(
-            maximum=most, singleStep=0.5, suffix=unit, specialValueText=assumed, keyboardTracking=False
-        )
-        box.setToolTip("From the patient's blood count. It turns the count into parasites per µL")
-        box.valueChanged.connect(lambda value: self._save("specimen", name, value or None))
-        return box
-
     def _species_box(self, species: Species) -> QCheckBox:
         box = QCheckBox(species.caption, toolTip="Your call: the program does not guess. Tick several if mixed")
         box.toggled.connect(lambda _: self._save("remarks", "species", self._ticked()))
@@ -139,9 +122,12 @@ class DetailsForm(QWidget):
         return [species for species, box in self.species.items() if box.isChecked()]
 
 
-def _form(rows: dict[str, Any]) -> QFormLayout:
-    form = QFormLayout()
-    form.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
-    for title, field in rows.items():
-        form.addRow(title, field)
-    return form
+def white_cell_count(save: Callable[[float | None], object]) -> QDoubleSpinBox:
+    return _blood_count(save, 500, " thousand per µL", "Assume 8 thousand per µL")
+
+
+def _blood_count(save: Callable[[float | None], object], most: float, unit: str, assumed: str) -> QDoubleSpinBox:
+    box = QDoubleSpinBox(maximum=most, singleStep=0.5, suffix=unit, specialValueText=assumed, keyboardTracking=False)
+    box.setToolTip("From the patient's blood count. It turns the count into parasites per µL")
+    box.valueChanged.connect(lambda value: save(value or None))
+    return box

@@ -4,10 +4,11 @@ from pathlib import Path
 
 from qtpy.QtCore import Qt, Signal
 from qtpy.QtGui import QPixmap
-from qtpy.QtWidgets import QDialog, QFileDialog, QLabel, QLineEdit, QScrollArea, QWidget
+from qtpy.QtWidgets import QDialog, QFileDialog, QLineEdit, QScrollArea, QWidget
 
+from napari_malaria.review import wording
 from napari_malaria.review.report.making import LONGEST_REASON, Report, obstacle_to_signing
-from napari_malaria.viewer.kit import Message, button, column_in, row
+from napari_malaria.viewer.kit import Message, button, column_in, label, row
 
 PAGE_PX = 860
 
@@ -20,7 +21,7 @@ class Preview(QDialog):
     def __init__(self, parent: QWidget) -> None:
         super().__init__(parent)
         self.report: Report | None = None
-        self.page, self.message = QLabel(alignment=Qt.AlignmentFlag.AlignHCenter), Message()
+        self.page, self.message = label(), Message()
         self.reason = QLineEdit(placeholderText="Why is the report amended?", maxLength=LONGEST_REASON)
         self.reason.setToolTip("Printed on the amended report, beside what has changed")
         self.sign = button("Sign off", "Keep this report for good, in your name", self._sign, primary=True)
@@ -28,9 +29,7 @@ class Preview(QDialog):
         close = button("Close", "Back to the slide", self.close)
         scrolling = QScrollArea(widgetResizable=True)
         scrolling.setWidget(self.page)
-        column = column_in(self, margin=8)
-        for widget in scrolling, self.message, self.reason, row(close, None, save, self.sign):
-            column.addWidget(widget)
+        column_in(self, scrolling, self.message, self.reason, row(close, None, save, self.sign), margin=8)
         for each in self.sign, save, close:
             each.setAutoDefault(False)  # Enter must not sign
         self.resize(PAGE_PX + 50, self.screen().availableGeometry().height() * 9 // 10)
@@ -38,9 +37,12 @@ class Preview(QDialog):
     def show_report(self, report: Report, png: bytes) -> None:
         self.report, record = report, report.record
         picture = QPixmap()
-        picture.loadFromData(png)
-        picture.setDevicePixelRatio(picture.width() / PAGE_PX)
-        self.page.setPixmap(picture)
+        if picture.loadFromData(png):
+            picture.setDevicePixelRatio(picture.width() / PAGE_PX)
+            self.page.setPixmap(picture)
+        else:  # this system has no PDF engine, and the reader must still see what they sign
+            self.page.setText(wording.as_text(record.findings))
+        self.page.setAlignment(Qt.AlignmentFlag.AlignHCenter if png else Qt.AlignmentFlag.AlignTop)
         self.setWindowTitle(record.status)
         obstacle = None if record.signed else obstacle_to_signing(record.findings)
         if obstacle:

@@ -1,0 +1,51 @@
+"""The slides that were open last."""
+
+import html
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QMenu, QWidget
+
+from napari_malaria.review.preferences import Preferences
+from napari_malaria.viewer.jobs import Job
+from napari_malaria.viewer.kit import Dock, button, column_in, empty_out, heading, literal
+from napari_malaria.viewer.opening import open_soon
+
+
+def recent_slides() -> list[Path]:
+    return [Path(path) for path in Preferences.load().recent]
+
+
+def add_recent_menu(parent: QMenu, open_path: Callable[[Path], object]) -> QMenu:
+    menu = parent.addMenu("Open Recent")
+
+    def fill() -> None:
+        menu.clear()
+        for path in recent_slides():
+            menu.addAction(literal(f"{path.name}  ({path.parent})"), partial(open_path, path))
+        if menu.isEmpty():
+            menu.addAction("None yet").setEnabled(False)
+
+    menu.aboutToShow.connect(fill)
+    return menu
+
+
+class RecentSlides(QWidget):
+    """For a dock's empty page."""
+
+    def __init__(self, dock: Dock) -> None:
+        super().__init__()
+        self._session, self.job, buttons = dock.session, Job(dock), QWidget()
+        self._buttons = column_in(buttons)
+        column_in(self, buttons, self.job)
+
+    def showEvent(self, event: object) -> None:
+        empty_out(self._buttons)
+        if paths := recent_slides():
+            self._buttons.addWidget(heading("Recent slides"))
+        for path in paths:
+            name = literal(self.fontMetrics().elidedText(path.name, Qt.TextElideMode.ElideMiddle, 260))
+            tip = f"<p>Open {html.escape(str(path))}</p>"
+            self._buttons.addWidget(button(name, tip, partial(open_soon, self._session, self.job, path)))

@@ -1,0 +1,51 @@
+"""The thick film's hand counter on its own, for a specimen of which there is no picture."""
+
+from functools import partial
+from typing import Any
+
+from qtpy.QtWidgets import QWidget
+
+from napari_malaria.review import wording
+from napari_malaria.review.count.thick_film import ThickFilm
+from napari_malaria.review.details import Specimen
+from napari_malaria.user_folders import data_folder
+from napari_malaria.viewer.kit import Message, button, column_in, form_of, heading, hint, row
+from napari_malaria.viewer.report.form import white_cell_count
+from napari_malaria.viewer.report.tally_pad import TallyPad
+
+ALONE = "This count is kept until you begin a new one. For it to be on a report, open the specimen's picture first."
+
+
+class LoneCount(Specimen):
+    thick_film: ThickFilm = ThickFilm()
+
+
+class Counter(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self._file, self._count = data_folder() / "thick-film.json", LoneCount()
+        self.message, self.tally = Message(), TallyPad(partial(self._change, "thick_film"))
+        self.white_cells = white_cell_count(partial(self._change, "white_cells"))
+        self.new = button("New count", "Set everything to zero, for the next specimen", lambda: self._keep(LoneCount()))
+        column = column_in(self, heading("Thick film, at the microscope"), hint(ALONE), self.tally)
+        column.addLayout(form_of({"White cells": row(self.white_cells, self.new)}))
+        column.addWidget(self.message)
+        with self.message.catching():
+            self._show(LoneCount.load(self._file))
+
+    def _change(self, name: str, value: Any) -> None:
+        if value != getattr(self._count, name):
+            with self.message.catching():
+                self._keep(self._count.changed(**{name: value}))
+
+    def _keep(self, count: LoneCount) -> None:
+        self.message.clear()
+        self._show(count)
+        with self.message.catching():
+            count.save(self._file)
+
+    def _show(self, count: LoneCount) -> None:
+        self._count, film = count, count.thick_film
+        self.tally.show_film(film)
+        self.tally.result.setText(wording.thick_film(film, count).text if film.started else "")
+        self.white_cells.setValue(count.white_cells or 0)
