@@ -16,7 +16,7 @@ def cells_under(cells: Cells, image: np.ndarray, x: np.ndarray, y: np.ndarray) -
     A cell reaches as far as its mean radius, so that a mark finds it again however another method outlines it.
     """
     rows, distances = np.full(len(x), NO_CELL), np.full(len(x), np.inf)
-    nearby = _nearby(cells, image, x, y) if len(x) else []
+    nearby = _nearby(cells, image, x, y) if len(x) else rows
     if not len(nearby):
         return rows, distances
     points, centres = _spread(image, x, y), _spread(cells.image[nearby], cells.x[nearby], cells.y[nearby])

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import cv2
 import numpy as np
 import simplejpeg
 
@@ -57,9 +58,7 @@ class _LevelWriter:
 
 def _encoder(format: str, quality: int) -> Callable[[np.ndarray], bytes]:
     if format == "png":
-        import imagecodecs
-
-        return lambda pixels: bytes(imagecodecs.png_encode(pixels, level=1))
+        return lambda pixels: cv2.imencode(".png", cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR))[1].tobytes()
     # A ring's chromatin is a few pixels of colour, which the higher qualities keep at full resolution.
     return lambda pixels: simplejpeg.encode_jpeg(pixels, quality, colorsubsampling="444" if quality > 90 else "420")
 
