@@ -1,4 +1,4 @@
-"""Files past a stated limit are refused by a process that has neither the memory nor the time to try them."""
+"""Commands in a process that is short of memory, time or disk: files past a limit are refused, and nothing is lost."""
 
 import json
 import struct
@@ -31,8 +31,8 @@ for line in sys.argv[1:]:
 """
 
 
-def capped(folder, lines):
-    done = subprocess.run([sys.executable, "-c", CAPPED, *lines], cwd=folder, capture_output=True, text=True)
+def capped(folder, lines, script=CAPPED):
+    done = subprocess.run([sys.executable, "-c", script, *lines], cwd=folder, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return [json.loads(line) for line in done.stdout.splitlines()]
 
@@ -70,8 +70,9 @@ def test_pictures_past_a_limit(tmp_path):
     with tifffile.TiffFile(tmp_path / "tile.tif", mode="r+") as tiff:
         for tag in "TileWidth", "TileLength":
             tiff.pages[0].tags[tag].overwrite(60_000)
-    causes = dict.fromkeys(["pixels.dzi", "side.dzi", "tiles.dzi", "tile.dzi", "flat.png", "interlaced.png"], "limit")
-    causes |= {"tile.tif": "limit", "bomb.dzi": "damaged", "hollow.png": "damaged", "laughs.dzi": "not allowed"}
+    too_large = "pixels.dzi", "side.dzi", "tiles.dzi", "tile.dzi", "tile.tif", "flat.png", "interlaced.png"
+    causes = dict.fromkeys(too_large, "the limit of")
+    causes |= {"bomb.dzi": "damaged", "hollow.png": "damaged", "laughs.dzi": "not allowed"}
     endings = capped(tmp_path, [f"analyze {name} --out out" for name in causes])
     for (name, cause), (status, said) in zip(causes.items(), endings, strict=True):
         assert (status, name in said, cause in said) == (2, True, True), said
@@ -101,3 +102,18 @@ def test_annotations_past_a_limit(tmp_path):
     endings = capped(tmp_path, [f"marks import film.png {name} --reader A" for name in causes])
     for (name, cause), (status, said) in zip(causes.items(), endings, strict=True):
         assert (status, name in said, cause in said) == (2, True, True), said
+
+
+def test_a_write_that_fails_is_named_and_leaves_the_old_files(run, analysed_slide, tmp_path):
+    def files():
+        return {path: path.read_bytes() for path in (tmp_path / "out").rglob("*") if path.is_file()}
+
+    analysed_slide()
+    lines = ["analyze film.png --out out", "convert film.png out/copy.dzi --overwrite", "report film.png --out out"]
+    for line in lines:
+        run(line)
+    before = files()
+    no_room = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500))"
+    for status, said in capped(tmp_path, lines, "import sys; sys.dont_write_bytecode = True;" + no_room + CAPPED):
+        assert (status, "Error: out/" in said) == (2, True), said
+    assert files() == before

@@ -16,12 +16,9 @@ def replacing(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
     try:
-        yield scratch
-        scratch.replace(path)
-    except OSError as error:
-        if error.errno and error.filename in (None, scratch, str(scratch)):  # a full disk names no file
-            raise OSError(error.errno, error.strerror, str(path)) from error
-        raise
+        with _failing_as(path, scratch):
+            yield scratch
+            scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
 
@@ -42,4 +39,16 @@ def scratch_beside(path: Path) -> Iterator[Path]:
     (parent := path.absolute().parent).mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".", dir=parent) as private:
         (scratch := Path(private, "draft")).mkdir()  # with the usual permissions, which `private` lacks
-        yield scratch
+        with _failing_as(path, scratch):
+            yield scratch
+
+
+@contextmanager
+def _failing_as(path: Path, scratch: Path) -> Iterator[None]:
+    """A full disk names no file, and a scratch file's name would tell the user nothing."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and (error.filename is None or Path(str(error.filename)).is_relative_to(scratch)):
+            raise OSError(error.errno, error.strerror, str(path)) from error
+        raise

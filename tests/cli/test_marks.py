@@ -1,4 +1,6 @@
 import csv
+import io
+import sys
 
 import pytest
 from PIL import Image
@@ -40,6 +42,11 @@ def test_a_path_in_any_script_is_annotated_saved_and_reopened(run, tmp_path, mon
     run("marks export", slide, out := slide.with_name("血.csv"), "--reader", "Zoë")
     assert calls(out) == [(100, 100, "ring")]
     assert list(slide.with_name(f"{slide.name}.malaria").glob("marks/zoe-*.sqlite"))
+
+
+def test_a_console_that_cannot_show_a_name_stops_nothing(run, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    run("marks export film.png 血.csv --reader A")
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import tifffile
 from PIL import Image
 
 from napari_malaria.errors import InputError
+from napari_malaria.geometry import Box
 from napari_malaria.slides import flat, open_slide, slide_from_array, tiff
 
 
@@ -115,6 +116,13 @@ def test_a_huge_flat_image_that_is_cut_off_says_so(rgb, whole, tmp_path, monkeyp
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     with pytest.raises(InputError, match=f"huge.{suffix}: it is damaged"):
         whole(path)
+
+
+def test_a_jpeg_past_pillows_own_limit_opens(tmp_path):
+    stain = (pyvips.Image.black(14_000, 14_000) + 200).cast("uchar")
+    stain.jpegsave(tmp_path / "huge.jpg")
+    picture = open_slide(tmp_path / "huge.jpg").pictures[0]
+    assert (picture.read(0, Box(13_900, 13_900, 14_000, 14_000)).pixels == 200).all()
 
 
 def test_arrays_of_every_kind(rgb):

@@ -1,5 +1,6 @@
 """Gathers the commands, and turns bad input into a message and exit status 2."""
 
+import io
 import pkgutil
 import sys
 from importlib import import_module
@@ -21,8 +22,13 @@ for module in pkgutil.iter_modules(commands.__path__):
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the console can't show must not stop the command
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(sys.argv[1:] or ["view"], prog_name="napari-malaria")
     except (InputError, OSError) as error:
         complain(error)
+        sys.exit(2)
+    except MemoryError:
+        complain("this computer has too little free memory for that")
         sys.exit(2)

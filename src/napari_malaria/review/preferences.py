@@ -4,29 +4,25 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
-from pydantic import BaseModel
-
 from napari_malaria.files import replacing
+from napari_malaria.review.stored import Versioned, is_newer
 from napari_malaria.user_folders import config_folder
 
-VERSION = 1
 MOST_RECENT = 10
 
 
-class Remembered(BaseModel):
-    version: int = VERSION
-
+class Remembered(Versioned):
     @classmethod
     def read(cls, path: Path) -> Self:
         with suppress(OSError, ValueError):
-            if (stored := cls.model_validate_json(path.read_bytes())).version <= VERSION:
-                return stored
+            if not is_newer(data := path.read_bytes()):
+                return cls.model_validate_json(data)
         return cls()
 
     def write(self, path: Path) -> None:
         """A newer release's file is left as it is."""
         with suppress(OSError, ValueError):
-            if Remembered.model_validate_json(path.read_bytes()).version > VERSION:
+            if is_newer(path.read_bytes()):
                 return
         with suppress(OSError, ValueError), replacing(path) as draft:
             draft.write_text(self.model_dump_json(), encoding="utf-8")

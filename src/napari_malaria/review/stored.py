@@ -11,17 +11,22 @@ from napari_malaria.files import replacing
 VERSION = 1
 
 
-class _Versioned(BaseModel):
+class Versioned(BaseModel):
     version: int = VERSION
 
 
-class Stored(_Versioned):
+def is_newer(data: bytes) -> bool:
+    """Than this release can read. What is no JSON object raises `ValidationError`."""
+    return Versioned.model_validate_json(data).version > VERSION
+
+
+class Stored(Versioned):
     model_config = ConfigDict(frozen=True, str_strip_whitespace=True, allow_inf_nan=False)
 
     @classmethod
     def parse(cls, data: bytes, source: Path) -> Self:
         try:
-            if _Versioned.model_validate_json(data).version > VERSION:
+            if is_newer(data):
                 raise too_new(source)
             return cls.model_validate_json(data)
         except ValidationError as error:

@@ -1,8 +1,11 @@
 """From the bytes of a JPEG, PNG, BMP or WebP image to RGB uint8."""
 
 import io
+import mmap
 import re
+from contextlib import suppress
 from importlib import import_module
+from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
 import numpy as np
@@ -33,6 +36,18 @@ def open_image(file: IO[bytes]) -> "ImageFile":
         if magic.startswith(start):
             return getattr(import_module(f"PIL.{plugin}ImagePlugin"), f"{plugin}ImageFile")(file)
     raise ValueError("not an image")
+
+
+def header_of(path: Path) -> tuple[str, int, int]:
+    """The format's name, the width and the height."""
+    with path.open("rb") as file:
+        # Pillow holds even a JPEG's header to its own limit on pixels.
+        with suppress(ValueError, OSError), mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            if data[: len(JPEG_MAGIC)] == JPEG_MAGIC:
+                height, width, *_ = simplejpeg.decode_jpeg_header(data)
+                return "jpeg", width, height
+        image = open_image(file)
+    return str(image.format).lower(), *image.size
 
 
 def _is_deep_png(data: bytes) -> bool:

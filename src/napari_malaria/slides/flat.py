@@ -5,13 +5,14 @@ import tempfile
 import threading
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from napari_malaria.errors import InputError
 from napari_malaria.geometry import Box, LeftOut
 from napari_malaria.slides.cache import COSTLY
-from napari_malaria.slides.decoding import decode, open_image
+from napari_malaria.slides.decoding import decode, header_of
 from napari_malaria.slides.faults import damaged
 from napari_malaria.slides.limits import MAX_FLAT_PIXELS, MAX_IN_MEMORY_PIXELS, MAX_PROGRESSIVE_PIXELS, check_size
 from napari_malaria.slides.picture import Level, Patch, Picture, down_to_overview, glass, paste
@@ -28,15 +29,10 @@ _IN_HAND = threading.local()
 
 def open_flat(path: Path) -> Picture:
     """A JPEG, PNG, BMP or WebP image."""
-    with path.open("rb") as file:
-        image = open_image(file)
-    is_layered = image.info.get("progressive") or image.info.get("interlace")  # its decoder holds all of it
-    if is_layered and image.width * image.height > MAX_PROGRESSIVE_PIXELS:
-        limit = f"the limit of {MAX_PROGRESSIVE_PIXELS // 10**6} megapixels"
-        raise InputError(f"{path}: it is progressive or interlaced, and past {limit} for those; save it without")
-    if image.width * image.height > MAX_IN_MEMORY_PIXELS:
-        return Unpacked(path, *image.size, loader=f"{str(image.format).lower()}load")
-    return Field(path, *image.size, lambda: Patch(decode(path.read_bytes(), MAX_IN_MEMORY_PIXELS, is_tile=False)))
+    kind, width, height = header_of(path)
+    if width * height > MAX_IN_MEMORY_PIXELS:
+        return Unpacked(path, width, height, loader=f"{kind}load")
+    return Field(path, width, height, lambda: Patch(decode(path.read_bytes(), MAX_IN_MEMORY_PIXELS, is_tile=False)))
 
 
 class Field(Picture):
@@ -107,6 +103,9 @@ class Unpacked(TiledPicture):
         self.warnings = (NO_PYRAMID.format(self.name),)
         super().__init__([Level(width, height, 1)], [(UNPACKED_TILE, UNPACKED_TILE)])
         self._loader = loader
+        if width * height > MAX_PROGRESSIVE_PIXELS and self._source().get_typeof("interlaced"):  # decoded whole
+            limit = f"the limit of {MAX_PROGRESSIVE_PIXELS // 10**6} megapixels"
+            raise InputError(f"{path}: it is progressive or interlaced, and past {limit} for those; save it without")
         self._unpacking = threading.Lock()
         self._unpacked: TiledPicture | None = None
 
@@ -117,6 +116,12 @@ class Unpacked(TiledPicture):
         with self._unpacking:
             self._unpacked = self._unpacked or self._unpack()
         return self._unpacked._decode(tile, box)
+
+    def _source(self) -> Any:
+        import pyvips
+
+        file = pyvips.Source.new_from_file(str(self.path))
+        return getattr(pyvips.Image, f"{self._loader}_source")(file, access="sequential", fail_on="error")
 
     def _unpack(self) -> TiledPicture:
         import pyvips
@@ -129,10 +134,8 @@ class Unpacked(TiledPicture):
             place.mkdir(parents=True, exist_ok=True)
             self._scratch = tempfile.TemporaryDirectory(dir=place, ignore_cleanup_errors=True)
             copy = Path(self._scratch.name, "unpacked.tiff")
-            source = pyvips.Source.new_from_file(str(self.path))
-            image = getattr(pyvips.Image, f"{self._loader}_source")(source, access="sequential", fail_on="error")
             tiles = {"tile": True, "tile_width": UNPACKED_TILE, "tile_height": UNPACKED_TILE}
-            image.tiffsave(str(copy), bigtiff=True, **tiles)
+            self._source().tiffsave(str(copy), bigtiff=True, **tiles)
             unpacked = Tiff(copy)
         except (pyvips.Error, OSError) as error:
             self.check_present()
