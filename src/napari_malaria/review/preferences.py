@@ -4,6 +4,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
+from pydantic import Field
+
 from napari_malaria.files import replacing
 from napari_malaria.review.stored import Versioned, is_newer
 from napari_malaria.user_folders import config_folder
@@ -32,7 +34,7 @@ class Preferences(Remembered):
     """Of whoever uses this account."""
 
     reader: str = ""
-    recent: list[str] = []  # slides' paths, the latest first
+    recent: list[str] = Field(default_factory=list)  # slides' paths, the latest first
     thumbnail_px: int = 100
 
     @classmethod
