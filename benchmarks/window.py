@@ -21,7 +21,7 @@ class Bench:
         from napari.settings import get_settings
         from qtpy.QtWidgets import QApplication
 
-        from napari_malaria.viewer.canvas import canvas_of
+        from napari_malaria.viewer.frame import canvas_of
         from napari_malaria.viewer.window import show_window
 
         self.clock, self.turn = clock, QApplication.processEvents

@@ -5,6 +5,7 @@ import threading
 from types import SimpleNamespace
 
 import numpy as np
+import platformdirs
 import pytest
 
 
@@ -68,13 +69,16 @@ def jobs_end(qtbot):
 
 
 @pytest.fixture(scope="module")
-def window(qapp):
+def window(qapp, tmp_path_factory):
     """Our own window, on a small laptop."""
     import napari
 
     from napari_malaria.viewer.window import Window
 
-    window = Window(napari.Viewer(show=False))
+    with pytest.MonkeyPatch.context() as patch:  # it is made before any test's private folders are
+        for kind in "data", "config":
+            patch.setattr(platformdirs.PlatformDirs, f"user_{kind}_dir", str(tmp_path_factory.mktemp(kind)))
+        window = Window(napari.Viewer(show=False))
     window.viewer.show()
     window.main.setGeometry(0, 0, 1366, 700)
     gc.freeze()

@@ -14,7 +14,7 @@ from qtpy.QtWidgets import (
     QTextEdit,
 )
 
-from napari_malaria.viewer.reader import PATTERNS
+from napari_malaria.slides.formats import SUFFIXES
 
 PACKAGED = files("napari_malaria") / "napari.yaml"
 CONTRIBUTIONS = PluginManifest.from_file(str(PACKAGED)).contributions
@@ -26,7 +26,7 @@ def test_the_two_manifests_are_equal():
 
 
 def test_the_manifest_offers_every_suffix_that_the_reader_takes():
-    assert set(CONTRIBUTIONS.readers[0].filename_patterns) == set(PATTERNS)
+    assert set(CONTRIBUTIONS.readers[0].filename_patterns) == {f"*{suffix}" for suffix in SUFFIXES}
 
 
 def test_the_sample_opens_from_napari(viewer, session):

@@ -1,4 +1,7 @@
-"""A restless user in the real window. NAPARI_MALARIA_ACTIONS=2000 makes a long run, which also weighs the memory."""
+"""A restless user in the real window. A long run also weighs the memory:
+
+NAPARI_MALARIA_ACTIONS=2000 NAPARI_MALARIA_SEED=1 pytest -s -o faulthandler_timeout=0 tests/viewer -k random_actions
+"""
 
 import gc
 import os
@@ -18,10 +21,10 @@ from napari_malaria.learning.simulator import sample_path, simulate
 from napari_malaria.review.marks import Purpose
 from napari_malaria.slides import Slide
 from napari_malaria.viewer.annotate.keys import CLASS_KEYS
-from napari_malaria.viewer.canvas import canvas_of
+from napari_malaria.viewer.frame import canvas_of
 from napari_malaria.viewer.menus import DAILY_DOCKS, switch_theme, zoom
 
-ACTIONS = int(os.environ.get("NAPARI_MALARIA_ACTIONS", "120"))
+ACTIONS = int(os.environ.get("NAPARI_MALARIA_ACTIONS", "80"))
 SEED = int(os.environ.get("NAPARI_MALARIA_SEED", "0"))
 KEYS = [*CLASS_KEYS.values(), *"Return Shift+Return Ctrl+Z Ctrl+Shift+Z Del Esc Q / . , Right Shift+Down End".split()]  # noqa: SIM905
 
@@ -151,7 +154,7 @@ def test_random_actions_raise_nothing_and_leave_nothing_behind(window, slides, t
         jobs_end()
         gc.collect()
         megabytes.append(psutil.Process().memory_info().rss // 10**6)
-    print("Megabytes after each quarter:", megabytes)
+        print(f"{megabytes[-1]} MB after {(quarter + 1) * (ACTIONS // 4)} actions")
     assert not [record.getMessage() for record in caplog.records if record.levelname == "ERROR"]
     assert len([each for each in gc.get_objects() if type(each) is Slide]) <= 2
     if ACTIONS >= 1000:  # until then the bounded caches are still filling

@@ -89,6 +89,15 @@ def test_stepping_through_fields_keeps_the_analysis(viewer, session, folder):
     assert session.image == 2 and len(session.cells) == 2
 
 
+def test_a_field_that_has_gone_is_named_and_the_last_one_stays(session, folder, monkeypatch):
+    told = []
+    monkeypatch.setattr("napari_malaria.viewer.session.show_warning", told.append)
+    session.open(folder)
+    (folder / "1.png").unlink()
+    session.step(1)
+    assert session.image == 0 and "1.png" in told[0]
+
+
 def test_the_stored_analysis_is_there_on_opening(viewer, session, folder):
     save_analysis(open_slide(folder / "0.png"), Analysis(CELLS, ("0.png",)))
     session.open(folder / "0.png")

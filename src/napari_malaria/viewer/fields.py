@@ -17,7 +17,7 @@ class FieldStepper(QWidget):
         self.names.setToolTip("Go to any field of this folder")
         self.names.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
         self.names.setMinimumContentsLength(22)
-        self.names.activated.connect(lambda image: session.step(image - session.image))
+        self.names.activated.connect(self._go_to)
         layout = QHBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
         for widget, stretch in (self.back, 0), (self.names, 1), (self.on, 0):
@@ -25,6 +25,10 @@ class FieldStepper(QWidget):
         dock.follow(session.slide_changed, self._list_fields)
         dock.follow(session.image_changed, self._show_place)
         self._list_fields()
+
+    def _go_to(self, image: int) -> None:
+        self._session.image = image
+        self._show_place()  # it stays where it was, if that field has gone
 
     def _list_fields(self) -> None:
         names = self._session.slide.names if self._session.slide else []

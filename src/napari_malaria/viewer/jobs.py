@@ -54,7 +54,7 @@ class Job(QWidget):
                 threads.pop().join()
 
         dock.closed.connect(self.drop)
-        for ending in dock.closed, self.destroyed, QCoreApplication.instance().aboutToQuit:  # type: ignore[union-attr]
+        for ending in dock.closed, self.destroyed, QCoreApplication.instance().aboutToQuit:
             ending.connect(end_threads)
         if of_slide:
             dock.follow(dock.session.slide_leaving, self.drop)

@@ -30,7 +30,6 @@ from napari_malaria.viewer.session import Session
 # Greys and tints are translucent, so that they suit napari's dark and light themes alike.
 STYLE = """
 QLabel[role="heading"] { font-weight: bold; padding-top: 6px; }
-QLabel[role="hint"] { color: #8a9099; }
 QTextEdit[role="entry"] { background: rgba(128, 128, 128, 70); }
 QLabel[role="figure"] { font-size: 22pt; font-weight: bold; qproperty-indent: 2; }
 QLabel[role="say"], QLabel[role="warn"], QLabel[role="fail"] { padding: 6px; border-radius: 3px; }

@@ -150,7 +150,7 @@ class CellOverlay(Overlay):
         elif self.session.picture is not None:
             self._scale, self._pyramid = FINEST, Pyramid(self.session.picture.box, self._paint)
             table = colour_table([*label_inks(self._colour).values(), LEFT_OUT_INK, SELECTED_INK, HALO_INK])
-            colours = DirectLabelColormap(color_dict={None: table[0], **dict(enumerate(table))})
+            colours = DirectLabelColormap(color_dict=dict(enumerate(table)) | {None: table[0]})
             self._add(Labels, self._pyramid.levels, multiscale=True, cache=False, colormap=colours, opacity=1)
 
     def clear(self) -> None:

@@ -14,8 +14,6 @@ from napari_malaria.slides.lazy import dask_levels
 if TYPE_CHECKING:
     from napari_malaria.slides.preview import Previewer
 
-PATTERNS = [f"*{suffix}" for suffix in SUFFIXES]
-
 LayerData = tuple[list[Any], dict[str, Any], str]
 Paths = str | os.PathLike[str] | Sequence[str]
 

@@ -46,6 +46,7 @@ class RecentSlides(QWidget):
         if paths := recent_slides():
             self._buttons.addWidget(heading("Recent slides"))
         for path in paths:
-            name = literal(self.fontMetrics().elidedText(path.name, Qt.TextElideMode.ElideMiddle, 260))
+            name = f"{path.name}  ({path.parent.name})"
+            name = literal(self.fontMetrics().elidedText(name, Qt.TextElideMode.ElideMiddle, 280))
             tip = f"<p>Open {html.escape(str(path))}</p>"
             self._buttons.addWidget(button(name, tip, partial(open_soon, self._session, self.job, path)))

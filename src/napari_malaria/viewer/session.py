@@ -17,8 +17,8 @@ from napari_malaria.cells.index import CellIndex
 from napari_malaria.errors import InputError
 from napari_malaria.geometry import Region
 from napari_malaria.slides import Picture, Slide, open_slide
-from napari_malaria.viewer.canvas import canvas_of
 from napari_malaria.viewer.following import LayerFollower
+from napari_malaria.viewer.frame import CloseWatch, canvas_of
 from napari_malaria.viewer.overlays import Overlay, SessionOverlay
 from napari_malaria.viewer.painting import MARKER, typical_diameter
 from napari_malaria.viewer.pointer import Click, Pointer
@@ -48,6 +48,7 @@ class Session:
     selection_changed = Signal()
     view_changed = Signal()
     theme_changed = Signal()
+    window_closing = Signal()  # the last moment to save
     clicked = Signal(Click)
 
     @classmethod
@@ -78,6 +79,7 @@ class Session:
         self._links += [(viewer.events.theme, self._on_theme), (viewer.layers.events.removing, self._before_removal)]
         for event, slot in self._links:
             event.connect(slot)
+        self._close_watch = CloseWatch(viewer, self.window_closing.emit)
         self._adopt(self.follower.topmost())
 
     def shared(self, kind: Callable[["Session"], Shared]) -> Shared:
@@ -90,6 +92,7 @@ class Session:
         self._show(None)
         self.follower.disconnect()
         self.pointer.disconnect()
+        self._close_watch.deleteLater()
         for event, slot in self._links:
             event.disconnect(slot)
 
@@ -115,8 +118,12 @@ class Session:
     def image(self, image: int) -> None:
         if self._shown and image != self.image:
             before = self._shown.slide.pictures[self.image].box
-            with self.follower.paused():
-                self._shown.turn_to(image)
+            try:
+                with self.follower.paused():
+                    self._shown.turn_to(image)
+            except InputError as error:
+                show_warning(str(error))
+                return
             self._on_turned()
             if self._shown.slide.pictures[image].box != before:
                 self.view.fit()

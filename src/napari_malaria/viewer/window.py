@@ -12,6 +12,7 @@ from qtpy.QtWidgets import QApplication, QDockWidget, QFileDialog, QMessageBox, 
 from napari_malaria.slides import Slide
 from napari_malaria.user_folders import config_folder
 from napari_malaria.viewer.drops import Drops
+from napari_malaria.viewer.frame import main_window_of
 from napari_malaria.viewer.jobs import Job
 from napari_malaria.viewer.kit import PLUGIN, bring_up
 from napari_malaria.viewer.menus import DAILY_DOCKS, replace_menus
@@ -29,17 +30,16 @@ QTabBar::tab:selected { border-bottom: 3px solid #0a84c9; background: rgba(10, 1
 class Window:
     def __init__(self, viewer: napari.Viewer) -> None:
         self.viewer, self.session = viewer, Session.of(viewer)
-        self.main = viewer.window.main_menu.window()
+        self.main = main_window_of(viewer)
         self.napari_docks = self.main.findChildren(QDockWidget)
         self.show_layers(False)
         self.main.statusBar().hide()
         self.main.setTabPosition(Qt.DockWidgetArea.RightDockWidgetArea, QTabWidget.TabPosition.North)
         self.main.setContextMenuPolicy(Qt.ContextMenuPolicy.NoContextMenu)
-        holders = [self.show_dock(name) for name in DAILY_DOCKS]
-        for holder in holders:  # the tab names it, and it can't be closed by mistake
-            holder.setTitleBarWidget(QWidget())
+        for name in DAILY_DOCKS:  # the tab names it, and it can't be closed by mistake
+            self.show_dock(name).setTitleBarWidget(QWidget())
         self.analyse = self.show_dock(DAILY_DOCKS[0]).widget()
-        self.main.resizeDocks(holders[:1], [DOCK_WIDTH], Qt.Orientation.Horizontal)
+        self.set_dock_width(DOCK_WIDTH)
         self.opening = Job(self.analyse, of_slide=False, sideways=True)
         self.opening.running_changed.connect(self._tell_failure)
         replace_menus(self)
@@ -56,6 +56,9 @@ class Window:
                 tabs.setStyleSheet(TABS)
                 tabs.setElideMode(Qt.TextElideMode.ElideNone)
         return holder
+
+    def set_dock_width(self, pixels: int) -> None:
+        self.main.resizeDocks([self.analyse.parent()], [pixels], Qt.Orientation.Horizontal)
 
     def show_layers(self, shown: bool) -> None:
         for dock in self.napari_docks:
@@ -122,6 +125,7 @@ def run_window(slide: Slide) -> None:
     config_folder().mkdir(parents=True, exist_ok=True)
     settings = get_settings(config_folder() / "window.yaml")
     window = show_window(settings)
+    window.set_dock_width(max(DOCK_WIDTH, window.main.width() * 27 // 100))  # a wider gallery on a wide screen
     gc.freeze()  # or each full collection, and napari makes one for every layer removed, stalls the window
     window.open_soon(slide)
     napari.run()

@@ -5,7 +5,7 @@ from typing import Any
 import napari
 import numpy as np
 from napari.layers import Image
-from qtpy.QtCore import QCoreApplication, Qt
+from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QDockWidget, QWidget
 
 from napari_malaria.review.reading import Reading
@@ -17,7 +17,7 @@ from napari_malaria.viewer.annotate.slide_desk import SlideDesk
 from napari_malaria.viewer.annotate.stage import Stage
 from napari_malaria.viewer.annotate.tools import Tools
 from napari_malaria.viewer.annotate.workspace import Workspace
-from napari_malaria.viewer.canvas import canvas_of
+from napari_malaria.viewer.frame import canvas_of
 from napari_malaria.viewer.jobs import Job
 from napari_malaria.viewer.kit import Dock, Message, button, column_in, heading, label, row
 from napari_malaria.viewer.pointer import Click
@@ -65,7 +65,6 @@ class AnnotateDock(Dock):
             (workspace.changed, self._follow_reading),
             (workspace.noticed, self.desk.message.warn),
             (workspace.list_asked, self._show_list),
-            (QCoreApplication.instance().aboutToQuit, stage.leave),
         ]
         for signal, slot in self._links:
             signal.connect(slot)
@@ -76,6 +75,7 @@ class AnnotateDock(Dock):
         self.follow(session.clicked, self._on_click)
         self.follow(workspace.pen.drawn, self.tools.on_drawn)
         self.follow(session.slide_leaving, self._leave_slide)
+        self.follow(session.window_closing, stage.save)
         self.follow(session.slide_changed, stage.arrive)
         self.follow(session.image_changed, stage.turn)
         self.follow(session.view_changed, stage.moved)

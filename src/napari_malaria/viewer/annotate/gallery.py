@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from qtpy.QtCore import QEvent, QPoint, QRect, QSize, Qt, Signal
-from qtpy.QtGui import QColor, QPainter, QPalette
+from qtpy.QtGui import QPainter, QPalette
 from qtpy.QtWidgets import QAbstractScrollArea, QFrame, QToolTip
 
 from napari_malaria.viewer.annotate.deck import Card, Deck
@@ -124,7 +124,7 @@ class Gallery(QAbstractScrollArea):
         painter = QPainter(self.viewport())
         text = self.palette().color(QPalette.ColorRole.WindowText)
         if self.deck is None or not len(self.rows):
-            painter.setPen(QColor("#8a9099"))
+            painter.setPen(text)
             flags = int(Qt.AlignmentFlag.AlignCenter) | int(Qt.TextFlag.TextWordWrap)
             painter.drawText(self.viewport().rect().adjusted(16, 0, -16, 0), flags, self.empty_text)
             return

@@ -1,10 +1,12 @@
 """Moving over the slide as over a microscope's stage, and remembering where the reader has been."""
 
 import math
+from contextlib import suppress
 
 import numpy as np
 from qtpy.QtCore import QObject, QTimer, Signal
 
+from napari_malaria.errors import InputError
 from napari_malaria.geometry import Box
 from napari_malaria.review.merged import USUAL_DIAMETER_PX
 from napari_malaria.review.place import Coverage, Place, Position
@@ -29,12 +31,12 @@ class Stage(QObject):
         self.coverage: Coverage | None = None
         self.field = ""  # the last one swept to, in words
         self._place: Place | None = None
-        self._reader = NOBODY
+        self._reader, self._fingerprint = NOBODY, ""
         self._swept: tuple[int, float, float, float] | None = None  # picture, x, y and zoom
         self._fields_key: object = None
         self._with_cells = np.empty(0, int)
         self._dwell = QTimer(self, singleShot=True, interval=DWELL_MS, timeout=self._look)
-        self._saving = QTimer(self, singleShot=True, interval=SAVE_MS, timeout=self._save)
+        self._saving = QTimer(self, singleShot=True, interval=SAVE_MS, timeout=self.save)
         self._returning = QTimer(self, singleShot=True, timeout=self._go_back)
 
     def arrive(self) -> None:
@@ -44,8 +46,7 @@ class Stage(QObject):
         self._returning.start(0)  # once napari has fitted the new layer to the window
 
     def leave(self) -> None:
-        if self._place is not None and not self._returning.isActive():
-            self._save()
+        self.save()
         for timer in self._dwell, self._saving, self._returning:
             timer.stop()
         self._place = self.coverage = None
@@ -55,7 +56,7 @@ class Stage(QObject):
         reader, slide = self._desk.workspace.reader or NOBODY, self._session.slide
         if reader != self._reader and slide and self._place is not None:
             if self._reader != NOBODY:
-                self._save()
+                self.save()
             if (theirs := Place.load(slide, reader)).centre or self._reader != NOBODY:
                 self._place = theirs
             self._reader = reader
@@ -63,7 +64,11 @@ class Stage(QObject):
 
     def turn(self) -> None:
         picture, place = self._session.picture, self._place
-        self.coverage = Coverage(picture, place.seen.get(picture.fingerprint, "")) if picture and place else None
+        self.coverage = None
+        with suppress(InputError, OSError):  # a slide that has gone is named by whatever needs its pixels
+            if picture and place:
+                self._fingerprint = picture.fingerprint
+                self.coverage = Coverage(picture, place.seen.get(self._fingerprint, ""))
         self.picture_changed.emit()
         self.moved()
 
@@ -74,7 +79,7 @@ class Stage(QObject):
     def enter_scale(self, microns_per_pixel: float | None) -> None:
         if self._place is not None:
             self._place.microns_per_pixel = microns_per_pixel
-            self._save()
+            self.save()
             self.looked.emit()
 
     def moved(self) -> None:
@@ -136,20 +141,20 @@ class Stage(QObject):
         return (analysis and analysis.cell_diameter_px) or from_scale or USUAL_DIAMETER_PX
 
     def _look(self) -> None:
-        picture, view = self._session.picture, self._session.view
-        if picture and self._place and self.coverage and view.zoom * self._diameter >= JUDGED_FROM_PX:
+        view = self._session.view
+        if self._place and self.coverage and view.zoom * self._diameter >= JUDGED_FROM_PX:
             x0, y0, x1, y1 = view.box
             right, below = np.array(view.centre) + (np.array(view.covered) - np.array(view.screen_size) / 2) / view.zoom
             self.coverage.look(Box(max(int(right), x0), y0, x1, y1))
             self.coverage.look(Box(x0, max(int(below), y0), x1, y1))
-            self._place.seen[picture.fingerprint] = self.coverage.packed
+            self._place.seen[self._fingerprint] = self.coverage.packed
             self.looked.emit()
         if not self._saving.isActive():
             self._saving.start()
 
-    def _save(self) -> None:
+    def save(self) -> None:
         session, place = self._session, self._place
-        if session.slide is None or session.picture is None or place is None:
+        if session.slide is None or session.picture is None or place is None or self._returning.isActive():
             return
         bounds = session.picture.bounds
         if place == Place() and not len(session.cells) and session.view.box.clipped(bounds) == bounds:

@@ -1,6 +1,7 @@
 """The thick film's hand counter on its own, for a specimen of which there is no picture."""
 
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from qtpy.QtWidgets import QWidget
@@ -20,18 +21,23 @@ class LoneCount(Specimen):
     thick_film: ThickFilm = ThickFilm()
 
 
+def _file() -> Path:
+    return data_folder() / "thick-film.json"
+
+
 class Counter(QWidget):
     def __init__(self) -> None:
         super().__init__()
-        self._file, self._count = data_folder() / "thick-film.json", LoneCount()
+        self._count = LoneCount()
         self.message, self.tally = Message(), TallyPad(partial(self._change, "thick_film"))
         self.white_cells = white_cell_count(partial(self._change, "white_cells"))
         self.new = button("New count", "Set everything to zero, for the next specimen", lambda: self._keep(LoneCount()))
         column = column_in(self, heading("Thick film, at the microscope"), hint(ALONE), self.tally)
-        column.addLayout(form_of({"White cells": row(self.white_cells, self.new)}))
+        column.addLayout(form_of({"White cells": self.white_cells}))
+        column.addWidget(row(None, self.new))
         column.addWidget(self.message)
         with self.message.catching():
-            self._show(LoneCount.load(self._file))
+            self._show(LoneCount.load(_file()))
 
     def _change(self, name: str, value: Any) -> None:
         if value != getattr(self._count, name):
@@ -42,7 +48,7 @@ class Counter(QWidget):
         self.message.clear()
         self._show(count)
         with self.message.catching():
-            count.save(self._file)
+            count.save(_file())
 
     def _show(self, count: LoneCount) -> None:
         self._count, film = count, count.thick_film

@@ -47,6 +47,7 @@ class ReportDock(Dock):
         self.guide.updated.connect(self._show)
         self.follow(self.session.slide_leaving, self._leave_slide)
         self.follow(self.session.slide_changed, self.guide.refresh)
+        self.follow(self.session.window_closing, self.form.commit)
         self.closed.connect(self._leave_slide)
         self.guide.refresh()
 
