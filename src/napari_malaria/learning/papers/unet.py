@@ -13,7 +13,7 @@ from napari_malaria.geometry import Box
 from napari_malaria.learning.export import export_onnx
 from napari_malaria.learning.papers.loop import OnStep, Schedule, fit, seeded
 from napari_malaria.learning.papers.unet_network import UNet, hybrid_loss
-from napari_malaria.learning.papers.unet_patches import Patch, Patches
+from napari_malaria.learning.papers.unet_patches import Patches
 from napari_malaria.methods.papers.boundaries import KIND, SHIPPED
 from napari_malaria.methods.papers.light import Prepared
 from napari_malaria.methods.papers.steps import MASK_PX
@@ -45,10 +45,10 @@ def train_unet(
     network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def batch_loss(random: np.random.Generator) -> torch.Tensor:
-        batch = Patch(*torch.from_numpy(patches.batch(random, BATCH)))
-        outputs = network(batch.picture)
-        loss = hybrid_loss(outputs, batch.picture, batch.binarised)
-        return loss + 4 * binary_cross_entropy(outputs[:, 1:], batch.parted, batch.weight) if anchored else loss
+        picture, binarised, parted, weight = torch.from_numpy(patches.batch(random, BATCH))
+        outputs = network(picture)
+        loss = hybrid_loss(outputs, picture, binarised)
+        return loss + 4 * binary_cross_entropy(outputs[:, 1:], parted, weight) if anchored else loss
 
     rate = LEARNING_RATE / 5 if start else LEARNING_RATE
     schedule = Schedule(EPOCHS * steps_an_epoch, rate, anneal=anchored, seed=seed)
@@ -83,7 +83,7 @@ def _places(slide: Slide, diameter: float, random: np.random.Generator, progress
     side = round(16 * diameter)
     for _ in range(40):
         progress(0, 0)
-        picture = slide.pictures[random.integers(len(slide.pictures))]
+        picture = slide.pictures[int(random.integers(len(slide.pictures)))]
         bounds = picture.bounds
         x, y = (int(random.integers(max(length - side, 0) + 1)) for length in (bounds.width, bounds.height))
         box = Box(x, y, x + side, y + side).moved(bounds.x0, bounds.y0).clipped(bounds)

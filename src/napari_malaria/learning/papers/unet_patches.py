@@ -72,7 +72,7 @@ class Patches:
         picture = np.minimum(picture * random.lognormal(0, 0.15), 2)
         seam = seams(numbers)
         patch = np.stack(Patch(picture / 2, stained(picture), (numbers > 0) & ~seam, trusted * (1 + 2 * seam)))
-        return np.rot90(patch[:, :: random.choice([-1, 1])], random.integers(4), (1, 2))
+        return np.rot90(patch[:, :: random.choice([-1, 1])], int(random.integers(4)), (1, 2))
 
 
 def _overlay(

@@ -1,6 +1,5 @@
 """Adapts the U-Net to the open slide, with no labels."""
 
-import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,6 +18,7 @@ if TYPE_CHECKING:
     from napari_malaria.learning.papers.loop import Step
 
 SMOOTHING = 30  # steps
+CHART_EVERY = 30  # steps: drawing takes time from the training
 
 
 class AdaptPanel(QWidget):
@@ -29,7 +29,6 @@ class AdaptPanel(QWidget):
         self._dock, self._settings = dock, dock.chosen.unet_hue
         self.losses: list[float] = []
         self._adapted: Path | None = None
-        self._charted_at = 0.0
         tip = "Train the U-Net further on this slide's own cells. It needs no labels, and takes about a minute."
         self.button, self.job = button("Adapt to this slide", tip, self.adapt), Job(dock)
         self.job.cancel_button.setToolTip("Stop, and go on with the U-Net as it was")
@@ -56,13 +55,12 @@ class AdaptPanel(QWidget):
 
     def _add(self, step: "Step") -> None:
         self.losses.append(step.loss)
+        if step.number % CHART_EVERY == 1:
+            self._chart()
         if step.number == 1:
             self.curve.reveal()
-        if time.monotonic() > self._charted_at + 0.5:
-            self._chart()
 
     def _chart(self) -> None:
-        self._charted_at = time.monotonic()
         self.curve.begin("Step", "Loss")
         self.curve.axes.plot(self.losses, color=BLUE, linewidth=0.5, alpha=0.5)
         if len(self.losses) > SMOOTHING:

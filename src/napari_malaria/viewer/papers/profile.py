@@ -1,5 +1,6 @@
 """The second paper's Figure 3f: each operator's response along a line that the user draws."""
 
+import math
 from typing import get_args
 
 import cv2
@@ -46,7 +47,7 @@ class ProfilePanel(QWidget):
         if slide is None:
             return
         self.line.show([line])
-        length = float(np.hypot(*np.subtract(*line.vertices)))
+        length = math.dist(*line.vertices)
 
         def work(task: object) -> dict[str, np.ndarray]:
             diameter, picture = judged_diameter(slide), slide.pictures[line.image]

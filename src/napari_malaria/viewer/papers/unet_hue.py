@@ -28,7 +28,7 @@ LAYERS = {
     "k-means": numbered("The picture's colours in k clusters (Figure 4)"),
     "Manual HSV range": tinted("The pixels within the manual range (Figure 4)", "#00dcff"),
 }
-SPOTS = ("p_value", "smallest_spot", "largest_spot")
+SPOT_STEPS = {"p_value": 0.0001, "smallest_spot": 0.1, "largest_spot": 25}
 
 
 class UnetHueDock(MethodDock):
@@ -41,8 +41,8 @@ class UnetHueDock(MethodDock):
         tip = "The colours that were tested. Those outside the ellipse, which these axes may bend, are outliers."
         self.scatter = Plot(tip, 190)
         self.outlining = Form(self, settings, "boundaries", "anchored", "model", model={"filter": "*.onnx"})
-        steps = {"p_value": {"step": 0.0001}, "smallest_spot": {"step": 0.1}, "largest_spot": {"step": 25}}
-        self.detecting = Form(self, settings, "detector", *SPOTS, **steps)
+        steps = {name: {"step": step} for name, step in SPOT_STEPS.items()}
+        self.detecting = Form(self, settings, "detector", *SPOT_STEPS, **steps)
         self.others = Form(self, settings, "k", "hues", "saturations", "values")
         self.column.addWidget(self.comparison)
         self.column.addWidget(self.presets(settings, UnetHue.model_fields))
