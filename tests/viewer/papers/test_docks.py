@@ -1,4 +1,5 @@
 import csv
+import threading
 from dataclasses import replace
 
 import numpy as np
@@ -15,6 +16,7 @@ from napari_malaria.viewer.papers.lenet import LenetDock
 from napari_malaria.viewer.papers.segmentation import SegmentationDock
 from napari_malaria.viewer.papers.unet_hue import UnetHueDock
 from napari_malaria.viewer.run_control import Scope
+from napari_malaria.viewer.task import Task
 
 
 @pytest.fixture(scope="module")
@@ -201,3 +203,42 @@ def test_closing_the_dock_takes_its_layers_along(opened, add_dock, run):
     assert len(opened.viewer.layers) == 3
     opened.viewer.window.remove_dock_widget(dock.parent())
     assert len(opened.viewer.layers) == 1
+
+
+def test_layers_show_only_while_their_dock_is_in_front(opened, add_dock, run):
+    dock = add_dock(SegmentationDock)
+    run(dock.control)
+    dock.parent().visibilityChanged.emit(False)
+    dock.layers.boxes["Filled"].setChecked(True)
+    assert [layer.visible for layer in opened.viewer.layers] == [True, False, False]
+    dock.parent().visibilityChanged.emit(True)
+    assert all(layer.visible for layer in opened.viewer.layers)
+
+
+def test_a_views_result_follows_the_field(session, smear, add_dock, run, redrawn, tmp_path):
+    (folder := tmp_path / "fields").mkdir()
+    for name, image in ("a", smear.image), ("b", smear.image[::-1]):
+        Image.fromarray(image).save(folder / f"{name}.png")
+    session.open(folder)
+    dock = add_dock(SegmentationDock)
+    run(dock.control)
+    with redrawn(dock):
+        session.step(1)
+    assert set(dock.result.cells.image) == {1}
+
+
+def test_a_picture_without_blood_is_refused_with_the_reason(session, add_dock, finish):
+    session.viewer.add_image(np.full((400, 400, 3), 230, np.uint8))
+    dock = add_dock(UnetHueDock)
+    dock.control.run()
+    finish(dock.job)
+    assert "glass" in dock.job.message.text() and dock.result is None
+
+
+def test_closing_the_dock_ends_its_training(opened, add_dock, qtbot):
+    dock, before = add_dock(UnetHueDock), set(threading.enumerate())
+    dock.adapting.button.click()
+    qtbot.waitUntil(lambda: bool(dock.adapting.losses), timeout=120_000)
+    opened.viewer.window.remove_dock_widget(dock.parent())
+    assert not [thread for thread in set(threading.enumerate()) - before if isinstance(thread, Task)]
+    assert dock.method().model is None

@@ -23,7 +23,7 @@ UNET_FIELDS = {"bbbc041": (1, 1), "iml": (4, 1), "nih": (1, 4), "chula": (10, 1)
 
 
 def retrain(data: Path, out: Path, seed: int = 0, progress: Progress = unwatched) -> None:
-    """About eight minutes on one core."""
+    """Up to a quarter of an hour on one core."""
     out.mkdir(parents=True, exist_ok=True)
     retrain_unets(data, out, seed, part_of(progress, 0, 250))
     refit_hue(data, out)
