@@ -14,10 +14,10 @@ from napari_malaria.slides.scaled import read_scaled
 MIN_DIAMETER = 27  # cells are judged from 30 px, and an estimate may be a tenth short
 MAX_DIAMETER = 1000
 GUESSES = (18, 36, 72, 144, 288)  # the gauge measures cells within half an octave of each
-SITES = 12  # looked at in a round
+SITES = 16  # looked at in a round
 ROUNDS = 4
 ENOUGH_SQUARES = 8
-FIELDS_A_ROUND = 4
+FIELDS_A_ROUND = 8
 OVERVIEW_PX = 384
 
 

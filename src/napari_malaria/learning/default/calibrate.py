@@ -11,6 +11,7 @@ from scipy.optimize import minimize
 
 from napari_malaria.cells import Label, is_infected
 from napari_malaria.learning.default.films import FILM_CELL_PX, Film, placement
+from napari_malaria.learning.fields import HEALTHY_SOURCES
 from napari_malaria.methods.default.crops import (
     DETAIL_CELL_PX,
     DETAIL_SIDE,
@@ -23,6 +24,8 @@ from napari_malaria.methods.default.method import SCREEN
 from napari_malaria.methods.runtime import network
 
 PASSED_ON = 0.02  # of uninfected cells go on to the classifier: the price of the screen's recall
+HEALTHY_ALARMS = 0.0003  # the share of healthy blood's cells that may be called infected
+THRESHOLDS = (0.35, 0.8)  # a few thousand healthy cells can't vouch for a lower one
 
 
 class Readings(NamedTuple):
@@ -56,17 +59,18 @@ def readings(films: Sequence[Film], weights: Path) -> Readings:
 
 def calibrate(films: Sequence[Film], weights: Path) -> Calibration:
     """Writes the figures into the two networks' cards."""
-    _, infected, suspicion, raw = readings(films, weights)
+    sources, infected, suspicion, raw = readings(films, weights)
     least_suspicion = float(np.quantile(suspicion[~infected], 1 - PASSED_ON))
-    infected, raw = infected[suspicion > least_suspicion], raw[suspicion > least_suspicion].astype(float)
+    passed = suspicion > least_suspicion
 
     def log_loss(line: np.ndarray) -> float:
-        return float(np.logaddexp(0, np.where(infected, -1, 1) * (line[0] * raw + line[1])).mean())
+        logits = line[0] * raw[passed].astype(float) + line[1]
+        return float(np.logaddexp(0, np.where(infected[passed], -logits, logits)).mean())
 
     slope, offset = minimize(log_loss, np.array([1.0, 0.0])).x.tolist()
-    # As many cells are called infected as are, so that misses and false alarms cancel in the parasitaemia.
-    ranked = np.sort(sigmoid(slope * raw + offset))[::-1]
-    threshold = float(np.clip(ranked[max(infected.sum() - 3, 0) : infected.sum() + 3].mean(), 0.4, 0.8))
+    # As low as healthy blood allows: in a new laboratory parasites score lower than they do here.
+    healthy = (sigmoid(slope * raw + offset) * passed)[np.isin(sources, HEALTHY_SOURCES)]
+    threshold = float(np.clip(np.quantile(healthy, 1 - HEALTHY_ALARMS) if len(healthy) else 0, *THRESHOLDS))
     calibration = Calibration(round(slope, 3), round(offset, 3), round(threshold, 2))
     _update_card(weights / SCREEN.name, {"threshold": round(least_suspicion, 3)})
     _update_card(weights / CLASSIFIER.name, calibration._asdict())

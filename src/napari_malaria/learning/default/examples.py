@@ -12,6 +12,7 @@ from napari_malaria.cells.table import directions
 from napari_malaria.learning.default import grafts, strangers
 from napari_malaria.learning.default.films import FILM_CELL_PX, REDUCTION, SIMULATED, Film, outlined, placement, warped
 from napari_malaria.learning.default.laboratories import compressed, densities, log_uniform, photographed, recast
+from napari_malaria.learning.fields import MALARIA_SOURCES
 from napari_malaria.learning.scoring import matches
 from napari_malaria.methods.default.crops import DETAIL_CELL_PX, DETAIL_SIDE, SCREEN_CELL_PX, SCREEN_SIDE
 from napari_malaria.methods.default.cutouts import TYPICAL, on_glass
@@ -52,14 +53,12 @@ def as_found(film: Film, finder: Network) -> Film:
     extra = np.delete(found, paired, axis=0)
     x, y = cells.x.copy(), cells.y.copy()
     x[labelled], y[labelled] = found[paired].T
-    # Parasites go unlabelled where the frame cuts them, and anywhere in BBBC041; a second find on a parasite is no negative.
-    inner = (extra > FILM_CELL_PX).all(axis=1) & (extra < np.subtract(film.pixels.shape[1::-1], FILM_CELL_PX)).all(
-        axis=1
-    )
+    # No negative: a find that the frame cuts or that lies on a parasite, or any in BBBC041, which skips hard parasites.
+    inner = (np.minimum(extra, film.pixels.shape[1::-1] - extra) > FILM_CELL_PX).all(axis=1)
     sick = cells[is_infected(cells.label) | (cells.label == Label.UNSURE)]
     apart = (np.hypot(extra[:, :1] - sick.x, extra[:, 1:] - sick.y) > 0.8 * FILM_CELL_PX).all(axis=1)
     clean = (inner & apart & (film.source != "bbbc041")) | (not film.fully_labelled)
-    others = Cells.at(*extra.T, 1, np.where(clean, UNINFECTED, Label.UNSURE))
+    others = Cells.at(extra[:, 0], extra[:, 1], 1, np.where(clean, UNINFECTED, Label.UNSURE))
     return outlined(replace(film, cells=Cells.joined([replace(cells, x=x, y=y), others])))
 
 
@@ -67,12 +66,8 @@ class Examples:
     def __init__(
         self, films: Sequence[Film], cutouts: np.ndarray, infected: np.ndarray, rng: np.random.Generator
     ) -> None:
-        self._films, self._cutouts, self._infected, self._rng = (
-            [f for f in films if len(f.cells)],
-            cutouts,
-            infected,
-            rng,
-        )
+        self._films = [film for film in films if len(film.cells)]
+        self._cutouts, self._infected, self._rng = cutouts, infected, rng
         self._cells = Cells.joined(
             replace(film.cells, image=np.full(len(film.cells), at)) for at, film in enumerate(self._films)
         )
@@ -81,14 +76,19 @@ class Examples:
         labels = self._cells.label
         self._negative = np.isin(labels, [UNINFECTED, Label.RED_CELL, Label.WHITE_CELL, Label.PLATELET])
         self._negative &= self._sources != SIMULATED
-        self._hardness = np.full(len(labels), 0.02)
+        self._sick = is_infected(labels) & (self._sources != SIMULATED)
+        # On an infected film, a cell that keeps looking infected is more likely one that the labellers missed.
+        self._fallible = self._negative & np.isin(self._sources, MALARIA_SOURCES)
+        self._hardness = np.full(len(labels) + len(cutouts), 0.02)  # the cut-outs' rows follow the films'
         radii = self._cells.radii.astype(float) / FILM_CELL_PX
         whole = (radii.min(axis=1) > 0.3) & (radii.max(axis=1) < 0.8)
         self._hosts = self._chooser((labels == Label.RED_CELL) & whole, SHARES)
-        lifted = grafts.lifted(cutouts, infected.tolist())
+        lifted = grafts.lifted(cutouts, infected.tolist(), rng)
         parasites = [graft for graft in lifted if graft.label != Label.RED_CELL]
         blemishes = [graft for graft in lifted if graft.label == Label.RED_CELL]
-        painted, lookalikes = grafts.painted_parasites(3000, rng), grafts.painted_lookalikes(3000, rng)
+        painted, lookalikes = grafts.painted_parasites(5000, rng), grafts.painted_lookalikes(3000, rng)
+        platelets = np.flatnonzero((labels == Label.PLATELET) & (self._sources != SIMULATED))
+        lookalikes += grafts.lifted_platelets(self._piece(row).density for row in np.tile(platelets, 5))
         sick, plain = self._chooser(is_infected(labels), INFECTED_SHARES), self._chooser(self._negative, SHARES)
         white = self._chooser(
             labels == Label.WHITE_CELL,
@@ -97,18 +97,20 @@ class Examples:
         platelet = self._chooser(labels == Label.PLATELET, SHARES | {SIMULATED: 0.1})
         simulated = self._chooser((labels == Label.RED_CELL) & (self._sources == SIMULATED), SHARES)
         self._makers: dict[Callable[[], Example], float] = {
-            lambda: self._real(sick()): 15,
-            lambda: self._real(plain()): 18,
-            lambda: self._real(self._hard()): 16,
+            lambda: self._real(sick()): 12,
+            lambda: self._real(self._missed()): 4,
+            lambda: self._real(plain()): 15,
+            lambda: self._real(self._hard()): 14,
             lambda: self._real(white()): 3,
             lambda: self._real(platelet()): 0.7,
             lambda: self._real(simulated()): 2,
             lambda: self._grafted(parasites): 13,
-            lambda: self._grafted(painted): 5,
-            lambda: self._grafted(blemishes): 2,
-            lambda: self._grafted(lookalikes): 7,
+            lambda: self._grafted(painted): 9,
+            lambda: self._grafted(blemishes): 4,
+            lambda: self._grafted(lookalikes): 8,
             lambda: self._grafted(parasites, beside=True): 3,
-            self._cutout: 14,
+            lambda: self._cutout(int(rng.integers(len(cutouts)))): 6,
+            lambda: self._cutout(self._hard_cutout()): 7,
             self._artefact: 1.3,
         }
         self.mine()
@@ -117,16 +119,18 @@ class Examples:
         makers, shares = list(self._makers), np.array(list(self._makers.values()))
         return [makers[at]() for at in self._rng.choice(len(makers), count, p=shares / shares.sum())]
 
-    def learn(self, rows: np.ndarray, alarms: np.ndarray) -> None:
-        """Notes how infected those real cells looked."""
-        self._hardness[rows[rows >= 0]] += 0.5 * (alarms - self._hardness[rows])[rows >= 0]
+    def learn(self, rows: np.ndarray, alarms: np.ndarray) -> np.ndarray:
+        """Notes how infected those real cells looked, and returns which examples' labels to believe."""
+        errors = np.where(np.append(self._sick, self._infected)[rows], 1 - alarms, alarms)
+        self._hardness[rows[rows >= 0]] += 0.5 * (errors - self._hardness[rows])[rows >= 0]
+        return ~((rows >= 0) & np.append(self._fallible, ~self._infected)[rows] & (alarms > 0.95))
 
     def mine(self) -> None:
-        """From now on, shows more often the uninfected cells that have raised alarms."""
-        weights = np.minimum(self._hardness, 0.25)
-        # On an infected film, a cell that keeps looking infected is more likely one that the labellers missed.
-        weights[(self._hardness > 0.7) & np.isin(self._sources, ["iml", "bbbc041", "nih"])] = 0.02
-        self._hard = self._drawer(weights * self._negative)
+        """From now on, shows more often the real cells that were misjudged."""
+        hardness, of_cutouts = np.split(self._hardness, [len(self._cells)])
+        weights = np.where((hardness > 0.75) & self._fallible, 0.02, np.minimum(hardness, 0.25))
+        self._hard_cutout = self._drawer(np.where(of_cutouts > 0.75, 0.02, np.minimum(of_cutouts, 0.25)))
+        self._hard, self._missed = self._drawer(weights * self._negative), self._drawer(weights * self._sick)
 
     def _chooser(self, chosen: np.ndarray, shares: dict[str, float]) -> Callable[[], int]:
         weights = np.zeros(len(chosen))
@@ -149,10 +153,10 @@ class Examples:
         to_source[:, 2] = (x, y) - to_source[:, :2].sum(axis=1) * MIDDLE
         return to_source
 
-    def _piece(self, row: int) -> _Piece:
+    def _piece(self, row: int, swelling: float = 1) -> _Piece:
         cells = self._cells
         centre = cells.x[row], cells.y[row]
-        to_film = self._placement(*centre, FILM_CELL_PX)
+        to_film = self._placement(*centre, FILM_CELL_PX / swelling)
         pixels = self._films[cells.image[row]].view(to_film, DETAIL_SIDE, cv2.BORDER_REPLICATE)
         outline = (cells.radii[row, :, None] * directions() + centre - to_film[:, 2]) @ np.linalg.inv(to_film[:, :2]).T
         across, down = (outline - MIDDLE).T / DETAIL_CELL_PX
@@ -165,20 +169,25 @@ class Examples:
 
     def _grafted(self, bank: Sequence[grafts.Graft], *, beside: bool = False) -> Example:
         rng = self._rng
-        piece, graft = self._piece(self._hosts()), bank[rng.integers(len(bank))]
+        graft = bank[int(rng.integers(len(bank)))]
+        piece = self._piece(self._hosts(), graft.swelling)
         # Nothing can be seen on a cell that lets no light through.
         fade = min(DARKEST_HOST / piece.density[16:-16:4, 16:-16:4, 1].mean().clip(0.1), 1)
         piece = _Piece(piece.density * np.float32(fade), piece.haemoglobin * fade, piece.radii)
-        size = 2 * np.sort(piece.radii)[RAYS // 4] * rng.uniform(0.85, 1)
-        x, y = MIDDLE + beside * directions()[rng.integers(RAYS)] * (piece.radii.max() + 0.58 * size) * DETAIL_CELL_PX
-        density = piece.density + graft.laid(x, y, size, piece.haemoglobin.mean(), rng)
+        size = (
+            2
+            * np.sort(piece.radii)[RAYS // 4]
+            * (rng.uniform(0.75, 1.02) if graft.clearing is None else rng.uniform(0.9, 1.1))
+        )
+        x, y = MIDDLE + beside * directions()[rng.integers(RAYS)] * (piece.radii.max() + 0.62 * size) * DETAIL_CELL_PX
+        density = graft.laid(piece.density, x, y, size, piece.haemoglobin.mean(), rng)
         return self._shown(piece._replace(density=density), Label.RED_CELL if beside else graft.label)
 
-    def _cutout(self) -> Example:
-        row = self._rng.integers(len(self._cutouts))
+    def _cutout(self, row: int) -> Example:
         to_cutout = self._placement(MIDDLE, MIDDLE, DETAIL_CELL_PX)
         stains = densities(warped(self._cutouts[row], to_cutout, DETAIL_SIDE, cv2.BORDER_REPLICATE), TYPICAL)
-        return self._shown(_Piece(*stains, _NO_OUTLINE), Label.INFECTED if self._infected[row] else Label.RED_CELL)
+        label = Label.INFECTED if self._infected[row] else Label.RED_CELL
+        return self._shown(_Piece(*stains, _NO_OUTLINE), label)._replace(row=len(self._cells) + row)
 
     def _artefact(self) -> Example:
         rng = self._rng

@@ -36,7 +36,7 @@ def fit(
         loss.backward()
         adam.param_groups[0]["lr"] = 0.005 * pace
         adam.step()
-        with torch.no_grad():
+        with torch.no_grad(), torch.autocast(device.type, torch.bfloat16, enabled=bfloat16):
             for weight, momentum in zip(filters, momenta, strict=True):
                 assert weight.grad is not None
                 direction = weight.grad.lerp(momentum.lerp_(weight.grad, 0.1), 0.9)

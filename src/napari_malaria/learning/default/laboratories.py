@@ -3,8 +3,7 @@
 import cv2
 import numpy as np
 
-from napari_malaria.methods.default.crops import FLARE
-
+FLARE = 20  # grey levels added before any logarithm, so that noise in a black cell is not magnified
 _LOG = np.log(np.arange(256, dtype=np.float32) + FLARE)
 _GREY = np.full((3, 3), 1 / 3)
 _TURN = np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]]) / np.sqrt(3)
@@ -26,7 +25,7 @@ def recast(density: np.ndarray, haemoglobin: np.ndarray, rng: np.random.Generato
     """Red cells in another colour, from pale grey to magenta or slate. What is no haemoglobin keeps its own."""
     cast = np.array([rng.uniform(0.15, 1.15), 1, rng.uniform(0.4, 1.1)])
     cast *= np.clip(haemoglobin.mean() * log_uniform(rng, 0.4, 2.5), 0.1, 1.2) / cast.mean()
-    rest = (cast.mean() / haemoglobin.mean()) ** rng.uniform(0.5, 0.9)
+    rest = (cast.mean() / haemoglobin.mean()) ** rng.uniform(0.4, 0.9) * log_uniform(rng, 0.65, 1.1)
     amount = np.minimum(cv2.transform(density, (haemoglobin / (haemoglobin @ haemoglobin))[None]), 1.15)
     mixing = np.column_stack([rest * np.eye(3), cast - rest * haemoglobin])
     return cv2.transform(cv2.merge([density, amount]), mixing), cast
@@ -38,6 +37,8 @@ def photographed(
     """Pixels under another lamp, lens and camera, with their (glass, typical cell) colours. `blur` is in cells."""
     colour = _GREY + log_uniform(rng, 0.6, 1.5) * (np.eye(3) - _GREY + rng.normal(0, 0.15) * _TURN)
     colour = log_uniform(rng, 0.7, 1.4) * (colour + rng.normal(0, 0.04, (3, 3)))
+    if rng.random() < 0.25:  # real colours stay the commonest
+        colour = 0.75 * np.eye(3) + 0.25 * colour
     glass = np.minimum(rng.uniform(150, 260) * np.exp(rng.normal(0, 0.08, 3)), 255)
     exposure = np.log(glass + FLARE)
     light = cv2.exp(cv2.transform(density, np.column_stack([-colour, exposure])))

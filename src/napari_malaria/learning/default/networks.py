@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from napari_malaria.cells import RAYS, STAGES
-from napari_malaria.methods.default.crops import DETAIL_SIDE, FLARE, SCREEN_SIDE, Kind
+from napari_malaria.methods.default.crops import DETAIL_SIDE, SCREEN_SIDE, Kind
 from napari_malaria.methods.default.gauge import View
 
 
@@ -31,7 +31,7 @@ class Finder(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.near = nn.Sequential(layer(3, 16, 4, 2), layer(16, 32, 3, 2), Residual(32))
+        self.near = nn.Sequential(layer(4, 16, 4, 2), layer(16, 32, 3, 2), Residual(32))
         self.far = nn.Sequential(layer(32, 64, 3, 2), Residual(64), layer(64, 32, 1), nn.Upsample(scale_factor=2))
         self.both = layer(32, 32)
         self.head = nn.Sequential(nn.Conv2d(32, 4, 1), nn.PixelShuffle(2))
@@ -64,8 +64,9 @@ class Stains(nn.Module):
 
     def forward(self, crops: Tensor, maps: Tensor) -> Tensor:
         with torch.autocast(crops.device.type, enabled=False):
-            light = torch.log(crops.reshape(-1, self.side**2, 3).float() + FLARE)
-            stains = light @ maps[:, :, :3].transpose(1, 2) + maps[:, None, :, 3]
+            mixed = crops.reshape(-1, self.side**2, 3).float().sqrt() @ maps[:, :, :3].transpose(1, 2)
+            # A row at a time: ONNX Runtime is slow to broadcast four numbers.
+            stains = mixed.reshape(-1, self.side, 4 * self.side) + maps[:, None, :, 3].repeat(1, 1, self.side)
         return stains.reshape(-1, self.side, self.side, 4).permute(0, 3, 1, 2)
 
 
@@ -75,8 +76,8 @@ class Screen(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.exact = Stains(SCREEN_SIDE)
-        self.body = nn.Sequential(layer(4, 16, 4, 2), layer(16, 32, 3, 2), layer(32, 32, 3, 2))
-        self.head = nn.Sequential(nn.Flatten(), nn.Linear(32 * 25, 64), nn.ReLU(), nn.Linear(64, 1 + RAYS))
+        self.body = nn.Sequential(layer(4, 16, 3, 2), layer(16, 32, 3, 2), layer(32, 32), layer(32, 48, 3, 2))
+        self.head = nn.Sequential(nn.Flatten(), nn.Linear(48 * 25, 64), nn.ReLU(), nn.Linear(64, 1 + RAYS))
 
     def forward(self, crops: Tensor, maps: Tensor) -> Tensor:
         return self.head(self.body(self.exact(crops, maps)))
@@ -89,16 +90,15 @@ class Classifier(nn.Module):
         super().__init__()
         self.exact = Stains(DETAIL_SIDE)
         self.body = nn.Sequential(
-            layer(4, 16, 4, 2),
-            layer(16, 32, 3, 2),
-            Residual(32),
-            layer(32, 64, 3, 2),
-            Residual(64),
-            layer(64, 96, 3, 2),
+            layer(4, 32, 4, 2),
+            layer(32, 48, 3, 2),
+            Residual(48),
+            layer(48, 80, 3, 2),
+            Residual(80),
+            layer(80, 128, 3, 2),
+            layer(128, 128),
         )
-        self.head = nn.Sequential(
-            layer(96, 96), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(96, len(Kind) + len(STAGES))
-        )
+        self.head = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(128, len(Kind) + len(STAGES)))
 
     def forward(self, crops: Tensor, maps: Tensor) -> Tensor:
         return self.head(self.body(self.exact(crops, maps)))

@@ -17,9 +17,9 @@ from napari_malaria.methods.default.cutouts import all_on_glass
 from napari_malaria.methods.default.finder import FINDER
 from napari_malaria.methods.default.gauge import GAUGE
 from napari_malaria.methods.runtime import network
-from napari_malaria.progress import Progress, unwatched
+from napari_malaria.progress import Progress, part_of, unwatched
 
-STEPS = {"gauge": 5000, "finder": 12000, "classifier": 20000}
+STEPS = {"gauge": 5000, "finder": 20000, "classifier": 20000}
 SIMULATED_FILMS = 120
 
 
@@ -40,20 +40,15 @@ def retrain(
         sources = [source for source in MALARIA_SOURCES + HEALTHY_SOURCES if source not in without]
         return [film_of(field) for source in sources for field in labelled_fields(data, source, split)]
 
-    def after(*names: str) -> Progress:
-        return lambda done, _: progress(sum(steps[name] for name in names) + done, sum(steps.values()))
-
     out.mkdir(parents=True, exist_ok=True)
     films = real("fit") + simulated_films(SIMULATED_FILMS, rng)
-    train_gauge(films, out / GAUGE.name, steps["gauge"], seed, after())
-    train_finder(films, out / FINDER.name, steps["finder"], seed, after("gauge"))
+    train_gauge(films, out / GAUGE.name, steps["gauge"], seed, part_of(progress, 0, 70))
+    train_finder(films, out / FINDER.name, steps["finder"], seed, part_of(progress, 70, 330))
 
     finder, cutouts = network(out / FINDER.name), nih_cutouts(data, "train")
     kept = ~held_out([cutout.patient for cutout in cutouts], 0.1)
-    crops, infected = (
-        all_on_glass([cutout.pixels() for cutout in cutouts])[0],
-        np.array([cutout.infected for cutout in cutouts]),
-    )
+    crops, _ = all_on_glass([cutout.pixels() for cutout in cutouts])
+    infected = np.array([cutout.infected for cutout in cutouts])
     examples = Examples([as_found(film, finder) for film in films], crops[kept], infected[kept], rng)
-    train_classifier(examples, out, steps["classifier"], seed, after("gauge", "finder"))
+    train_classifier(examples, out, steps["classifier"], seed, part_of(progress, 330, 1000))
     calibrate([as_found(film, finder) for film in real("validation")], out)

@@ -11,8 +11,8 @@ from napari_malaria.learning.default.laboratories import log_uniform
 from napari_malaria.methods.default.gauge import SQUARE
 
 # Those that come inside scikit-image, so that nothing is downloaded.
-PHOTOGRAPHS = ("astronaut", "brick", "camera", "chelsea", "coffee", "coins", "grass", "gravel", "hubble_deep_field")
-PHOTOGRAPHS += ("immunohistochemistry", "immunohistochemistry", "page", "rocket", "text")
+PHOTOGRAPHS = ["astronaut", "brick", "camera", "chelsea", "coffee", "coins", "grass", "gravel", "hubble_deep_field"]
+PHOTOGRAPHS += ["immunohistochemistry", "immunohistochemistry", "page", "rocket", "text"]
 
 
 @cache

@@ -56,14 +56,14 @@ def train_classifier(examples: Examples, out: Path, steps: int, seed: int, progr
         detail, coarse, maps, labels, radii = (torch.from_numpy(column).to(best_device()) for column in columns)
         outputs, screened = classifier(detail, maps).float(), screen(coarse, maps).float()
         kinds = outputs.detach()[:, : len(Kind)].softmax(1)
-        examples.learn(rows, kinds[:, Kind.INFECTED].cpu().numpy())
+        believed = torch.from_numpy(examples.learn(rows, kinds[:, Kind.INFECTED].cpu().numpy()))
         if (step := step + 1) % MINING_STEPS == 0:
             examples.mine()
         # The screen should pass on whatever is odd, and whatever the classifier would want to think about.
         odd = torch.where(labels > Label.RED_CELL, 1, 1 - kinds[:, Kind.RED_CELL])
-        missed = functional.binary_cross_entropy_with_logits(screened[:, 0], odd)
+        missed = functional.binary_cross_entropy_with_logits(screened[:, 0], odd, 0.6 + 0.8 * odd)
         misdrawn = (screened[:, 1:] - radii.float().nan_to_num()).abs() * ~radii.isnan()
-        return classifier_loss(outputs, labels) + missed + 4 * misdrawn.mean()
+        return classifier_loss(outputs[believed], labels[believed]) + missed + 4 * misdrawn.mean()
 
     fit(nn.ModuleList([classifier, screen]), next_loss, steps, progress=progress)
     detail, coarse, maps, *_ = batch(1024)
@@ -71,7 +71,7 @@ def train_classifier(examples: Examples, out: Path, steps: int, seed: int, progr
     halved = {
         name: value.half() if value.is_floating_point() else value for name, value in classifier.state_dict().items()
     }
-    safetensors.torch.save_file(halved, out / CLASSIFIER.with_suffix(".safetensors").name)
+    (out / CLASSIFIER.name).with_suffix(".safetensors").write_bytes(safetensors.torch.save(halved))
     export_onnx(
         screen, {"crops": coarse, "maps": maps}, out / SCREEN.name, {"kind": "screen", "threshold": "-3"}, int8=True
     )

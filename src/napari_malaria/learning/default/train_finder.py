@@ -14,11 +14,11 @@ from napari_malaria.learning.default.fitting import best_device, fit
 from napari_malaria.learning.default.laboratories import elsewhere, log_uniform
 from napari_malaria.learning.default.networks import Finder
 from napari_malaria.learning.export import export_onnx
-from napari_malaria.methods.default.finder import STRIDE
+from napari_malaria.methods.default.finder import STRIDE, finder_input
 from napari_malaria.methods.default.light import CELL_LEVEL, FINDER_CELL_PX, Light
 from napari_malaria.progress import Progress
 
-SHARES = {"iml": 0.23, "bbbc041": 0.34, "nih": 0.15, "chula": 0.08, "bccd": 0.03, "raabin": 0.03, SIMULATED: 0.14}
+SHARES = {"iml": 0.22, "bbbc041": 0.38, "nih": 0.15, "chula": 0.06, "bccd": 0.03, "raabin": 0.03, SIMULATED: 0.13}
 SIDE, BATCH = 96, 16
 SPREAD = 0.14  # of a centre's peak, in cell diameters
 
@@ -70,12 +70,12 @@ def _truth(film: Film) -> np.ndarray:
 
 def _example(film: Film, row: int, truth: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     x, y = rng.normal((film.cells.x[row], film.cells.y[row]), 0.7 * FILM_CELL_PX)
-    to_film = placement(x, y, REDUCTION * log_uniform(rng, 0.8, 1.25), SIDE, rng.uniform(0, 7), rng.random() < 0.5)
+    to_film = placement(x, y, REDUCTION * log_uniform(rng, 0.77, 1.27), SIDE, rng.uniform(0, 7), rng.random() < 0.5)
     pixels = elsewhere(film.view(to_film, SIDE), film.references[row], rng, FINDER_CELL_PX)
     truth = warped(truth, to_film * (STRIDE, STRIDE, 1) / REDUCTION, SIDE // STRIDE)
     if rng.random() < 0.12:
         pixels, truth = _framed(pixels, truth, rng)
-    return Light(pixels).evened(), truth
+    return finder_input(Light(pixels).evened()), truth
 
 
 def _framed(pixels: np.ndarray, truth: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

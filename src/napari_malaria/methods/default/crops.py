@@ -8,7 +8,6 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 SCREEN_CELL_PX, SCREEN_SIDE = 28, 36
 DETAIL_CELL_PX, DETAIL_SIDE = 42, 64
-FLARE = 20  # grey levels added before any logarithm, so that noise in a black cell is not magnified
 
 
 class Kind(IntEnum):
@@ -31,18 +30,19 @@ def squares_at(pixels: np.ndarray, left: np.ndarray, top: np.ndarray, side: int)
 
 
 def stain_maps(references: np.ndarray) -> np.ndarray:
-    """For each (glass, typical cell) pair of colours, a 4 x 4 map from (log RGB, 1) to the networks' four channels.
+    """For each (glass, typical cell) pair of colours, a 4 x 4 map from (√RGB, 1) to the networks' four channels.
 
     They are: density, in units of a typical cell's; two of colour that the neighbours' haemoglobin does not explain;
     and how purple the stain is. So a parasite looks much the same under any lamp and on any cast of red cell.
+    The root stands in for optical density's logarithm: it is far cheaper, and spares the noise in a black cell.
     """
-    glass, cell = np.log(references.astype(np.float32).clip(0) + FLARE).transpose(1, 0, 2)
-    haemoglobin = np.maximum(glass - cell, 0) + np.float32(0.01)
+    glass, cell = np.sqrt(references.astype(np.float32).clip(1)).transpose(1, 0, 2)
+    haemoglobin = np.maximum(1 - cell / glass, 0) + np.float32(0.005)
     strength = haemoglobin.mean(axis=1)[:, None, None]
     unexplained = np.eye(3, dtype=np.float32) - haemoglobin[:, :, None] / strength / 3
     rows = np.empty((len(glass), 4, 3), np.float32)
     rows[:, 0] = 1 / 3
     rows[:, 1:3] = 2 * unexplained[:, [0, 2]]
     rows[:, 3] = (-0.5, 1, -0.5)
-    rows /= strength + np.float32(0.2)
-    return np.concatenate([-rows, (rows * glass[:, None]).sum(axis=2, keepdims=True)], axis=2)
+    rows /= strength + np.float32(0.1)
+    return np.concatenate([-rows / glass[:, None], rows.sum(axis=2, keepdims=True)], axis=2)

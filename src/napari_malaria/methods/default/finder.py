@@ -10,7 +10,7 @@ from napari_malaria.methods.runtime import Network
 
 FINDER = WEIGHTS / "finder.onnx"
 STRIDE = 2  # of the network's map, in the evened picture's pixels
-LEAST_PEAK = -0.9  # a logit
+LEAST_PEAK = -0.7  # a logit
 FAINTEST_PEAK = -2.2  # down to here, a find is kept if it proves to be infected: such cells can be shapeless
 
 
@@ -20,8 +20,13 @@ class Peaks(NamedTuple):
     height: np.ndarray
 
 
+def finder_input(evened: np.ndarray) -> np.ndarray:
+    """With a fourth, constant channel: int8 convolutions are far quicker on four than on three."""
+    return cv2.cvtColor(evened, cv2.COLOR_RGB2RGBA)
+
+
 def centres(finder: Network, evened: np.ndarray, least: float = LEAST_PEAK) -> Peaks:
-    heat = finder(evened[None])[0][0, 0]
+    heat = finder(finder_input(evened)[None])[0][0, 0]
     peaks = (heat >= cv2.dilate(heat, np.ones((3, 3), np.uint8))) & (heat > least)
     rows, columns = np.divmod(np.flatnonzero(peaks), heat.shape[1])
 

@@ -1,7 +1,5 @@
 """Takes the lamp, the camera and the strength of the stain out of a picture, from each place's own surroundings."""
 
-from functools import cached_property
-
 import cv2
 import numpy as np
 
@@ -23,6 +21,7 @@ class Light:
     def __init__(self, pixels: np.ndarray) -> None:
         self.pixels = pixels
         self._smooth = cv2.resize(pixels, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+        self.glass = self._glass()
 
     def _extremes(self, operation: int) -> np.ndarray:
         step = GRID // 2
@@ -30,8 +29,7 @@ class Light:
             cv2.morphologyEx(self._smooth, operation, _square(step), anchor=(0, 0))[::step, ::step]
         )
 
-    @cached_property
-    def glass(self) -> np.ndarray:
+    def _glass(self) -> np.ndarray:
         """The colour of bare glass, on the grid."""
         brightest = cv2.dilate(self._extremes(cv2.MORPH_DILATE), _square(5))
         # Closing keeps the step between two fields of a mosaic; the floor keeps a clump from passing for glass.

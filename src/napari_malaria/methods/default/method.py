@@ -26,7 +26,7 @@ from napari_malaria.methods.runtime import network
 
 SCREEN = WEIGHTS / "screen.onnx"
 CLEARED_SCORE = 0.001  # the most that a cell can score without a closer look
-SAME_CELL = 0.6  # two infected finds closer than this share of their diameter are one large cell
+SAME_CELL = 0.7  # two infected finds closer than this share of their diameter are one large cell
 _BATCH = 64
 
 
@@ -92,5 +92,5 @@ def _doubles(cells: Cells) -> np.ndarray:
     rows = rows[np.argsort(-cells.score[rows], kind="stable")]
     some = cells[rows]
     places, diameters = some.x + 1j * some.y, some.diameters
-    close = abs(places - places[:, None]) < SAME_CELL * np.minimum(diameters, diameters[:, None])
+    close = abs(places - places[:, None]) < SAME_CELL * np.maximum((diameters + diameters[:, None]) / 2, SCREEN_CELL_PX)
     return rows[np.triu(close, 1).any(axis=0)]
