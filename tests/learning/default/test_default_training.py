@@ -65,7 +65,7 @@ def test_scoring_counts_misses_and_false_alarms(data):
 
 @pytest.mark.parametrize("source", MALARIA_SOURCES)
 def test_the_shipped_models_hold_on_real_validation_fields(real_data, source):
-    fields = labelled_fields(real_data, source, "validation")[:10]
+    fields = labelled_fields(real_data, source, "validation")
     figures = measures(outcomes((field, analyze(field.path).cells) for field in fields))
     assert figures["cell_f1"] > 0.93
     assert figures["infected_ap"] > 0.7

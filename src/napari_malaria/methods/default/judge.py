@@ -15,6 +15,8 @@ from napari_malaria.methods.runtime import Network, network
 CLASSIFIER = WEIGHTS / "classifier.onnx"
 DOUBT = 3.5  # within this many logits of the threshold, a cell is judged in every orientation
 LEAST_STAGE_ODDS = 0.4  # below it, the cell is plainly "infected"
+HEAVY_INFECTION = 0.02  # the share of infected neighbours from which a cell's odds are raised
+MOST_COMPANY = 1.0  # logits
 _OTHER_KINDS = np.array([kind for kind in Kind if kind != Kind.INFECTED])
 _OTHER_LABELS = np.array([Label[Kind(kind).name] for kind in _OTHER_KINDS], np.uint8)
 
@@ -49,13 +51,24 @@ def classifier_in(path: Path) -> tuple[Network, Calibration]:
         raise InputError(f"{path}: its card has no usable calibration ({error})") from error
 
 
+def _company(logits: np.ndarray, among: int) -> np.ndarray:
+    """The log odds that each cell gains from the others that are surely infected.
+
+    A lone dot of chromatin is probably a parasite on a film that is full of them. Nothing is taken off on a clean film,
+    where the one parasite matters most.
+    """
+    sure = logits > 0
+    share = (sure.sum() - sure + 2) / (among + 200)  # a handful of cells is no evidence either way
+    return np.log(share / HEAVY_INFECTION).clip(0, MOST_COMPANY)
+
+
 def judge(
-    crops: np.ndarray, references: np.ndarray, model: Path = CLASSIFIER, *, cut_out: bool = False
+    crops: np.ndarray, references: np.ndarray, model: Path = CLASSIFIER, *, among: int = 0, cut_out: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
     """Labels and scores of detailed crops, given each one's (glass, typical cell) colours.
 
-    The calibration is for films, where few cells are infected. Collections of `cut_out` cells hold both classes about
-    equally, as training did, so they get the network's own odds.
+    The calibration is for films where few cells are infected; `among` says how many neighbours these suspects were
+    picked from. Collections of `cut_out` cells hold both classes about equally, so they get the network's own odds.
     """
     classifier, calibration = classifier_in(model)
     if cut_out:
@@ -69,7 +82,10 @@ def judge(
             turned = np.ascontiguousarray(np.rot90(crops[doubtful], turns, axes=(1, 2)))
             outputs[doubtful] += classifier.in_batches(turned, maps[doubtful], size=16)[0]
         outputs[doubtful] /= 4
-    scores, stages = sigmoid(calibration.logits(outputs)), softmax(outputs[:, len(Kind) :])
+    logits = calibration.logits(outputs)
+    if among:
+        logits = logits + _company(logits, among)
+    scores, stages = sigmoid(logits), softmax(outputs[:, len(Kind) :])
     staged = np.where(stages.max(axis=1) >= LEAST_STAGE_ODDS, np.array(STAGES)[stages.argmax(axis=1)], Label.INFECTED)
     labels = np.where(scores >= calibration.threshold, staged, _OTHER_LABELS[outputs[:, _OTHER_KINDS].argmax(axis=1)])
     return labels.astype(np.uint8), scores.astype(np.float32)

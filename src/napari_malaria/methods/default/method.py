@@ -64,7 +64,7 @@ class DefaultMethod(Method):
                 kept &= ~inside | (area.reason != NOT_BLOOD)
         if len(rows := np.flatnonzero(suspect & kept)):
             crops = block.detail(x[rows], y[rows], DETAIL_SIDE / DETAIL_CELL_PX * block.diameter, DETAIL_SIDE)
-            cells.label[rows], cells.score[rows] = judge(crops, references[rows], classifier)
+            cells.label[rows], cells.score[rows] = judge(crops, references[rows], classifier, among=len(cells))
             kept[_doubles(cells)] = False
         return Findings(cells[kept & (sure | is_infected(cells.label))], tuple(areas))
 
