@@ -20,6 +20,7 @@ from qtpy.QtWidgets import QAbstractButton, QApplication, QComboBox, QDialog, QF
 from napari_malaria.learning.simulator import sample_path, simulate
 from napari_malaria.review.marks import Purpose
 from napari_malaria.slides import Slide
+from napari_malaria.slides.cache import BROWSED, COSTLY, PatchCache
 from napari_malaria.viewer.annotate.keys import CLASS_KEYS
 from napari_malaria.viewer.frame import canvas_of
 from napari_malaria.viewer.menus import DAILY_DOCKS, switch_theme, zoom
@@ -141,6 +142,9 @@ def test_random_actions_raise_nothing_and_leave_nothing_behind(window, slides, t
     monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(tmp_path / "out"))
     for question in "getOpenFileName", "getOpenFileNames", "getSaveFileName":
         monkeypatch.setattr(QFileDialog, question, lambda *_: ("", ""))
+    for cache in BROWSED, COSTLY:  # small, so that they are full early on, and any further growth is a leak
+        for name, value in vars(PatchCache(8)).items():
+            monkeypatch.setattr(cache, name, value)
     window.main.setGeometry(0, 0, 900, 640)
     user, megabytes = User(window, slides, tmp_path), []
     for quarter in range(4):
@@ -157,5 +161,5 @@ def test_random_actions_raise_nothing_and_leave_nothing_behind(window, slides, t
         print(f"{megabytes[-1]} MB after {(quarter + 1) * (ACTIONS // 4)} actions")
     assert not [record.getMessage() for record in caplog.records if record.levelname == "ERROR"]
     assert len([each for each in gc.get_objects() if type(each) is Slide]) <= 2
-    if ACTIONS >= 1000:  # until then the bounded caches are still filling
+    if ACTIONS >= 1000:  # a short run is still loading libraries
         assert megabytes[-1] < 1.1 * megabytes[1]

@@ -9,6 +9,7 @@ from napari.utils.theme import get_theme
 from psygnal import SignalInstance
 from qtpy.QtCore import QEvent, QSize, Qt, Signal
 from qtpy.QtWidgets import (
+    QDockWidget,
     QFormLayout,
     QFrame,
     QHBoxLayout,
@@ -191,10 +192,12 @@ class Dock(QWidget):
     """A column of controls over the viewer's session."""
 
     closed = Signal()
+    front_changed = Signal(bool)  # its tab came to the front, or went behind another
 
     def __init__(self, napari_viewer: napari.Viewer, *, scrolls: bool = True, needs_slide: bool = True) -> None:
         super().__init__()
         self.session = Session.of(napari_viewer)
+        self.in_front = True
         self._suit_theme()
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
         connections: list[tuple[SignalInstance, Callable[..., Any]]] = []
@@ -232,10 +235,16 @@ class Dock(QWidget):
         return QSize(350, 600)
 
     def changeEvent(self, event: Any) -> None:
-        # napari closes a dock by taking the widget out of it.
-        if event.type() == QEvent.Type.ParentChange and self.parent() is None:
-            self.closed.emit()
+        if event.type() == QEvent.Type.ParentChange:
+            if (holder := self.parent()) is None:  # napari closes a dock by taking the widget out of it
+                self.closed.emit()
+            elif isinstance(holder, QDockWidget):
+                holder.visibilityChanged.connect(self._on_visibility)
         super().changeEvent(event)
+
+    def _on_visibility(self, in_front: bool) -> None:
+        self.in_front = in_front
+        self.front_changed.emit(in_front)
 
     def _suit_theme(self) -> None:
         red, green, blue = get_theme(self.session.viewer.theme).text.as_rgb_tuple()[:3]

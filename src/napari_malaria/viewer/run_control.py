@@ -32,9 +32,7 @@ class RunControl(QWidget):
             button("Draw freehand", "Trace around an area of the slide", lambda: self._draw("lasso")),
         )
         self._scopes = row(*self._choices.values(), None)
-        column = column_in(self)
-        for widget in self._scopes, self._pens, self.button, self.job:
-            column.addWidget(widget)
+        column_in(self, self._scopes, self._pens, self.button, self.job)
         self.scope = scope
         self.job.running_changed.connect(self._show_running)
         dock.follow(self._session.regions.changed, self._region_changed)

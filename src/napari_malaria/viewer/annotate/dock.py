@@ -39,7 +39,6 @@ class AnnotateDock(Dock):
         leave = button("All cells", "Leave this list", self._apply_filter)
         self._given = row(self.list_title, leave, stretching=self.list_title)
         self._canvas = canvas_of(self.session.viewer)
-        self._in_front = True
         self._reading: Reading | None = None
         self._lay_out()
         self._connect()
@@ -72,6 +71,7 @@ class AnnotateDock(Dock):
         self.desk.list_changed.connect(self._show_list_title)
         self.desk.keys.reaches = self._hears
         self.closed.connect(self._shut)
+        self.front_changed.connect(self._on_front)
         self.follow(session.clicked, self._on_click)
         self.follow(workspace.pen.drawn, self.tools.on_drawn)
         self.follow(session.slide_leaving, self._leave_slide)
@@ -81,23 +81,17 @@ class AnnotateDock(Dock):
         self.follow(session.view_changed, stage.moved)
         self.follow(session.view_changed, self.navigator.follow_view)
 
-    def changeEvent(self, event: Any) -> None:
-        super().changeEvent(event)
-        if event.type() == event.Type.ParentChange and isinstance(holder := self.parent(), QDockWidget):
-            holder.visibilityChanged.connect(self._on_front)
-
     def showEvent(self, event: Any) -> None:
         self.navigator.place_on(self._canvas)
 
     def _on_front(self, in_front: bool) -> None:
-        self._in_front = in_front
         if in_front:
             self.desk.gallery.setFocus()
         else:
             self.tools.put_down()
 
     def _on_click(self, click: Click) -> None:
-        if self._in_front:
+        if self.in_front:
             self.tools.on_click(click)
         elif click.row is not None and click.button == 1:
             self.desk.pick(click.row, on_slide=True)
@@ -108,7 +102,7 @@ class AnnotateDock(Dock):
             return True
         layer = self.session.viewer.layers.selection.active
         editing = layer is not None and not isinstance(layer, Image) and layer is not self.workspace.pen.layer
-        return focused is self._canvas and self._in_front and not editing and self.session.viewer.dims.ndim == 2
+        return focused is self._canvas and self.in_front and not editing and self.session.viewer.dims.ndim == 2
 
     def _follow_reading(self) -> None:
         reading, desk = self.workspace.reading, self.desk

@@ -29,9 +29,7 @@ class FilterBar(QWidget):
         layout.setSpacing(4)
         self.classes = self._choice(list(CLASSES), 10, "Show only cells of this class: yours, or else the machine's")
         self.scores = self._choice(list(SCORES), 10, "Show only these scores. 1 is surely infected, 0 surely not")
-        self.status = self._choice(
-            [status.value for status in Status], 11, "Show only cells that you have or haven't seen to"
-        )
+        self.status = self._choice([status.value for status in Status], 11, "Show only reviewed, or unreviewed, cells")
 
     @property
     def filter(self) -> Filter:

@@ -61,11 +61,9 @@ class PanelsDock(Dock):
         self.disputes.column.addWidget(self.disagreements)
         self.disputes.column.addWidget(button("Save as a table…", "Every disputed cell, as CSV", self._ask_for_table))
         self.controls = QWidget()
-        column = column_in(self.controls)
-        for widget in self.name, self.summary, self.readers, row(collect, self.third, refresh):
-            column.addWidget(widget)
-        for widget in self.agreement, self.export, self.disputes:
-            column.addWidget(widget)
+        steps = row(collect, self.third, refresh)
+        outcome = self.agreement, self.export, self.disputes
+        column_in(self.controls, self.name, self.summary, self.readers, steps, *outcome)
         self.controls.hide()
         return self.controls
 

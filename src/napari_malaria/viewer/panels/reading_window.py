@@ -60,12 +60,10 @@ class ReadingWindow(QWidget):
 
         side = QWidget()
         side.setFixedWidth(CLOSE_UP_PX)
-        column = column_in(side)
-        for widget in heading(packet.cover.reader), self.close_up, self.bar, hint(HOW), self.message:
-            column.addWidget(widget)
+        column = column_in(side, heading(packet.cover.reader), self.close_up, self.bar, hint(HOW), self.message)
         column.addStretch()
         column.addWidget(self.save)
-        column_in(self, margin=8).addWidget(row(side, self.desk))
+        column_in(self, row(side, self.desk), margin=8)
 
         self.desk.listen_on(self)
         self.desk.set_deck(PacketDeck(packet))

@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping
 from typing import Any, TypeVar
 
 import napari
-from qtpy.QtCore import QEvent, QTimer, Signal
-from qtpy.QtWidgets import QCheckBox, QDockWidget, QWidget
+from qtpy.QtCore import QTimer, Signal
+from qtpy.QtWidgets import QCheckBox, QWidget
 
 from napari_malaria.analysis.result import Analysis
 from napari_malaria.analysis.store import load_analysis
@@ -43,7 +43,6 @@ class MethodDock(Dock):
         self.look: Look | None = None
         self._index: CellIndex | None = None
         self._overlays: list[Overlay] = []
-        self._in_front = True
         self.overlay = self.own(CellOverlay(self.session, f"{title}: cells", inset=INSET))
         self.control = RunControl(self)
         self.job = self.control.job
@@ -62,14 +61,10 @@ class MethodDock(Dock):
         self.follow(self.session.image_changed, self._field_turned)
         self.follow(self.session.viewer.layers.events.inserted, self._hide_if_behind)
         self.closed.connect(self._forget)
+        self.front_changed.connect(self._on_front)
 
     def method(self) -> PaperMethod:
         raise NotImplementedError
-
-    def changeEvent(self, event: Any) -> None:
-        if event.type() == QEvent.Type.ParentChange and isinstance(holder := self.parent(), QDockWidget):
-            holder.visibilityChanged.connect(self._on_front)
-        super().changeEvent(event)
 
     # Building a dock
 
@@ -160,7 +155,7 @@ class MethodDock(Dock):
 
     def _follow_field(self) -> None:
         result = self.result
-        if result is None or not result.finished or not self._in_front:
+        if result is None or not result.finished or not self.in_front:
             return
         if result.region and result.region.image != self.session.image and self.control.scope is Scope.VIEW:
             self.preview()
@@ -211,13 +206,12 @@ class MethodDock(Dock):
         self.overlay.show(self.result.cells, left_out=self.result.left_out, index=self._index)
 
     def _on_front(self, in_front: bool) -> None:
-        self._in_front = in_front
         for overlay in self._overlays:
             if overlay.layer is not None:
                 overlay.layer.visible = in_front
 
     def _hide_if_behind(self, _event: object) -> None:
-        if not self._in_front:
+        if not self.in_front:
             self._on_front(False)
 
     def _forget(self) -> None:

@@ -22,9 +22,7 @@ class Guide(QWidget):
         tip = "Decide on every cell of it: the figure is then estimated for all suspects, with a wider interval"
         self.sample = button("", tip, self.review_sample)
         self.sample.hide()
-        column = column_in(self)
-        column.addWidget(self.message)
-        column.addWidget(self.sample)
+        column_in(self, self.message, self.sample)
         self._soon = QTimer(self, singleShot=True, interval=PAUSE_MS, timeout=self.refresh)
         dock.follow(self._counting.changed, self._refresh_soon)
         dock.closed.connect(self._soon.stop)
