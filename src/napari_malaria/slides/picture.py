@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -55,6 +56,11 @@ class Picture(ABC):
     @property
     def fingerprint(self) -> str:
         """Tells this picture from others by its content, wherever it lies and whatever it is called."""
+        return self._file_fingerprint
+
+    @cached_property
+    def _file_fingerprint(self) -> str:
+        """Read once: every mark on a field asks for it, also after its disk has gone."""
         if self.path is None:
             raise NotImplementedError
         self.check_present()

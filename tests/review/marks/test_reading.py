@@ -128,6 +128,15 @@ def test_marks_keep_to_their_field_when_fields_are_renamed_or_replaced(folder, p
     assert (len(reading.merged.cells), len(reading.store.marks)) == (0, 1)
 
 
+def test_marks_still_show_when_their_folder_has_gone(folder):
+    reading = Reading(open_slide(folder), "A")
+    reading.add(50, 50, Label.RING, image=1)
+    folder.rename(folder.with_name("unplugged"))
+    reading.decide([0], Label.SCHIZONT)
+    reading.set_analysis(None)
+    assert reading.merged.cells.label.tolist() == [Label.SCHIZONT]
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_any_work_shows_as_it_would_on_reopening_and_undoes_to_nothing(reading, slide, analysis, seed):
     rng, untouched = np.random.default_rng(seed), table(reading)
