@@ -34,7 +34,8 @@ def field_table(data: Path, sources: Sequence[str] = SOURCES) -> str:
 
 
 def _column(data: Path, source: str) -> dict[str, str]:
-    fields = labelled_fields(data, source, "test")
+    # A source with no test fields says something only of weights that were trained without it.
+    fields = labelled_fields(data, source, "test" if (data / "fields/test" / source).is_dir() else "train")
     analysis = analyze(fields[0].path.parent)
     cells = analysis.cells
     table = outcomes((field, cells[cells.image == analysis.images.index(field.path.name)]) for field in fields)

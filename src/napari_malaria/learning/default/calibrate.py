@@ -23,7 +23,7 @@ from napari_malaria.methods.default.judge import CLASSIFIER, Calibration, eviden
 from napari_malaria.methods.default.method import SCREEN
 from napari_malaria.methods.runtime import network
 
-PASSED_ON = 0.02  # of uninfected cells go on to the classifier: the price of the screen's recall
+PASSED_ON = 0.03  # of uninfected cells go on to the classifier: the price of the screen's recall
 HEALTHY_ALARMS = 0.0003  # the share of healthy blood's cells that may be called infected
 THRESHOLDS = (0.35, 0.8)  # a few thousand healthy cells can't vouch for a lower one
 
