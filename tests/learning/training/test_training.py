@@ -3,6 +3,7 @@ from typing import get_args
 
 import numpy as np
 import pytest
+import torch
 from scipy.special import logit
 from scipy.stats import mannwhitneyu
 
@@ -13,11 +14,13 @@ from napari_malaria.errors import InputError
 from napari_malaria.learning.augmentation.mixing import Augmentation
 from napari_malaria.learning.autoencoder import load_autoencoder
 from napari_malaria.learning.dataset import load_cells
+from napari_malaria.learning.default.train_classifier import shipped_classifier
 from napari_malaria.learning.splitting import set_aside
 from napari_malaria.learning.training.outcome import Calls
 from napari_malaria.learning.training.run import train
 from napari_malaria.learning.training.settings import ModelName, Training
-from napari_malaria.methods.default.judge import CLASSIFIER
+from napari_malaria.methods.default.crops import stain_maps
+from napari_malaria.methods.default.judge import CLASSIFIER, evidence
 from napari_malaria.methods.default.method import DefaultMethod
 from napari_malaria.methods.runtime import network
 from napari_malaria.progress import Cancelled
@@ -72,6 +75,16 @@ def test_fine_tuning_learns_a_readers_corrections_and_analyse_takes_the_file(ana
     assert network(outcome.path).card["result"] == outcome.new.summary()
     assert b"film.png" not in outcome.path.read_bytes()
     assert CLASSIFIER.read_bytes() == shipped
+
+
+def test_a_tuned_file_keeps_its_answers_on_a_stronger_stain_than_it_saw(nih_folder, tmp_path):
+    outcome = train([nih_folder], tmp_path / "mine.onnx", Training(steps=1))
+    cells = outcome.held_out[outcome.held_out.infected]
+    maps = 2 * stain_maps(cells.colours)
+    with torch.no_grad():
+        exact = shipped_classifier()(torch.tensor(cells.pictures), torch.tensor(maps)).numpy()
+    (packed,) = network(outcome.path).in_batches(cells.pictures, maps, size=16)
+    assert np.abs(evidence(packed) - evidence(exact)).mean() < 0.8
 
 
 def test_marks_need_one_reader(analysed_slide):

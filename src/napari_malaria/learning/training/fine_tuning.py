@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor
@@ -27,15 +28,18 @@ BATCH = 32
 REHEARSED = 16  # cells of each batch on which the network is held to its old answers
 STUBBORNNESS = 3.0  # the weight of the old answers; at 1, one slide's corrections cost parasites elsewhere
 LEARNING_RATE = 2e-4
+TUNED_LAYERS = 2  # the last ones; tuning the early layers as well loses faint rings in other laboratories
+HEADROOM = 2.5  # the file's 8-bit ranges are set on stains this much stronger, or they would clip a phone's rings
 _CHECKS = 15
+_COPIES = 3  # of each simulated cell, or the network would keep its old answers on those very pictures alone
 
 
 class FineTuning:
     def __init__(self, settings: Training) -> None:
         self._settings, self._network = settings, shipped_classifier()
+        self._network.body[:-TUNED_LAYERS].requires_grad_(False)
         self._calibration = classifier_in(CLASSIFIER)[1]
         self._rehearsal = _simulated_cells(np.random.default_rng(settings.seed))
-        self._examples = self._rehearsal
 
     def fit(self, cells: LabelledCells, held_out: LabelledCells, on_step: OnStep, progress: Progress) -> None:
         """`held_out` only draws the live curve: no choice rests on it."""
@@ -70,20 +74,26 @@ class FineTuning:
 
         schedule = Schedule(settings.most_steps, LEARNING_RATE, patience=None, seed=settings.seed)
         fit(network, batch_loss, schedule, on_step=checked, progress=progress)
-        some = cells[np.random.default_rng(0).permutation(len(cells))[:256]]
-        self._examples = np.concatenate([crops, some.pictures]), np.concatenate([maps, stain_maps(some.colours)])
+        # Simulated and real cells are shuffled together, since the ranges follow the last examples most.
+        rng = np.random.default_rng(0)
+        some, others = cells[rng.integers(len(cells), size=128)], rng.integers(len(crops), size=128)
+        order = rng.permutation(256)
+        self._examples = (
+            np.concatenate([some.pictures, crops[others]])[order],
+            np.concatenate([stain_maps(some.colours), maps[others]])[order],
+        )
 
     def save(self, path: Path, card: Mapping[str, str]) -> None:
-        save_classifier(self._network, *self._examples, path, self._calibration, card)
+        crops, maps = self._examples
+        save_classifier(self._network, crops, HEADROOM * maps, path, self._calibration, card)
 
     def _outputs(self, cells: LabelledCells) -> Tensor:
         """Shifted so that even odds are the threshold that the analysis applies to each cell."""
         slope, offset, threshold = self._calibration
         shifts = np.zeros((len(cells), len(Kind) + len(STAGES)), np.float32)
         shifts[~cells.cut_out, Kind.INFECTED] = (offset - np.log(threshold / (1 - threshold))) / slope
-        return self._network(torch.tensor(cells.pictures), torch.tensor(stain_maps(cells.colours))) + torch.tensor(
-            shifts
-        )
+        outputs = self._network(torch.tensor(cells.pictures), torch.tensor(stain_maps(cells.colours)))
+        return outputs + torch.tensor(shifts)
 
 
 def _scaled(colour: RGB, factor: float) -> RGB:
@@ -91,7 +101,7 @@ def _scaled(colour: RGB, factor: float) -> RGB:
 
 
 def _simulated_cells(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Crops and stain maps from eight made-up laboratories."""
+    """Crops and stain maps from eight made-up laboratories, through sharp and soft lenses."""
     crops, colours = [], []
     for seed in rng.integers(1 << 30, size=8).tolist():
         stain, faintness = Stain.random(rng), rng.uniform(0.25, 1)  # doubtful cells are the first to be forgotten
@@ -104,4 +114,8 @@ def _simulated_cells(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         left, top = (np.rint(centre - DETAIL_SIDE / 2).astype(int) for centre in (cells.x, cells.y))
         crops.append(squares_at(smear.image, left, top, DETAIL_SIDE))
         colours += [(stain.light, np.multiply(stain.light, np.exp(np.negative(stain.haemoglobin))))] * len(cells)
-    return np.concatenate(crops), stain_maps(np.array(colours))
+    varied = [
+        cv2.GaussianBlur(np.rot90(crop, rng.integers(4)).copy(), (0, 0), rng.uniform(0.3, 1.6))
+        for crop in np.concatenate(crops).repeat(_COPIES, axis=0)
+    ]
+    return np.array(varied), stain_maps(np.repeat(colours, _COPIES, axis=0))
