@@ -94,7 +94,7 @@ class OverlayBench(Bench):
         line = seconds(lambda: subprocess.run(command, check=True, capture_output=True, env=elsewhere))
         what = f"The Analyse dock on {session.picture.box.area / 1e9:.1f} gigapixels of the sample, repeated"
         return [
-            Row("From Analyse to the first cells in the view", f"{first:.2f} s"),
+            Row("From Analyse, pressed 3 s after opening, to the first cells in the view", f"{first:.2f} s"),
             Row(what, f"{dock:.1f} s", f"{line:.1f} s by the command", f"{dock / line:.2f} times the time"),
         ]
 

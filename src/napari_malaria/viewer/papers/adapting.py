@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 from qtpy.QtWidgets import QWidget
 
+from napari_malaria.learning.figures import BLUE, ORANGE
 from napari_malaria.slides.work import work_folder
 from napari_malaria.viewer.jobs import Job
 from napari_malaria.viewer.kit import button, column_in
 from napari_malaria.viewer.papers.dock import MethodDock
 from napari_malaria.viewer.papers.look import judged_diameter
-from napari_malaria.viewer.papers.plot import BLUE, ORANGE, Plot
+from napari_malaria.viewer.papers.plot import Plot
 from napari_malaria.viewer.task import Task
 
 if TYPE_CHECKING:

@@ -13,6 +13,7 @@ from napari_malaria.analysis.classify import classify, write_calls
 from napari_malaria.analysis.result import Analysis
 from napari_malaria.cells import Label, is_red
 from napari_malaria.geometry import Region
+from napari_malaria.learning.figures import BLUE, INK, ORANGE
 from napari_malaria.methods.papers.otsu_lenet import OtsuLenet
 from napari_malaria.methods.papers.rescoring import rescored
 from napari_malaria.methods.papers.steps import called
@@ -22,7 +23,7 @@ from napari_malaria.viewer.papers.comparison import Comparison
 from napari_malaria.viewer.papers.dock import MethodDock
 from napari_malaria.viewer.papers.form import Form
 from napari_malaria.viewer.papers.look import judged_diameter, middle_of
-from napari_malaria.viewer.papers.plot import BLUE, INK, ORANGE, Plot
+from napari_malaria.viewer.papers.plot import Plot
 from napari_malaria.viewer.papers.segmentations import OTSU, segmentation, segmentations
 from napari_malaria.viewer.task import Task
 

@@ -5,8 +5,7 @@ from matplotlib.figure import Figure
 from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QScrollArea
 
-INK = "#8a9099"
-BLUE, ORANGE = "#3d9ad1", "#e06a1b"
+from napari_malaria.learning.figures import INK
 
 
 class Plot(FigureCanvasQTAgg):

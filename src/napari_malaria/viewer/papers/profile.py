@@ -10,13 +10,14 @@ from qtpy.QtWidgets import QWidget
 from napari_malaria.analysis.blocks import read_block
 from napari_malaria.errors import InputError
 from napari_malaria.geometry import Region
+from napari_malaria.learning.figures import BLUE, INK, ORANGE
 from napari_malaria.methods.papers.boundaries import Boundaries, Operator, profile
 from napari_malaria.methods.papers.light import Prepared
 from napari_malaria.viewer.jobs import Job
 from napari_malaria.viewer.kit import button, column_in
 from napari_malaria.viewer.papers.dock import MethodDock
 from napari_malaria.viewer.papers.look import judged_diameter
-from napari_malaria.viewer.papers.plot import BLUE, INK, ORANGE, Plot
+from napari_malaria.viewer.papers.plot import Plot
 from napari_malaria.viewer.regions import Drawing
 
 LONGEST = 40  # cell diameters

@@ -3,12 +3,13 @@
 import napari
 import numpy as np
 
+from napari_malaria.learning.figures import BLUE, INK, ORANGE
 from napari_malaria.methods.papers.unet_hue import HueSteps, UnetHue
 from napari_malaria.viewer.papers.adapting import AdaptPanel
 from napari_malaria.viewer.papers.comparison import Comparison
 from napari_malaria.viewer.papers.dock import MethodDock
 from napari_malaria.viewer.papers.form import Form
-from napari_malaria.viewer.papers.plot import BLUE, INK, ORANGE, Plot
+from napari_malaria.viewer.papers.plot import Plot
 from napari_malaria.viewer.papers.profile import ProfilePanel
 from napari_malaria.viewer.papers.step_layers import grey, numbered, tinted
 
