@@ -29,7 +29,7 @@ def draw(axes: Axes, results: Results, experiment: Experiment) -> None:
             axes.plot(ks, mean, color=colour, marker=marker, markersize=3, label=domain.capitalize())
             axes.fill_between(ks, low, high, color=colour, alpha=0.2, linewidth=0)
     others = (
-        ("none", INK, ":", "No augmentation"),
+        ("none", INK, ":", "None"),
         ("classic", GREEN, "--", "Classic"),
         ("cross-fade", INK, "-.", "Cross-fade"),
     )
@@ -37,7 +37,7 @@ def draw(axes: Axes, results: Results, experiment: Experiment) -> None:
         if spread := results.spread("choice", name):
             axes.axhline(100 * spread.mean, color=colour, linestyle=line, linewidth=1, label=caption)
     low, high = axes.get_ylim()
-    axes.set(xlabel="k", ylabel="Accuracy, %", ylim=(low - 0.25 * (high - low), min(high, 100.5)))
+    axes.set(xlabel="k", ylabel="Accuracy, %", ylim=(low - 0.35 * (high - low), min(high, 100.5)))
     add_legend(axes, "lower center", columns=3)
 
 

@@ -115,7 +115,7 @@ def _simulated_cells(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         crops.append(squares_at(smear.image, left, top, DETAIL_SIDE))
         colours += [(stain.light, np.multiply(stain.light, np.exp(np.negative(stain.haemoglobin))))] * len(cells)
     varied = [
-        cv2.GaussianBlur(np.rot90(crop, rng.integers(4)).copy(), (0, 0), rng.uniform(0.3, 1.6))
+        cv2.GaussianBlur(np.rot90(crop, int(rng.integers(4))).copy(), (0, 0), rng.uniform(0.3, 1.6))
         for crop in np.concatenate(crops).repeat(_COPIES, axis=0)
     ]
-    return np.array(varied), stain_maps(np.repeat(colours, _COPIES, axis=0))
+    return np.array(varied), stain_maps(np.array(colours).repeat(_COPIES, axis=0))

@@ -9,7 +9,7 @@ from napari_malaria.learning.experiments.results import PUBLISHED, Results
 from napari_malaria.viewer.kit import Message, button, column_in, hint, label
 from napari_malaria.viewer.papers.plot import Plot
 
-OURS = "LeNet-5 on the red channel of NIH's cut-out cells, tested on other patients."
+OURS = "Classic did best, and interpolation did not help. LeNet-5 on NIH's cut-out cells, tested on other patients."
 
 
 class ExperimentCurves(QWidget):
