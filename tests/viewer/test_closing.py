@@ -17,7 +17,7 @@ from qtpy.QtCore import QTimer
 from napari_malaria.analysis.task import Task
 from napari_malaria.cli.commands.view import view
 from napari_malaria.methods.default.method import DefaultMethod
-from napari_malaria.viewer.kit import bring_up
+from napari_malaria.viewer.dock import bring_up
 
 run, DefaultMethod.block_cells = Task.run, 5
 Task.run = lambda *arguments: time.sleep(0.2) or run(*arguments)

@@ -1,7 +1,6 @@
 """Cut-out cells in class folders: `infected/` and `uninfected/`, NIH's `Parasitized/` and `Uninfected/`, or stages."""
 
 import re
-from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
@@ -55,9 +54,3 @@ def nih_cutouts(data: Path, split: str, *, disputed: bool = False) -> list[Cutou
     """`crops/SPLIT` of the labelled data; with `disputed`, also those whose label was later judged wrong."""
     doubted = set() if disputed else set((data / "crops" / "disputed.txt").read_text().split())
     return [cutout for cutout in class_folders(data / "crops" / split) if cutout.path.name not in doubted]
-
-
-def held_out(patients: Sequence[str], share: float = 0.2, seed: int = 0) -> np.ndarray:
-    """Which rows to keep out of training: all those of about `share` of the patients."""
-    names = np.random.default_rng(seed).permutation(sorted(set(patients)))
-    return np.isin(patients, names[: max(round(len(names) * share), 1)])

@@ -4,9 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from napari_malaria.learning.cutouts import held_out
-
 _TRIES = 200
+
+
+def held_out(patients: Sequence[str], share: float = 0.2, seed: int = 0) -> np.ndarray:
+    """Which rows to keep out of training: all those of about `share` of the patients."""
+    names = np.random.default_rng(seed).permutation(sorted(set(patients)))
+    return np.isin(patients, names[: max(round(len(names) * share), 1)])
 
 
 def aside_by_patient(patients: Sequence[str], classes: np.ndarray, share: float, seed: int) -> np.ndarray | None:

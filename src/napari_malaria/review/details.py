@@ -81,6 +81,12 @@ class Remarks(Stored):
         return tuple(species for species in Species if species in named)
 
 
+class LoneCount(Specimen):
+    """A thick-film tally of a specimen that has no picture."""
+
+    thick_film: ThickFilm = ThickFilm()
+
+
 class Laboratory(Stored):
     name: str = Field(default="", title="Laboratory", max_length=LONGEST_NAME)
     guideline: GuidelineName = Field(default="strictest", title="Guideline")

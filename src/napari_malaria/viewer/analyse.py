@@ -11,10 +11,11 @@ from napari_malaria.analysis.diameter import MAX_DIAMETER
 from napari_malaria.analysis.export import write_results
 from napari_malaria.geometry import Region
 from napari_malaria.methods.method import method_named
+from napari_malaria.viewer.dock import Dock, bring_up
 from napari_malaria.viewer.fields import FieldStepper
 from napari_malaria.viewer.figures import Figures
 from napari_malaria.viewer.jobs import Job
-from napari_malaria.viewer.kit import Dock, Section, bring_up, button, form_of, heading, hint, row
+from napari_malaria.viewer.kit import Section, button, form_of, heading, hint, row
 from napari_malaria.viewer.recent import RecentSlides
 from napari_malaria.viewer.run_control import RunControl, Scope
 from napari_malaria.viewer.running import get_ready, start_analysis

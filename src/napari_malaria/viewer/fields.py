@@ -2,7 +2,8 @@
 
 from qtpy.QtWidgets import QComboBox, QHBoxLayout, QWidget
 
-from napari_malaria.viewer.kit import Dock, button
+from napari_malaria.viewer.dock import Dock
+from napari_malaria.viewer.kit import button
 
 
 class FieldStepper(QWidget):

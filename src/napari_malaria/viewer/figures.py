@@ -6,7 +6,8 @@ from qtpy.QtWidgets import QWidget
 from napari_malaria.analysis.result import Analysis
 from napari_malaria.cells import Label, Tally
 from napari_malaria.review.count.numbers import percent
-from napari_malaria.viewer.kit import Dock, Message, column_in, heading, hint, label
+from napari_malaria.viewer.dock import Dock
+from napari_malaria.viewer.kit import Message, column_in, heading, hint, label
 from napari_malaria.viewer.legend import Legend
 
 BEFORE = "Press Analyse to outline the cells and count the infected ones. There is nothing to set."

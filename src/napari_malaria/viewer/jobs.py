@@ -7,7 +7,8 @@ from typing import Any
 from qtpy.QtCore import QCoreApplication, QTimer, Signal
 from qtpy.QtWidgets import QBoxLayout, QProgressBar, QWidget
 
-from napari_malaria.viewer.kit import Dock, Message, button, column_in, hint, row
+from napari_malaria.viewer.dock import Dock
+from napari_malaria.viewer.kit import Message, button, column_in, hint, row
 from napari_malaria.viewer.task import Task
 
 POLL_MS = 25

@@ -12,7 +12,8 @@ from qtpy.QtWidgets import QAction, QMenu, QToolBar
 
 import napari_malaria
 from napari_malaria.learning.simulator import sample_path
-from napari_malaria.viewer.kit import PLUGIN, STYLE, button, row
+from napari_malaria.viewer.dock import PLUGIN, STYLE
+from napari_malaria.viewer.kit import button, row
 from napari_malaria.viewer.recent import add_recent_menu
 
 if TYPE_CHECKING:

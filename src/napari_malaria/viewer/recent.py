@@ -9,8 +9,9 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QMenu, QWidget
 
 from napari_malaria.review.preferences import Preferences
+from napari_malaria.viewer.dock import Dock
 from napari_malaria.viewer.jobs import Job
-from napari_malaria.viewer.kit import Dock, button, column_in, empty_out, heading, literal
+from napari_malaria.viewer.kit import button, column_in, empty_out, heading, literal
 from napari_malaria.viewer.opening import open_soon
 
 

@@ -5,8 +5,9 @@ from enum import Enum
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QRadioButton, QWidget
 
+from napari_malaria.viewer.dock import Dock
 from napari_malaria.viewer.jobs import Job
-from napari_malaria.viewer.kit import Dock, button, column_in, row
+from napari_malaria.viewer.kit import button, column_in, row
 
 
 class Scope(Enum):

@@ -11,10 +11,10 @@ from qtpy.QtWidgets import QApplication, QDockWidget, QFileDialog, QMessageBox, 
 
 from napari_malaria.slides import Slide
 from napari_malaria.user_folders import config_folder
+from napari_malaria.viewer.dock import PLUGIN, bring_up
 from napari_malaria.viewer.drops import Drops
 from napari_malaria.viewer.frame import main_window_of
 from napari_malaria.viewer.jobs import Job
-from napari_malaria.viewer.kit import PLUGIN, bring_up
 from napari_malaria.viewer.menus import DAILY_DOCKS, replace_menus
 from napari_malaria.viewer.opening import open_soon
 from napari_malaria.viewer.session import Session

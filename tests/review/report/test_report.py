@@ -19,7 +19,7 @@ from napari_malaria.cells import Cells, Label, is_infected
 from napari_malaria.errors import InputError
 from napari_malaria.geometry import Box, LeftOut, Region
 from napari_malaria.review import wording
-from napari_malaria.review.details import Details, Laboratory, Remarks, Species, Specimen
+from napari_malaria.review.details import Details, Laboratory, LoneCount, Remarks, Species, Specimen
 from napari_malaria.review.findings import Findings, stored_work
 from napari_malaria.review.reading import Reading
 from napari_malaria.review.report import pdf
@@ -274,6 +274,7 @@ def test_two_windows_and_two_readers_keep_each_others_details(analysed_slide):
 def test_files_of_version_1_open(analysed_slide):
     assert Specimen.load(STORED / "specimen.json").red_cells == 4.2
     assert Laboratory.load(STORED / "laboratory.json").guideline == "from-5"
+    assert LoneCount.load(STORED / "thick-film.json").thick_film.parasites == 120
     remarks = Remarks.load(STORED / "remarks.json")
     assert (remarks.species, remarks.thick_film.parasites, remarks.sample.drawn) == ((Species.VIVAX,), 120, (3, 1))
     slide, *_ = analysed_slide()

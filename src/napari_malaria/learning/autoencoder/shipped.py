@@ -7,8 +7,9 @@ import numpy as np
 
 from napari_malaria.learning.autoencoder.model import SHIPPED
 from napari_malaria.learning.autoencoder.training import train_autoencoder
-from napari_malaria.learning.cutouts import held_out, nih_cutouts
-from napari_malaria.learning.papers.loop import OnStep, Schedule
+from napari_malaria.learning.cutouts import nih_cutouts
+from napari_malaria.learning.loop import OnStep, Schedule
+from napari_malaria.learning.splitting import held_out
 from napari_malaria.methods.papers.crops import crops_of_cutouts
 from napari_malaria.progress import Progress, unwatched
 

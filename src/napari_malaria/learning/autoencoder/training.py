@@ -11,7 +11,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits, linear
 from napari_malaria.learning.autoencoder.emphasis import DISC
 from napari_malaria.learning.autoencoder.model import WIDTHS, Autoencoder, Layer, seen
 from napari_malaria.learning.autoencoder.rbm import Rbm
-from napari_malaria.learning.papers.loop import OnStep, Schedule, Validation, fit
+from napari_malaria.learning.loop import OnStep, Schedule, Validation, fit
 from napari_malaria.methods.papers.crops import SIDE
 from napari_malaria.progress import Progress, part_of, unwatched
 

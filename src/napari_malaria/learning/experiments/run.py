@@ -14,8 +14,8 @@ from napari_malaria.learning.autoencoder import SHIPPED, load_autoencoder
 from napari_malaria.learning.cutouts import Cutout, class_folders
 from napari_malaria.learning.experiments.datasets import Dataset, interpolated, originals
 from napari_malaria.learning.experiments.results import FILE_NAME, Experiment, Measure, Plan, Results
+from napari_malaria.learning.loop import Schedule
 from napari_malaria.learning.papers.lenet import Labelled, train_lenet
-from napari_malaria.learning.papers.loop import Schedule
 from napari_malaria.methods.papers.lenet_network import LeNet5
 from napari_malaria.progress import Progress, unwatched
 from napari_malaria.slides.fingerprints import digest

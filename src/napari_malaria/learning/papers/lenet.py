@@ -9,7 +9,7 @@ import torch
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from napari_malaria.learning.export import export_onnx
-from napari_malaria.learning.papers.loop import OnStep, Schedule, Step, Validation, fit, seeded
+from napari_malaria.learning.loop import OnStep, Schedule, Step, Validation, fit, seeded
 from napari_malaria.methods.papers.crops import SIDE
 from napari_malaria.methods.papers.lenet import KIND
 from napari_malaria.methods.papers.lenet_network import Channels, LeNet5

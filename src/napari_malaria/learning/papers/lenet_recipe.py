@@ -9,13 +9,14 @@ from scipy.spatial import KDTree
 
 from napari_malaria.analysis.blocks import read_block
 from napari_malaria.cells import is_infected
-from napari_malaria.learning.cutouts import held_out, nih_cutouts
+from napari_malaria.learning.cutouts import nih_cutouts
 from napari_malaria.learning.fields import labelled_fields
+from napari_malaria.learning.loop import Schedule, Step, seeded
 from napari_malaria.learning.papers.examples import placed, truth_of
 from napari_malaria.learning.papers.jitter import jittered
 from napari_malaria.learning.papers.lenet import Labelled, train_lenet
-from napari_malaria.learning.papers.loop import Schedule, Step, seeded
 from napari_malaria.learning.simulator import Stain, simulate
+from napari_malaria.learning.splitting import held_out
 from napari_malaria.methods.papers.crops import crops_of_cells, crops_of_cutouts
 from napari_malaria.methods.papers.lenet_network import LeNet5
 from napari_malaria.methods.papers.segmentation import OtsuCells

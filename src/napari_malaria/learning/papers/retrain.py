@@ -4,11 +4,11 @@ import json
 from pathlib import Path
 
 from napari_malaria.learning.fields import MALARIA_SOURCES, labelled_fields
+from napari_malaria.learning.loop import save_state
 from napari_malaria.learning.papers import lenet_recipe
 from napari_malaria.learning.papers.examples import placed
 from napari_malaria.learning.papers.hue_constants import hue_constants
 from napari_malaria.learning.papers.lenet import save_lenet
-from napari_malaria.learning.papers.loop import save_state
 from napari_malaria.learning.papers.unet import save_unet, train_unet
 from napari_malaria.methods.papers import boundaries, hue_evidence, lenet
 from napari_malaria.methods.papers.light import Prepared

@@ -11,7 +11,7 @@ from torch.nn.functional import binary_cross_entropy
 from napari_malaria.files import replacing
 from napari_malaria.geometry import Box
 from napari_malaria.learning.export import export_onnx
-from napari_malaria.learning.papers.loop import OnStep, Schedule, fit, seeded
+from napari_malaria.learning.loop import OnStep, Schedule, fit, seeded
 from napari_malaria.learning.papers.unet_network import UNet, hybrid_loss
 from napari_malaria.learning.papers.unet_patches import Patches
 from napari_malaria.methods.papers.boundaries import KIND, SHIPPED

@@ -12,7 +12,7 @@ from napari_malaria.learning.figures import BLUE, ORANGE, add_legend, save_figur
 from napari_malaria.learning.training.outcome import Calls, Outcome
 
 if TYPE_CHECKING:  # the dock opens without torch
-    from napari_malaria.learning.papers.loop import Step
+    from napari_malaria.learning.loop import Step
 
 
 def draw_curves(axes: Axes, history: Sequence["Step"]) -> None:

@@ -15,7 +15,7 @@ from napari_malaria.learning.augmentation.mixing import Augmenter
 from napari_malaria.learning.dataset import LabelledCells
 from napari_malaria.learning.default.train_classifier import classifier_loss, save_classifier, shipped_classifier
 from napari_malaria.learning.interpolation import as_levels
-from napari_malaria.learning.papers.loop import OnStep, Schedule, Step, Validation, fit
+from napari_malaria.learning.loop import OnStep, Schedule, Step, Validation, fit
 from napari_malaria.learning.simulator import Stain, simulate
 from napari_malaria.learning.simulator.stain import RGB
 from napari_malaria.learning.training.sampling import balanced_rows

@@ -10,7 +10,7 @@ from napari_malaria.learning.dataset import LabelledCells
 from napari_malaria.learning.training.settings import Training
 
 if TYPE_CHECKING:  # the dock opens without torch
-    from napari_malaria.learning.papers.loop import Step
+    from napari_malaria.learning.loop import Step
 
 
 class Calls(NamedTuple):

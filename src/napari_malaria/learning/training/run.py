@@ -13,8 +13,8 @@ from napari_malaria.learning.augmentation.mixing import Augmenter
 from napari_malaria.learning.autoencoder import load_autoencoder
 from napari_malaria.learning.autoencoder.training import train_autoencoder
 from napari_malaria.learning.dataset import LabelledCells, Source, load_cells
+from napari_malaria.learning.loop import OnStep, Schedule, Step
 from napari_malaria.learning.papers.lenet import Labelled, save_lenet, train_lenet
-from napari_malaria.learning.papers.loop import OnStep, Schedule, Step
 from napari_malaria.learning.splitting import set_aside
 from napari_malaria.learning.training.cards import card_of
 from napari_malaria.learning.training.fine_tuning import FineTuning

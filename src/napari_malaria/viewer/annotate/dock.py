@@ -17,9 +17,10 @@ from napari_malaria.viewer.annotate.slide_desk import SlideDesk
 from napari_malaria.viewer.annotate.stage import Stage
 from napari_malaria.viewer.annotate.tools import Tools
 from napari_malaria.viewer.annotate.workspace import Workspace
+from napari_malaria.viewer.dock import Dock
 from napari_malaria.viewer.frame import canvas_of
 from napari_malaria.viewer.jobs import Job
-from napari_malaria.viewer.kit import Dock, Message, button, column_in, heading, label, row
+from napari_malaria.viewer.kit import Message, button, column_in, heading, label, row
 from napari_malaria.viewer.pointer import Click
 from napari_malaria.viewer.recent import RecentSlides
 

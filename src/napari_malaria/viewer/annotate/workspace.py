@@ -13,7 +13,7 @@ from napari_malaria.review.preferences import Preferences
 from napari_malaria.review.readers import reader_name
 from napari_malaria.review.reading import Reading
 from napari_malaria.viewer.annotate.identity import ask_reader, known_reader, remember_reader
-from napari_malaria.viewer.kit import bring_up
+from napari_malaria.viewer.dock import bring_up
 from napari_malaria.viewer.regions import Drawing
 from napari_malaria.viewer.session import Session
 

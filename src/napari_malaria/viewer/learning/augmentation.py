@@ -11,8 +11,9 @@ from napari_malaria.learning.augmentation.classic import CHANGES
 from napari_malaria.learning.augmentation.preview import SCORED_KS, Preview
 from napari_malaria.learning.autoencoder import load_autoencoder
 from napari_malaria.learning.interpolation import K_VALUES
+from napari_malaria.viewer.dock import Dock
 from napari_malaria.viewer.jobs import Job
-from napari_malaria.viewer.kit import Dock, Section, button, hint, label, row
+from napari_malaria.viewer.kit import Section, button, hint, label, row
 from napari_malaria.viewer.learning.choices import Choices, menu
 from napari_malaria.viewer.learning.experiments import ExperimentCurves
 from napari_malaria.viewer.learning.exporting import Exporting

@@ -7,7 +7,7 @@ from qtpy.QtWidgets import QFileDialog, QWidget
 from napari_malaria.learning.experiments.charts import TITLES, draw
 from napari_malaria.learning.experiments.results import PUBLISHED, Results
 from napari_malaria.viewer.kit import Message, button, column_in, hint, label
-from napari_malaria.viewer.papers.plot import Plot
+from napari_malaria.viewer.plot import Plot
 
 OURS = "Classic did best, and interpolation did not help. LeNet-5 on NIH's cut-out cells, tested on other patients."
 

@@ -8,8 +8,9 @@ from napari_malaria.learning.augmentation.export import export_augmented
 from napari_malaria.learning.autoencoder import load_autoencoder
 from napari_malaria.learning.dataset import load_cells
 from napari_malaria.viewer.annotate.identity import known_reader
+from napari_malaria.viewer.dock import Dock
 from napari_malaria.viewer.jobs import Job
-from napari_malaria.viewer.kit import Dock, button, column_in, hint
+from napari_malaria.viewer.kit import button, column_in, hint
 from napari_malaria.viewer.learning.choices import AUGMENTATION_CAPTIONS, Choices, menu
 from napari_malaria.viewer.learning.parents import Parents
 from napari_malaria.viewer.task import Task

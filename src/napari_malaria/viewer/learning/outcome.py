@@ -7,7 +7,7 @@ from napari_malaria.learning.training.charts import draw_confusion, draw_roc
 from napari_malaria.learning.training.outcome import Outcome
 from napari_malaria.viewer.kit import Message, Section, column_in, heading, hint, label, row
 from napari_malaria.viewer.learning.pictures import Pictures
-from napari_malaria.viewer.papers.plot import Plot
+from napari_malaria.viewer.plot import Plot
 
 
 class OutcomeView(QWidget):

@@ -19,8 +19,9 @@ from napari_malaria.learning.cutouts import class_folders
 from napari_malaria.methods.default.cutouts import cut_outs
 from napari_malaria.methods.papers.crops import crops_of_cutouts
 from napari_malaria.slides import Slide
+from napari_malaria.viewer.dock import Dock
 from napari_malaria.viewer.jobs import Job
-from napari_malaria.viewer.kit import Dock, button, column_in, hint
+from napari_malaria.viewer.kit import button, column_in, hint
 from napari_malaria.viewer.learning.pictures import Pictures
 from napari_malaria.viewer.pointer import Click
 

@@ -8,7 +8,8 @@ from qtpy.QtWidgets import QCheckBox, QFileDialog, QListWidget, QListWidgetItem,
 from napari_malaria.cells import Label, is_infected
 from napari_malaria.learning.dataset import Source
 from napari_malaria.viewer.annotate.workspace import Workspace
-from napari_malaria.viewer.kit import Dock, button, column_in, hint, row
+from napari_malaria.viewer.dock import Dock
+from napari_malaria.viewer.kit import button, column_in, hint, row
 
 
 class Sources(QWidget):

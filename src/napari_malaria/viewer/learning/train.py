@@ -16,17 +16,18 @@ from napari_malaria.learning.training.outcome import Outcome
 from napari_malaria.learning.training.settings import AUGMENTATIONS, CAPTIONS, USUAL_STEPS, Training, check_destination
 from napari_malaria.user_folders import data_folder
 from napari_malaria.viewer.analyse import AnalyseDock
+from napari_malaria.viewer.dock import Dock, bring_up
 from napari_malaria.viewer.jobs import Job
-from napari_malaria.viewer.kit import Dock, Message, Section, bring_up, button, heading, hint, row
+from napari_malaria.viewer.kit import Message, Section, button, heading, hint, row
 from napari_malaria.viewer.learning.choices import AUGMENTATION_CAPTIONS, Choices, menu
 from napari_malaria.viewer.learning.outcome import OutcomeView
 from napari_malaria.viewer.learning.sources import Sources
 from napari_malaria.viewer.papers.form import Chosen
-from napari_malaria.viewer.papers.plot import Plot
+from napari_malaria.viewer.plot import Plot
 from napari_malaria.viewer.task import Task
 
 if TYPE_CHECKING:  # the dock opens without torch
-    from napari_malaria.learning.papers.loop import Step
+    from napari_malaria.learning.loop import Step
 
 REDRAW_SECONDS = 1.0
 USED_IN = {"default": "Analyse", "lenet5": "LeNet-5", "lenet5-red": "LeNet-5", "autoencoder": "Augmentation"}

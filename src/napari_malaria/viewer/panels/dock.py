@@ -17,8 +17,9 @@ from napari_malaria.review.panels.outcome import Outcome
 from napari_malaria.review.panels.packet import ANSWERS_SUFFIX, CELLS_SUFFIX, Packet
 from napari_malaria.review.panels.panel import Panel
 from napari_malaria.slides import open_slide
+from napari_malaria.viewer.dock import Dock
 from napari_malaria.viewer.jobs import Job
-from napari_malaria.viewer.kit import Dock, Section, button, column_in, empty_out, heading, hint, label, row
+from napari_malaria.viewer.kit import Section, button, column_in, empty_out, heading, hint, label, row
 from napari_malaria.viewer.panels.design_form import DesignForm
 from napari_malaria.viewer.panels.disagreements import Disagreements, Disputes, disputes_of
 from napari_malaria.viewer.panels.reading_window import ReadingWindow

@@ -13,7 +13,8 @@ from napari_malaria.review.panels.packet import ANSWERS_SUFFIX, Packet
 from napari_malaria.viewer.annotate.deck import Card
 from napari_malaria.viewer.annotate.desk import Desk
 from napari_malaria.viewer.annotate.thumbnails import pixmap_of
-from napari_malaria.viewer.kit import STYLE, Message, button, column_in, heading, hint, row
+from napari_malaria.viewer.dock import STYLE
+from napari_malaria.viewer.kit import Message, button, column_in, heading, hint, row
 
 CLOSE_UP_PX = 360
 HOW = "Decide on the cell in the middle of each picture. Every decision is saved at once: stop whenever you like."

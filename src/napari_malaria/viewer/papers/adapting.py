@@ -12,11 +12,11 @@ from napari_malaria.viewer.jobs import Job
 from napari_malaria.viewer.kit import button, column_in
 from napari_malaria.viewer.papers.dock import MethodDock
 from napari_malaria.viewer.papers.look import judged_diameter
-from napari_malaria.viewer.papers.plot import Plot
+from napari_malaria.viewer.plot import Plot
 from napari_malaria.viewer.task import Task
 
 if TYPE_CHECKING:
-    from napari_malaria.learning.papers.loop import Step
+    from napari_malaria.learning.loop import Step
 
 SMOOTHING = 30  # steps
 CHART_EVERY = 30  # steps: drawing takes time from the training

@@ -13,8 +13,9 @@ from napari_malaria.cells import Label
 from napari_malaria.cells.index import CellIndex
 from napari_malaria.geometry import Region
 from napari_malaria.methods.papers.steps import PaperMethod
+from napari_malaria.viewer.dock import NO_SLIDE, Dock
 from napari_malaria.viewer.figures import details_of, estimate_of
-from napari_malaria.viewer.kit import NO_SLIDE, Dock, Message, Section, button, label, row
+from napari_malaria.viewer.kit import Message, Section, button, label, row
 from napari_malaria.viewer.legend import Legend
 from napari_malaria.viewer.overlays import CellOverlay, Overlay
 from napari_malaria.viewer.papers.form import Chosen, Settings

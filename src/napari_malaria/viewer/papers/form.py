@@ -12,7 +12,7 @@ from qtpy.QtWidgets import QFormLayout, QWidget
 
 from napari_malaria.methods.papers.otsu_lenet import OtsuLenet
 from napari_malaria.methods.papers.unet_hue import UnetHue
-from napari_malaria.viewer.kit import Dock
+from napari_malaria.viewer.dock import Dock
 
 if TYPE_CHECKING:
     from napari_malaria.viewer.session import Session

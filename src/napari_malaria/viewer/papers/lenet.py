@@ -23,8 +23,8 @@ from napari_malaria.viewer.papers.comparison import Comparison
 from napari_malaria.viewer.papers.dock import MethodDock
 from napari_malaria.viewer.papers.form import Form
 from napari_malaria.viewer.papers.look import judged_diameter, middle_of
-from napari_malaria.viewer.papers.plot import Plot
 from napari_malaria.viewer.papers.segmentations import OTSU, segmentation, segmentations
+from napari_malaria.viewer.plot import Plot
 from napari_malaria.viewer.task import Task
 
 BINS = 50

@@ -17,7 +17,7 @@ from napari_malaria.viewer.jobs import Job
 from napari_malaria.viewer.kit import button, column_in
 from napari_malaria.viewer.papers.dock import MethodDock
 from napari_malaria.viewer.papers.look import judged_diameter
-from napari_malaria.viewer.papers.plot import Plot
+from napari_malaria.viewer.plot import Plot
 from napari_malaria.viewer.regions import Drawing
 
 LONGEST = 40  # cell diameters

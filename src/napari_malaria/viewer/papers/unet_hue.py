@@ -9,9 +9,9 @@ from napari_malaria.viewer.papers.adapting import AdaptPanel
 from napari_malaria.viewer.papers.comparison import Comparison
 from napari_malaria.viewer.papers.dock import MethodDock
 from napari_malaria.viewer.papers.form import Form
-from napari_malaria.viewer.papers.plot import Plot
 from napari_malaria.viewer.papers.profile import ProfilePanel
 from napari_malaria.viewer.papers.step_layers import grey, numbered, tinted
+from napari_malaria.viewer.plot import Plot
 
 LAYERS = {
     "Normalised": grey("What the U-Net is given: the green light that is absorbed, with the lamp taken out"),

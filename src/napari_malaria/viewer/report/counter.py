@@ -7,18 +7,13 @@ from typing import Any
 from qtpy.QtWidgets import QWidget
 
 from napari_malaria.review import wording
-from napari_malaria.review.count.thick_film import ThickFilm
-from napari_malaria.review.details import Specimen
+from napari_malaria.review.details import LoneCount
 from napari_malaria.user_folders import data_folder
 from napari_malaria.viewer.kit import Message, button, column_in, form_of, heading, hint, row
 from napari_malaria.viewer.report.form import white_cell_count
 from napari_malaria.viewer.report.tally_pad import TallyPad
 
 ALONE = "This count is kept until you begin a new one. For it to be on a report, open the specimen's picture first."
-
-
-class LoneCount(Specimen):
-    thick_film: ThickFilm = ThickFilm()
 
 
 def _file() -> Path:

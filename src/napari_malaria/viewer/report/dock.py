@@ -12,8 +12,9 @@ from napari_malaria.review.findings import Findings
 from napari_malaria.review.report.archive import signed_records
 from napari_malaria.review.report.making import Case, Report, record_of, signed_report
 from napari_malaria.review.report.pdf import png_page
+from napari_malaria.viewer.dock import Dock
 from napari_malaria.viewer.jobs import Job
-from napari_malaria.viewer.kit import Dock, Message, Section, button, column_in, empty_out, heading, hint, label
+from napari_malaria.viewer.kit import Message, Section, button, column_in, empty_out, heading, hint, label
 from napari_malaria.viewer.report.counter import Counter
 from napari_malaria.viewer.report.counting import Counting
 from napari_malaria.viewer.report.form import DetailsForm

@@ -5,7 +5,8 @@ from qtpy.QtWidgets import QWidget
 
 from napari_malaria.review.count.sample import BATCH
 from napari_malaria.review.count.stopping import advice
-from napari_malaria.viewer.kit import Dock, Message, button, column_in
+from napari_malaria.viewer.dock import Dock
+from napari_malaria.viewer.kit import Message, button, column_in
 from napari_malaria.viewer.report.counting import Counting
 
 PAUSE_MS = 300
