@@ -105,6 +105,18 @@ def test_what_cannot_be_judged_gets_a_reason_and_no_figure(smear, kind):
     assert reason in summary["warnings"][0]
 
 
+@pytest.mark.parametrize("name", ["deepzoom/wide.dzi", "deepzoom/tall.dzi", "slides/CMU-1-Small-Region.svs"])
+def test_grids_and_tissue_are_not_judged(real_data, name):
+    analysis = analyze(real_data / "formats" / name)
+    assert not len(analysis.cells) and "thin blood film" in analysis.warnings[0]
+
+
+def test_a_film_beside_much_that_is_no_blood_is_judged(smear):
+    clutter = cv2.resize(skimage.data.stereo_motorcycle()[0], smear.image.shape[1::-1])
+    alone, among = analysed(smear.image), analysed(np.hstack([smear.image, clutter, clutter[::-1]]))
+    assert among.tally.red_cells == pytest.approx(alone.tally.red_cells, rel=0.15)
+
+
 @pytest.mark.parametrize("kind", ["glass", "noise", "photograph", "one pixel"])
 def test_a_given_diameter_makes_no_parasites_of_them(smear, kind):
     analysis = analysed(UNSUITABLE[kind][0](smear.image), cell_diameter=50)

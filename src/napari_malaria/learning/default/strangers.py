@@ -49,7 +49,8 @@ def glass(rng: np.random.Generator) -> np.ndarray:
 
 def foreign(rng: np.random.Generator) -> np.ndarray:
     while True:
-        pixels = (_photographed, _photographed, _photographed, _noise, _drawing, _tissue)[rng.integers(6)](rng)
+        painters = _photographed, _photographed, _photographed, _noise, _drawing, _tissue, _grid
+        pixels = painters[rng.integers(len(painters))](rng)
         if pixels[..., 1].std() > 6:
             return pixels
 
@@ -81,6 +82,16 @@ def _drawing(rng: np.random.Generator) -> np.ndarray:
         else:
             cv2.putText(pixels, f"{rng.integers(1 << 30):x}", start, 0, rng.uniform(0.3, 1), colour, 1, cv2.LINE_AA)
     return pixels
+
+
+def _grid(rng: np.random.Generator) -> np.ndarray:
+    """A graticule, a test card or a weave, whose meshes may be just the size of cells."""
+    pitch, angle = log_uniform(rng, 4, 40), rng.uniform(0, 2) * (rng.random() < 0.5)
+    places = (np.arange(SQUARE) + 1j * np.arange(SQUARE)[:, None] + rng.uniform(0, 40)) * np.exp(1j * angle)
+    apart = np.minimum(abs(places.real % pitch - pitch / 2), abs(places.imag % pitch - pitch / 2))
+    lines = np.clip(rng.uniform(0.5, 1 + pitch / 8) - apart, 0, 1)[..., None]
+    ground = rng.uniform(90, 230, 3) + rng.uniform(0, 20) * _clouds(rng, 20, 64, 3)
+    return _as_pixels(ground + lines * rng.uniform(0.3, 1) * (rng.choice([0, 255, 255]) - ground))
 
 
 def _tissue(rng: np.random.Generator) -> np.ndarray:
