@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import tifffile
 from PIL import Image
 
 from napari_malaria.analysis import task
@@ -18,7 +17,8 @@ from napari_malaria.geometry import Region
 from napari_malaria.learning.simulator import simulate
 from napari_malaria.methods.default.method import DefaultMethod
 from napari_malaria.review.count.numbers import percent
-from napari_malaria.slides import open_slide
+from napari_malaria.slides import open_slide, slide_from_array
+from napari_malaria.slides.writing import write_deepzoom
 from napari_malaria.viewer.annotate.identity import remember_reader
 from napari_malaria.viewer.run_control import Scope
 
@@ -134,14 +134,14 @@ def test_a_slide_that_vanishes_during_a_run_is_named_and_can_be_analysed_once_it
     dock, smear, slow_blocks, analyse, qtbot, finish, tmp_path
 ):
     (disk := tmp_path / "disk").mkdir()
-    tifffile.imwrite(disk / "film.tif", smear.image, tile=(256, 256))
-    dock.session.open(disk / "film.tif")
+    write_deepzoom(slide_from_array(smear.image).pictures[0], disk / "film.dzi")  # a photograph would be in memory
+    dock.session.open(disk / "film.dzi")
     dock.control.button.click()
     qtbot.waitUntil(lambda: len(dock.session.cells) > 0, timeout=30_000)
     disk.rename(tmp_path / "unplugged")
     slow_blocks[1].set()
     finish(dock.control.job)
-    assert "film.tif" in dock.control.job.message.failure and "partial" in dock.figures.title.text()
+    assert "film.dzi" in dock.control.job.message.failure and "partial" in dock.figures.title.text()
     (tmp_path / "unplugged").rename(disk)
     assert analyse().finished and not dock.control.job.message.text()
 

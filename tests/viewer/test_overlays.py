@@ -79,7 +79,7 @@ def test_a_mark_stays_on_its_dot_at_every_level(viewer, session, screen):
     session.open(slide_from_array(dots))
     show(session, Cells.at([x + 0.5], [y + 0.5], 20, Label.GAMETOCYTE))
     for level in 0, 2, 4:
-        session.view.look_at(x - 300, y - 200, 0.9 / 2**level)
+        session.view.look_at(x - 60, y - 40, 0.9 / 2**level)
         session.overlay.layer.visible = False
         bare = screen()
         assert session.layer.data_level == level

@@ -21,6 +21,10 @@ _NEAR = np.ones((3, 3), np.uint8)
 _UNIT = 16
 
 
+def analysed_level(picture: Picture, scale: float) -> int:
+    return level_for(picture, scale) if picture.box.area > FULL_RESOLUTION_PIXELS else 0
+
+
 class Placed(NamedTuple):
     """A block whose (x, y) lies at `origin + (x, y) / scale` in full resolution."""
 
@@ -42,7 +46,7 @@ class Canvas:
 
     @classmethod
     def of(cls, picture: Picture, diameter: float, cell_px: float) -> "Canvas":
-        level = level_for(picture, cell_px / diameter) if picture.box.area > FULL_RESOLUTION_PIXELS else 0
+        level = analysed_level(picture, cell_px / diameter)
         ratio = cell_px / diameter * picture.levels[level].downsample
         halvings = max(math.floor(-math.log2(ratio * SHORTFALL)), 0)
         return cls(picture, diameter, level, halvings, round(ratio * 2**halvings * _UNIT))
@@ -77,7 +81,7 @@ class Canvas:
 
         def detail(x: np.ndarray, y: np.ndarray, span: float, size: int) -> np.ndarray:
             x, y = origin[0] + x / self.scale, origin[1] + y / self.scale
-            level = None if self.picture.box.area > FULL_RESOLUTION_PIXELS else 0
+            level = analysed_level(self.picture, size / span * self.scale)
             return read_squares(self.picture, x, y, span / self.scale, size, level=level, gaps=gaps)
 
         block = Block(pixels, self.diameter * self.scale, core.moved(-wanted.x0, -wanted.y0), detail)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from napari_malaria.analysis.blocks import analysed_level
 from napari_malaria.geometry import Box, Region
 from napari_malaria.methods.default.gauge import SQUARE, View, gauge
 from napari_malaria.methods.default.light import FINDER_CELL_PX, Light
@@ -104,11 +105,14 @@ def _offset(turn: int) -> float:
     return (0.5 + 0.382 * turn) % 1  # golden steps never land on an earlier round's places
 
 
+def _pixels(picture: Picture, box: Box, scale: float) -> np.ndarray:
+    return read_scaled(picture, box, scale, level=analysed_level(picture, scale)).pixels
+
+
 def _sites(picture: Picture, box: Box, count: int, turn: int) -> list[_Site]:
     """Places spread evenly over whatever is lit and stained."""
     box = box.clipped(picture.box)
-    overview = read_scaled(picture, box, min(OVERVIEW_PX / max(box.width, box.height), 1))
-    green = overview.pixels[..., 1]
+    green = _pixels(picture, box, min(OVERVIEW_PX / max(box.width, box.height), 1))[..., 1]
     lit = cv2.erode(cv2.dilate(green, np.ones((9, 9))), np.ones((25, 25))) > green.max() / 4
     stained = cv2.blur(green, (3, 3)) < np.percentile(green, 99) - 6
     weights = np.cumsum((lit + 1e-4) * (stained + 1e-3))
@@ -128,8 +132,7 @@ def _look(sites: list[_Site], guess: float) -> tuple[np.ndarray, np.ndarray]:
     for picture, x, y in sites:
         left = int(np.clip(x - side / 2, 0, max(picture.box.width - side, 0)))
         top = int(np.clip(y - side / 2, 0, max(picture.box.height - side, 0)))
-        pixels = read_scaled(picture, Box(left, top, left + side, top + side).clipped(picture.box), scale).pixels
-        pixels = pixels[:SQUARE, :SQUARE]
+        pixels = _pixels(picture, Box(left, top, left + side, top + side).clipped(picture.box), scale)[:SQUARE, :SQUARE]
         pixels = cv2.copyMakeBorder(pixels, 0, SQUARE - len(pixels), 0, SQUARE - pixels.shape[1], cv2.BORDER_REFLECT)
         squares.append(Light(pixels).evened())
     views, octaves = gauge(np.stack(squares))

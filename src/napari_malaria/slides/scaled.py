@@ -34,9 +34,11 @@ def resized(pixels: np.ndarray, width: int, height: int) -> np.ndarray:
     return pixels if pixels.shape[:2] == (height, width) else cv2.resize(pixels, (width, height))
 
 
-def read_scaled(picture: Picture, box: Box, scale: float, *, browsing: bool = False) -> Scaled:
+def read_scaled(
+    picture: Picture, box: Box, scale: float, *, level: int | None = None, browsing: bool = False
+) -> Scaled:
     """A full-resolution `box` at exactly `scale` times its size, grown to the level's whole pixels."""
-    index = level_for(picture, scale)
+    index = level_for(picture, scale) if level is None else level
     downsample = picture.levels[index].downsample
     source = box.scaled(1 / downsample)
     pixels, gaps = picture.read(index, source, browsing=browsing)
