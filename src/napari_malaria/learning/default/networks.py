@@ -61,10 +61,15 @@ class Stains(nn.Module):
     def __init__(self, side: int) -> None:
         super().__init__()
         self.side = side
+        # Four pixels at a time, by a block-diagonal matrix: ONNX Runtime is slow to multiply into only four columns.
+        self.spread: Tensor
+        spread = torch.einsum("pq,ij,kl->kipjql", torch.eye(4), torch.eye(4, 3), torch.eye(4))
+        self.register_buffer("spread", spread.reshape(16, -1), persistent=False)
 
     def forward(self, crops: Tensor, maps: Tensor) -> Tensor:
         with torch.autocast(crops.device.type, enabled=False):
-            mixed = crops.reshape(-1, self.side**2, 3).float().sqrt() @ maps[:, :, :3].transpose(1, 2)
+            blocks = (maps.flatten(1) @ self.spread).reshape(-1, 12, 16)
+            mixed = crops.reshape(-1, self.side**2 // 4, 12).float().sqrt() @ blocks
             # A row at a time: ONNX Runtime is slow to broadcast four numbers.
             stains = mixed.reshape(-1, self.side, 4 * self.side) + maps[:, None, :, 3].repeat(1, 1, self.side)
         return stains.reshape(-1, self.side, self.side, 4).permute(0, 3, 1, 2)

@@ -13,7 +13,7 @@ from napari_malaria.methods.method import WEIGHTS
 from napari_malaria.methods.runtime import Network, network
 
 CLASSIFIER = WEIGHTS / "classifier.onnx"
-DOUBT = 3.5  # within this many logits of the threshold, a cell is judged in every orientation
+DOUBT = (-1.5, 3.5)  # logits from the threshold, between which a cell is judged in every orientation
 LEAST_STAGE_ODDS = 0.4  # below it, the cell is plainly "infected"
 HEAVY_INFECTION = 0.02  # the share of infected neighbours from which a cell's odds are raised
 MOST_COMPANY = 1.0  # logits
@@ -76,7 +76,8 @@ def judge(
     maps = stain_maps(references)
     (outputs,) = classifier.in_batches(crops, maps, size=16)
     limit = np.log(calibration.threshold / (1 - calibration.threshold))
-    doubtful = np.flatnonzero(abs(calibration.logits(outputs) - limit) < DOUBT)
+    margins = calibration.logits(outputs) - limit
+    doubtful = np.flatnonzero((margins > DOUBT[0]) & (margins < DOUBT[1]))
     if len(doubtful):
         for turns in (1, 2, 3):
             turned = np.ascontiguousarray(np.rot90(crops[doubtful], turns, axes=(1, 2)))
