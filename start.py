@@ -29,6 +29,10 @@ WINDOW_PACKAGES = """
     libxcb-xfixes0 libxcb-xinerama0 libxkbcommon-x11-0 fonts-dejavu-core fonts-droid-fallback fonts-noto-core
 """
 VIRTUAL_SCREEN_PACKAGES = "xvfb xauth"
+ALWAYS_IMPORTED = """
+    scipy.special tifffile rich.progress napari_malaria.cli.main napari_malaria.analysis.run
+    napari_malaria.methods.default.method napari_malaria.viewer.window
+"""
 
 
 def say(text):
@@ -88,6 +92,8 @@ def install(venv, *requirements):
     say("Installing napari-malaria and its libraries. This takes a few minutes, once.")
     if not succeeds(*pip, *requirements):
         sys.exit("The installation failed, for the reason above. Run this again to carry on.")
+    # What is imported at every start is compiled now, or never where PYTHONDONTWRITEBYTECODE is set (-E ignores it).
+    succeeds(python, "-E", "-c", f"import {', '.join(ALWAYS_IMPORTED.split())}", quiet=True)
 
 
 def set_up(extras):
