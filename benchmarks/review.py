@@ -48,7 +48,8 @@ class ReviewBench(Bench):
         act()
         self.dock.desk.gallery.viewport().repaint()
         gallery = self.clock() - start
-        self.turn()
+        for _ in range(3):  # the slide moves in one turn, and is drawn in the next
+            self.turn()
         return gallery, self.clock() - start
 
     def median_ms(self, acts: list[Callable[[], object]]) -> list[float]:

@@ -24,12 +24,13 @@ def stored(slide, reader="first reader"):
     return sorted((mark.x, mark.y, mark.label) for mark in open_marks(slide, reader).marks.values())
 
 
-def test_a_key_is_saved_and_counts_overlay_gallery_and_view_follow(dock, session, press):
+def test_a_key_is_saved_and_counts_overlay_gallery_and_view_follow(dock, session, press, qtbot):
     press(dock.desk.gallery, "K", "Return")
     assert stored(session.slide) == [(150, 150, Label.RED_CELL), (250, 150, Label.RING)]
     assert (session.cells.label[0], session.decided[:3].tolist()) == (Label.RED_CELL, [True, True, False])
     assert dock.progress.text() == "2 of 3 suspects reviewed\n1 confirmed, 1 rejected"
-    assert (dock.desk.gallery.row, session.selected_row, session.view.centre) == (2, 2, (350, 150))
+    assert (dock.desk.gallery.row, session.selected_row) == (2, 2)
+    qtbot.waitUntil(lambda: session.view.centre == (350, 150))
     press(dock.desk.gallery, "Ctrl+Z", "Ctrl+Z", "Ctrl+Shift+Z")
     assert (dock.desk.gallery.row, stored(session.slide)) == (0, [(150, 150, Label.RED_CELL)])
 

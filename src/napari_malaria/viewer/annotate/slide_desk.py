@@ -40,6 +40,7 @@ class SlideDesk(Desk):
         self._on_slide = False  # the cell was picked there, so a decision must not carry the view away
         self._areas: object = None
         self._page_changed = QTimer(self, singleShot=True, interval=TIME_TO_LOOK_MS)
+        self._following = QTimer(self, singleShot=True, interval=0, timeout=self._follow_selection)
         self._left_at = 0  # the position from which the reader went off to the slide
         self.gallery.picked.connect(self._centre_on)
         self.resume_button = self.key_button("Resume", RESUME, "Back to where you were in the gallery", self.resume)
@@ -174,8 +175,17 @@ class SlideDesk(Desk):
         if self.missed is not None:
             self.message.clear()
         self.missed, self._begun, self._on_slide = None, True, False
-        self.session.select_row(row)
+        if self.session.cells.image[row] == self.session.image:
+            # The gallery shows the next cell first: without a graphics card, the slide takes longer to redraw.
+            self._following.start()
+            self.session.select_row(row, centre=False)
+        else:
+            self.session.select_row(row)
         self._come_back()
+
+    def _follow_selection(self) -> None:
+        if self.session.selected is not None and not self._on_slide:
+            self.session.centre_on(*self.session.selected)
 
     def _go_off(self) -> None:
         if self.resume_button.isHidden() and self.gallery.position is not None and self.session.analysis:
