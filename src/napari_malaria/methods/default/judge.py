@@ -13,7 +13,8 @@ from napari_malaria.methods.method import WEIGHTS
 from napari_malaria.methods.runtime import Network, network
 
 CLASSIFIER = WEIGHTS / "classifier.onnx"
-DOUBT = (-1.5, 3.5)  # logits from the threshold, between which a cell is judged in every orientation
+# A cell is looked at again, after so many quarter turns, while its logit is this far from the threshold.
+DOUBT = {2: (-1.5, 3.5), 1: (-1, 2), 3: (-0.7, 1)}
 LEAST_STAGE_ODDS = 0.4  # below it, the cell is plainly "infected"
 HEAVY_INFECTION = 0.02  # the share of infected neighbours from which a cell's odds are raised
 MOST_COMPANY = 1.0  # logits
@@ -76,13 +77,13 @@ def judge(
     maps = stain_maps(references)
     (outputs,) = classifier.in_batches(crops, maps, size=16)
     limit = np.log(calibration.threshold / (1 - calibration.threshold))
-    margins = calibration.logits(outputs) - limit
-    doubtful = np.flatnonzero((margins > DOUBT[0]) & (margins < DOUBT[1]))
-    if len(doubtful):
-        for turns in (1, 2, 3):
-            turned = np.ascontiguousarray(np.rot90(crops[doubtful], turns, axes=(1, 2)))
-            outputs[doubtful] += classifier.in_batches(turned, maps[doubtful], size=16)[0]
-        outputs[doubtful] /= 4
+    looks = np.ones((len(outputs), 1))
+    for turns, (below, above) in DOUBT.items():
+        margins = calibration.logits(outputs) - limit
+        if len(rows := np.flatnonzero((margins > below) & (margins < above))):
+            turned = np.ascontiguousarray(np.rot90(crops[rows], turns, axes=(1, 2)))
+            looks[rows] += 1
+            outputs[rows] += (classifier.in_batches(turned, maps[rows], size=16)[0] - outputs[rows]) / looks[rows]
     logits = calibration.logits(outputs)
     if among:
         logits = logits + _company(logits, among)
