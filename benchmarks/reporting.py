@@ -36,7 +36,10 @@ def run(scratch: Path) -> list[Row]:
     size = np.mean([file.stat().st_size for file in (scratch / "panel" / "readers").iterdir()])
     return [
         Row(
-            "Count a million cells", f"{1000 * count:.0f} ms", f"{1000 * tally:.0f} ms to tally", f"{count / tally:.1f}"
+            "Count a million cells",
+            f"{1000 * count:.0f} ms",
+            f"{1000 * tally:.0f} ms to tally",
+            f"{count / tally:.1f} times the time",
         ),
         Row("Their report, as PDF and HTML", f"{report:.2f} s"),
         Row("Draw a panel of 1,000 from them", f"{panel:.1f} s; {size / 1e6:.1f} MB a reader"),
