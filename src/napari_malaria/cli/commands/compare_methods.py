@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from napari_malaria.cli.commands.models import Data
 from napari_malaria.cli.progress_bar import progress_bar
 
 app = typer.Typer()
@@ -12,7 +13,7 @@ app = typer.Typer()
 
 @app.command()
 def compare_methods(
-    data: Annotated[Path, typer.Argument(envvar="NAPARI_MALARIA_DATA", help="The labelled data: fields/ and crops/.")],
+    data: Data,
     page: Annotated[Path | None, typer.Option(metavar="FILE.md", help="Rewrite the tables on this page.")] = None,
 ) -> None:
     """Measure the papers' methods, as published and as repaired, beside the default one."""

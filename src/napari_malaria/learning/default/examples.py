@@ -80,6 +80,8 @@ class Examples:
         # On an infected film, a cell that keeps looking infected is more likely one that the labellers missed.
         self._fallible = self._negative & np.isin(self._sources, MALARIA_SOURCES)
         self._hardness = np.full(len(labels) + len(cutouts), 0.02)  # the cut-outs' rows follow the films'
+        self._row_is_sick = np.append(self._sick, infected)
+        self._row_is_fallible = np.append(self._fallible, ~infected)
         radii = self._cells.radii.astype(float) / FILM_CELL_PX
         whole = (radii.min(axis=1) > 0.3) & (radii.max(axis=1) < 0.8)
         self._hosts = self._chooser((labels == Label.RED_CELL) & whole, SHARES)
@@ -121,9 +123,9 @@ class Examples:
 
     def learn(self, rows: np.ndarray, alarms: np.ndarray) -> np.ndarray:
         """Notes how infected those real cells looked, and returns which examples' labels to believe."""
-        errors = np.where(np.append(self._sick, self._infected)[rows], 1 - alarms, alarms)
+        errors = np.where(self._row_is_sick[rows], 1 - alarms, alarms)
         self._hardness[rows[rows >= 0]] += 0.5 * (errors - self._hardness[rows])[rows >= 0]
-        return ~((rows >= 0) & np.append(self._fallible, ~self._infected)[rows] & (alarms > 0.95))
+        return ~((rows >= 0) & self._row_is_fallible[rows] & (alarms > 0.95))
 
     def mine(self) -> None:
         """From now on, shows more often the real cells that were misjudged."""
