@@ -3,7 +3,7 @@ import pytest
 from scipy.spatial import KDTree
 
 from napari_malaria.learning.simulator import simulate
-from napari_malaria.methods.default.method import DefaultMethod
+from napari_malaria.methods.thin.method import DefaultMethod
 from napari_malaria.slides import slide_from_array
 from napari_malaria.slides.writing import write_deepzoom
 

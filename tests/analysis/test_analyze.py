@@ -10,9 +10,9 @@ from napari_malaria.analysis import blocks
 from napari_malaria.cells import Label, is_infected, is_red
 from napari_malaria.geometry import Box
 from napari_malaria.learning.simulator import simulate
-from napari_malaria.methods.default.cutouts import in_context
-from napari_malaria.methods.default.judge import judge
-from napari_malaria.methods.default.method import DefaultMethod
+from napari_malaria.methods.thin.cutouts import in_context
+from napari_malaria.methods.thin.judge import judge
+from napari_malaria.methods.thin.method import DefaultMethod
 from napari_malaria.slides import slide_from_array
 
 

@@ -11,7 +11,7 @@ from PIL import Image
 from napari_malaria.analysis.classify import classify
 from napari_malaria.cells import is_infected, is_red
 from napari_malaria.learning.simulator import simulate
-from napari_malaria.methods.default.cutouts import cut_outs
+from napari_malaria.methods.thin.cutouts import cut_outs
 from napari_malaria.slides import slide_from_array
 
 

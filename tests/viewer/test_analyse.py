@@ -15,7 +15,7 @@ from napari_malaria.analysis.run import analyze
 from napari_malaria.analysis.store import load_analysis
 from napari_malaria.geometry import Region
 from napari_malaria.learning.simulator import simulate
-from napari_malaria.methods.default.method import DefaultMethod
+from napari_malaria.methods.thin.method import DefaultMethod
 from napari_malaria.review.count.numbers import percent
 from napari_malaria.slides import open_slide, slide_from_array
 from napari_malaria.slides.writing import write_deepzoom

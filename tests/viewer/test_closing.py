@@ -16,7 +16,7 @@ from qtpy.QtCore import QTimer
 
 from napari_malaria.analysis.task import Task
 from napari_malaria.cli.commands.view import view
-from napari_malaria.methods.default.method import DefaultMethod
+from napari_malaria.methods.thin.method import DefaultMethod
 from napari_malaria.viewer.dock import bring_up
 
 run, DefaultMethod.block_cells = Task.run, 5

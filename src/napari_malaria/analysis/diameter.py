@@ -7,8 +7,8 @@ import numpy as np
 
 from napari_malaria.analysis.blocks import analysed_level
 from napari_malaria.geometry import Box, Region
-from napari_malaria.methods.default.gauge import SQUARE, View, gauge
-from napari_malaria.methods.default.light import FINDER_CELL_PX, Light
+from napari_malaria.methods.thin.gauge import SQUARE, View, gauge
+from napari_malaria.methods.thin.light import FINDER_CELL_PX, Light
 from napari_malaria.slides import Picture, Slide
 from napari_malaria.slides.scaled import read_scaled
 

@@ -11,8 +11,8 @@ from napari_malaria.analysis.store import load_analysis
 from napari_malaria.cells import Label, is_infected
 from napari_malaria.errors import InputError
 from napari_malaria.learning.cutouts import CLASS_FOLDERS, class_folders
-from napari_malaria.methods.default.cutouts import all_on_glass, cut_outs, in_context
 from napari_malaria.methods.papers.crops import crops_of_cutouts
+from napari_malaria.methods.thin.cutouts import all_on_glass, cut_outs, in_context
 from napari_malaria.progress import Progress, unwatched
 from napari_malaria.review.merged import Merged
 from napari_malaria.review.readers import open_marks, readers_of

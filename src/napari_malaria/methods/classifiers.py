@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from napari_malaria.cells import Label
-from napari_malaria.methods.default.cutouts import all_on_glass
-from napari_malaria.methods.default.judge import CLASSIFIER, judge
 from napari_malaria.methods.runtime import network
+from napari_malaria.methods.thin.cutouts import all_on_glass
+from napari_malaria.methods.thin.judge import CLASSIFIER, judge
 
 CutoutClassifier = Callable[[Sequence[np.ndarray]], tuple[np.ndarray, np.ndarray]]
 """RGB pictures of single cells to their labels and scores."""

@@ -26,7 +26,7 @@ MARGIN_GRID = 16
 
 # By name, so that a run imports only the method that it uses.
 METHODS = {
-    "default": ("default.method", "DefaultMethod"),
+    "default": ("thin.method", "DefaultMethod"),
     "otsu-lenet": ("papers.otsu_lenet", "OtsuLenet"),
     "unet-hue": ("papers.unet_hue", "UnetHue"),
 }

@@ -14,15 +14,15 @@ from napari_malaria.errors import InputError
 from napari_malaria.learning.augmentation.mixing import Augmentation
 from napari_malaria.learning.autoencoder import load_autoencoder
 from napari_malaria.learning.dataset import load_cells
-from napari_malaria.learning.default.train_classifier import shipped_classifier
+from napari_malaria.learning.recipes.thin.train_classifier import shipped_classifier
 from napari_malaria.learning.splitting import set_aside
 from napari_malaria.learning.training.outcome import Calls
 from napari_malaria.learning.training.run import train
 from napari_malaria.learning.training.settings import ModelName, Training
-from napari_malaria.methods.default.crops import stain_maps
-from napari_malaria.methods.default.judge import CLASSIFIER, evidence
-from napari_malaria.methods.default.method import DefaultMethod
 from napari_malaria.methods.runtime import network
+from napari_malaria.methods.thin.crops import stain_maps
+from napari_malaria.methods.thin.judge import CLASSIFIER, evidence
+from napari_malaria.methods.thin.method import DefaultMethod
 from napari_malaria.progress import Cancelled
 from napari_malaria.review.reading import Reading
 

@@ -7,8 +7,8 @@ from qtpy.QtCore import Qt
 
 from napari_malaria.cells import Label, is_infected
 from napari_malaria.learning.interpolation import as_levels, interpolate
-from napari_malaria.methods.default.cutouts import cut_outs
 from napari_malaria.methods.papers.crops import crops_of_cutouts
+from napari_malaria.methods.thin.cutouts import cut_outs
 from napari_malaria.review.reading import Reading
 from napari_malaria.viewer.learning.augmentation import AugmentationDock
 from napari_malaria.viewer.learning.train import TrainDock

@@ -21,7 +21,7 @@ class Family(StrEnum):
 
 
 _TRAINERS = {
-    Family.DEFAULT: "default.retrain",
+    Family.DEFAULT: "recipes.thin.retrain",
     Family.PAPERS: "papers.retrain",
     Family.AUTOENCODER: "autoencoder.shipped",
 }

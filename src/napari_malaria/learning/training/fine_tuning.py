@@ -13,15 +13,15 @@ from torch.nn.functional import smooth_l1_loss
 from napari_malaria.cells import STAGES, is_infected
 from napari_malaria.learning.augmentation.mixing import Augmenter
 from napari_malaria.learning.dataset import LabelledCells
-from napari_malaria.learning.default.train_classifier import classifier_loss, save_classifier, shipped_classifier
 from napari_malaria.learning.interpolation import as_levels
 from napari_malaria.learning.loop import OnStep, Schedule, Step, Validation, fit
+from napari_malaria.learning.recipes.thin.train_classifier import classifier_loss, save_classifier, shipped_classifier
 from napari_malaria.learning.simulator import Stain, simulate
 from napari_malaria.learning.simulator.stain import RGB
 from napari_malaria.learning.training.sampling import balanced_rows
 from napari_malaria.learning.training.settings import Training
-from napari_malaria.methods.default.crops import DETAIL_CELL_PX, DETAIL_SIDE, Kind, squares_at, stain_maps
-from napari_malaria.methods.default.judge import CLASSIFIER, classifier_in
+from napari_malaria.methods.thin.crops import DETAIL_CELL_PX, DETAIL_SIDE, Kind, squares_at, stain_maps
+from napari_malaria.methods.thin.judge import CLASSIFIER, classifier_in
 from napari_malaria.progress import Progress
 
 BATCH = 32

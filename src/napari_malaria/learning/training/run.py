@@ -21,8 +21,8 @@ from napari_malaria.learning.training.fine_tuning import FineTuning
 from napari_malaria.learning.training.outcome import Calls, Outcome
 from napari_malaria.learning.training.sampling import balanced_rows
 from napari_malaria.learning.training.settings import Training, check_destination
-from napari_malaria.methods.default.judge import CLASSIFIER, judge
 from napari_malaria.methods.papers import lenet
+from napari_malaria.methods.thin.judge import CLASSIFIER, judge
 from napari_malaria.progress import Progress, unwatched
 
 FEWEST_OF_A_CLASS = 10

@@ -14,7 +14,7 @@ from napari_malaria.analysis.store import load_analysis
 from napari_malaria.cells import Cells, is_infected
 from napari_malaria.errors import InputError
 from napari_malaria.files import scratch_beside
-from napari_malaria.methods.default.cutouts import cut_outs
+from napari_malaria.methods.thin.cutouts import cut_outs
 from napari_malaria.progress import Cancelled, Progress, unwatched
 from napari_malaria.review.details import Details
 from napari_malaria.review.merged import USUAL_DIAMETER_PX

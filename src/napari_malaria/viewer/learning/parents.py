@@ -16,8 +16,8 @@ from napari_malaria.errors import InputError
 from napari_malaria.geometry import Region
 from napari_malaria.learning.augmentation.preview import simulated_pair
 from napari_malaria.learning.cutouts import class_folders
-from napari_malaria.methods.default.cutouts import cut_outs
 from napari_malaria.methods.papers.crops import crops_of_cutouts
+from napari_malaria.methods.thin.cutouts import cut_outs
 from napari_malaria.slides import Slide
 from napari_malaria.viewer.dock import Dock
 from napari_malaria.viewer.jobs import Job

@@ -12,7 +12,7 @@ from napari_malaria.cells import Cells, Label, is_red
 from napari_malaria.cells.masks import radii_in_mask
 from napari_malaria.learning.fields import HEALTHY_SOURCES, Field
 from napari_malaria.learning.simulator import Stain, simulate
-from napari_malaria.methods.default.light import CELL_LEVEL, FINDER_CELL_PX, GRID, Light
+from napari_malaria.methods.thin.light import CELL_LEVEL, FINDER_CELL_PX, GRID, Light
 from napari_malaria.slides.scaled import resized
 
 REDUCTION = 4

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from napari_malaria.cells import RAYS, STAGES
-from napari_malaria.methods.default.crops import DETAIL_SIDE, SCREEN_SIDE, Kind
-from napari_malaria.methods.default.gauge import View
+from napari_malaria.methods.thin.crops import DETAIL_SIDE, SCREEN_SIDE, Kind
+from napari_malaria.methods.thin.gauge import View
 
 
 def layer(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:

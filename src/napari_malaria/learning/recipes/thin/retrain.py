@@ -6,18 +6,18 @@ from pathlib import Path
 import numpy as np
 
 from napari_malaria.learning.cutouts import nih_cutouts
-from napari_malaria.learning.default.calibrate import calibrate
-from napari_malaria.learning.default.examples import Examples, as_found
-from napari_malaria.learning.default.films import Film, film_of, simulated_films
-from napari_malaria.learning.default.train_classifier import train_classifier
-from napari_malaria.learning.default.train_finder import train_finder
-from napari_malaria.learning.default.train_gauge import train_gauge
 from napari_malaria.learning.fields import HEALTHY_SOURCES, MALARIA_SOURCES, Split, labelled_fields
+from napari_malaria.learning.recipes.thin.calibrate import calibrate
+from napari_malaria.learning.recipes.thin.examples import Examples, as_found
+from napari_malaria.learning.recipes.thin.films import Film, film_of, simulated_films
+from napari_malaria.learning.recipes.thin.train_classifier import train_classifier
+from napari_malaria.learning.recipes.thin.train_finder import train_finder
+from napari_malaria.learning.recipes.thin.train_gauge import train_gauge
 from napari_malaria.learning.splitting import held_out
-from napari_malaria.methods.default.cutouts import all_on_glass
-from napari_malaria.methods.default.finder import FINDER
-from napari_malaria.methods.default.gauge import GAUGE
 from napari_malaria.methods.runtime import network
+from napari_malaria.methods.thin.cutouts import all_on_glass
+from napari_malaria.methods.thin.finder import FINDER
+from napari_malaria.methods.thin.gauge import GAUGE
 from napari_malaria.progress import Progress, part_of, unwatched
 
 STEPS = {"gauge": 5000, "finder": 20000, "classifier": 20000}

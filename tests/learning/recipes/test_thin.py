@@ -6,12 +6,12 @@ from PIL import Image
 
 from napari_malaria import analyze
 from napari_malaria.cells import Cells, Label, is_infected, is_red
-from napari_malaria.learning.default import retrain
 from napari_malaria.learning.fields import HEALTHY_SOURCES, MALARIA_SOURCES, labelled_fields
+from napari_malaria.learning.recipes.thin import retrain
 from napari_malaria.learning.scoring import measures, outcomes
 from napari_malaria.learning.simulator import simulate
-from napari_malaria.methods.default.cutouts import cut_outs
-from napari_malaria.methods.default.method import DefaultMethod
+from napari_malaria.methods.thin.cutouts import cut_outs
+from napari_malaria.methods.thin.method import DefaultMethod
 from napari_malaria.slides import slide_from_array
 
 

@@ -9,15 +9,23 @@ import numpy as np
 
 from napari_malaria.cells import RAYS, Cells, Label, is_infected
 from napari_malaria.cells.table import directions
-from napari_malaria.learning.default import grafts, strangers
-from napari_malaria.learning.default.films import FILM_CELL_PX, REDUCTION, SIMULATED, Film, outlined, placement, warped
-from napari_malaria.learning.default.laboratories import compressed, densities, log_uniform, photographed, recast
 from napari_malaria.learning.fields import MALARIA_SOURCES
+from napari_malaria.learning.recipes.thin import grafts, strangers
+from napari_malaria.learning.recipes.thin.films import (
+    FILM_CELL_PX,
+    REDUCTION,
+    SIMULATED,
+    Film,
+    outlined,
+    placement,
+    warped,
+)
+from napari_malaria.learning.recipes.thin.laboratories import compressed, densities, log_uniform, photographed, recast
 from napari_malaria.learning.scoring import matches
-from napari_malaria.methods.default.crops import DETAIL_CELL_PX, DETAIL_SIDE, SCREEN_CELL_PX, SCREEN_SIDE
-from napari_malaria.methods.default.cutouts import TYPICAL, on_glass
-from napari_malaria.methods.default.finder import FAINTEST_PEAK, centres
 from napari_malaria.methods.runtime import Network
+from napari_malaria.methods.thin.crops import DETAIL_CELL_PX, DETAIL_SIDE, SCREEN_CELL_PX, SCREEN_SIDE
+from napari_malaria.methods.thin.cutouts import TYPICAL, on_glass
+from napari_malaria.methods.thin.finder import FAINTEST_PEAK, centres
 
 UNINFECTED = 0  # in place of a label: found where nobody labelled it, on a film whose parasites are all labelled
 MIDDLE = DETAIL_SIDE / 2

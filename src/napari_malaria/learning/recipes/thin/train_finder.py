@@ -9,13 +9,21 @@ import numpy as np
 import torch
 
 from napari_malaria.cells import Label
-from napari_malaria.learning.default.films import FILM_CELL_PX, REDUCTION, SIMULATED, Film, Shelf, placement, warped
-from napari_malaria.learning.default.fitting import best_device, fit
-from napari_malaria.learning.default.laboratories import elsewhere, log_uniform
-from napari_malaria.learning.default.networks import Finder
 from napari_malaria.learning.export import export_onnx
-from napari_malaria.methods.default.finder import STRIDE, finder_input
-from napari_malaria.methods.default.light import CELL_LEVEL, FINDER_CELL_PX, Light
+from napari_malaria.learning.recipes.thin.films import (
+    FILM_CELL_PX,
+    REDUCTION,
+    SIMULATED,
+    Film,
+    Shelf,
+    placement,
+    warped,
+)
+from napari_malaria.learning.recipes.thin.fitting import best_device, fit
+from napari_malaria.learning.recipes.thin.laboratories import elsewhere, log_uniform
+from napari_malaria.learning.recipes.thin.networks import Finder
+from napari_malaria.methods.thin.finder import STRIDE, finder_input
+from napari_malaria.methods.thin.light import CELL_LEVEL, FINDER_CELL_PX, Light
 from napari_malaria.progress import Progress
 
 SHARES = {"iml": 0.22, "bbbc041": 0.38, "nih": 0.15, "chula": 0.06, "bccd": 0.03, "raabin": 0.03, SIMULATED: 0.13}

@@ -8,7 +8,9 @@ import numpy as np
 from pydantic import Field
 
 from napari_malaria.cells import Cells, Label, is_infected
-from napari_malaria.methods.default.crops import (
+from napari_malaria.methods.method import WEIGHTS, Block, Findings, Method
+from napari_malaria.methods.runtime import network
+from napari_malaria.methods.thin.crops import (
     DETAIL_CELL_PX,
     DETAIL_SIDE,
     SCREEN_CELL_PX,
@@ -16,13 +18,11 @@ from napari_malaria.methods.default.crops import (
     squares_at,
     stain_maps,
 )
-from napari_malaria.methods.default.finder import FAINTEST_PEAK, FINDER, LEAST_PEAK, centres
-from napari_malaria.methods.default.gauge import GAUGE
-from napari_malaria.methods.default.judge import CLASSIFIER, classifier_in, judge, sigmoid
-from napari_malaria.methods.default.light import GRID, Light
-from napari_malaria.methods.default.quality import NOT_BLOOD, poor_areas
-from napari_malaria.methods.method import WEIGHTS, Block, Findings, Method
-from napari_malaria.methods.runtime import network
+from napari_malaria.methods.thin.finder import FAINTEST_PEAK, FINDER, LEAST_PEAK, centres
+from napari_malaria.methods.thin.gauge import GAUGE
+from napari_malaria.methods.thin.judge import CLASSIFIER, classifier_in, judge, sigmoid
+from napari_malaria.methods.thin.light import GRID, Light
+from napari_malaria.methods.thin.quality import NOT_BLOOD, poor_areas
 
 SCREEN = WEIGHTS / "screen.onnx"
 CLEARED_SCORE = 0.001  # the most that a cell can score without a closer look

@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 import skimage.data
 
-from napari_malaria.learning.default.films import placement, warped
-from napari_malaria.learning.default.laboratories import log_uniform
-from napari_malaria.methods.default.gauge import SQUARE
+from napari_malaria.learning.recipes.thin.films import placement, warped
+from napari_malaria.learning.recipes.thin.laboratories import log_uniform
+from napari_malaria.methods.thin.gauge import SQUARE
 
 # Those that come inside scikit-image, so that nothing is downloaded.
 PHOTOGRAPHS = ["astronaut", "brick", "camera", "chelsea", "coffee", "coins", "grass", "gravel", "hubble_deep_field"]

@@ -9,11 +9,11 @@ import numpy as np
 
 from napari_malaria.cells import STAGES, Label
 from napari_malaria.learning import simulator
-from napari_malaria.learning.default.films import placement, warped
-from napari_malaria.learning.default.laboratories import FLARE, log_uniform
+from napari_malaria.learning.recipes.thin.films import placement, warped
+from napari_malaria.learning.recipes.thin.laboratories import FLARE, log_uniform
 from napari_malaria.learning.simulator.parasites import Species
-from napari_malaria.methods.default.crops import DETAIL_CELL_PX, DETAIL_SIDE
-from napari_malaria.methods.default.cutouts import TYPICAL
+from napari_malaria.methods.thin.crops import DETAIL_CELL_PX, DETAIL_SIDE
+from napari_malaria.methods.thin.cutouts import TYPICAL
 
 FAINTEST = 0.13  # the peak density below which a cut-out's parasite can't be told from its cell
 LARGEST_RING = 0.16  # of its cell's area

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from napari_malaria.geometry import Box, LeftOut
-from napari_malaria.methods.default.gauge import SQUARE, View, gauge
+from napari_malaria.methods.thin.gauge import SQUARE, View, gauge
 
 AREA = 2 * SQUARE  # nine cells across: one square alone may hold just a clump, or a white cell
 NOT_BLOOD = "not blood"

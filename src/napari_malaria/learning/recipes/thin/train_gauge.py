@@ -7,14 +7,14 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from napari_malaria.learning.default import strangers
-from napari_malaria.learning.default.films import FILM_CELL_PX, REDUCTION, SIMULATED, Film, Shelf, placement
-from napari_malaria.learning.default.fitting import best_device, fit
-from napari_malaria.learning.default.laboratories import densities, elsewhere, photographed
-from napari_malaria.learning.default.networks import Gauge
 from napari_malaria.learning.export import export_onnx
-from napari_malaria.methods.default.gauge import SQUARE, View
-from napari_malaria.methods.default.light import FINDER_CELL_PX, Light
+from napari_malaria.learning.recipes.thin import strangers
+from napari_malaria.learning.recipes.thin.films import FILM_CELL_PX, REDUCTION, SIMULATED, Film, Shelf, placement
+from napari_malaria.learning.recipes.thin.fitting import best_device, fit
+from napari_malaria.learning.recipes.thin.laboratories import densities, elsewhere, photographed
+from napari_malaria.learning.recipes.thin.networks import Gauge
+from napari_malaria.methods.thin.gauge import SQUARE, View
+from napari_malaria.methods.thin.light import FINDER_CELL_PX, Light
 from napari_malaria.progress import Progress
 
 SHARES = {"iml": 0.22, "bbbc041": 0.2, "nih": 0.14, "chula": 0.2, "bccd": 0.06, "raabin": 0.06, SIMULATED: 0.12}

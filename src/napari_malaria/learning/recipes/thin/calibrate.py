@@ -10,18 +10,18 @@ import onnx
 from scipy.optimize import minimize
 
 from napari_malaria.cells import Label, is_infected
-from napari_malaria.learning.default.films import FILM_CELL_PX, Film, placement
 from napari_malaria.learning.fields import HEALTHY_SOURCES
-from napari_malaria.methods.default.crops import (
+from napari_malaria.learning.recipes.thin.films import FILM_CELL_PX, Film, placement
+from napari_malaria.methods.runtime import network
+from napari_malaria.methods.thin.crops import (
     DETAIL_CELL_PX,
     DETAIL_SIDE,
     SCREEN_CELL_PX,
     SCREEN_SIDE,
     stain_maps,
 )
-from napari_malaria.methods.default.judge import CLASSIFIER, Calibration, evidence, sigmoid
-from napari_malaria.methods.default.method import SCREEN
-from napari_malaria.methods.runtime import network
+from napari_malaria.methods.thin.judge import CLASSIFIER, Calibration, evidence, sigmoid
+from napari_malaria.methods.thin.method import SCREEN
 
 PASSED_ON = 0.03  # of uninfected cells go on to the classifier: the price of the screen's recall
 HEALTHY_ALARMS = 0.0003  # the share of healthy blood's cells that may be called infected

@@ -6,10 +6,10 @@ import cv2
 import numpy as np
 
 from napari_malaria.cells import Cells
-from napari_malaria.methods.default.crops import DETAIL_CELL_PX, DETAIL_SIDE
-from napari_malaria.methods.default.finder import FINDER, centres
-from napari_malaria.methods.default.light import FINDER_CELL_PX, Light
 from napari_malaria.methods.runtime import network
+from napari_malaria.methods.thin.crops import DETAIL_CELL_PX, DETAIL_SIDE
+from napari_malaria.methods.thin.finder import FINDER, centres
+from napari_malaria.methods.thin.light import FINDER_CELL_PX, Light
 from napari_malaria.slides import Picture
 from napari_malaria.slides.scaled import read_squares, resized
 

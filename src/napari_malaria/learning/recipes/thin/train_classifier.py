@@ -10,13 +10,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from napari_malaria.cells import INFECTED, STAGES, Label
-from napari_malaria.learning.default.examples import UNINFECTED, Examples
-from napari_malaria.learning.default.fitting import best_device, fit
-from napari_malaria.learning.default.networks import Classifier, Screen
 from napari_malaria.learning.export import export_onnx
-from napari_malaria.methods.default.crops import Kind, stain_maps
-from napari_malaria.methods.default.judge import CLASSIFIER, Calibration
-from napari_malaria.methods.default.method import SCREEN
+from napari_malaria.learning.recipes.thin.examples import UNINFECTED, Examples
+from napari_malaria.learning.recipes.thin.fitting import best_device, fit
+from napari_malaria.learning.recipes.thin.networks import Classifier, Screen
+from napari_malaria.methods.thin.crops import Kind, stain_maps
+from napari_malaria.methods.thin.judge import CLASSIFIER, Calibration
+from napari_malaria.methods.thin.method import SCREEN
 from napari_malaria.progress import Progress
 
 BATCH = 64
