@@ -10,8 +10,8 @@ from napari_malaria.analysis import blocks
 from napari_malaria.cells import Label, is_infected, is_red
 from napari_malaria.geometry import Box
 from napari_malaria.learning.simulator import simulate
+from napari_malaria.methods.thin.classifier import classify_crops
 from napari_malaria.methods.thin.cutouts import in_context
-from napari_malaria.methods.thin.judge import judge
 from napari_malaria.methods.thin.method import DefaultMethod
 from napari_malaria.slides import slide_from_array
 
@@ -164,6 +164,6 @@ def test_an_impossible_diameter_is_refused(smear, diameter):
 def test_infected_neighbours_raise_a_suspects_score_and_clean_ones_never_lower_it(smear):
     sick = smear.cells[is_infected(smear.cells.label)]
     suspects = in_context(slide_from_array(smear.image).pictures[0], sick.x, sick.y, 56)
-    alone, heavy, light = (judge(*suspects, among=count)[1] for count in (0, 2 * len(sick), 100_000))
+    alone, heavy, light = (classify_crops(*suspects, among=count)[1] for count in (0, 2 * len(sick), 100_000))
     assert (heavy > alone).all()
     assert light == pytest.approx(alone)

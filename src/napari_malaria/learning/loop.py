@@ -15,6 +15,8 @@ from torch import Tensor, nn
 from napari_malaria.files import replacing
 from napari_malaria.progress import Progress, unwatched
 
+MUON_RATE = 4  # times Adam's
+
 
 @dataclass(frozen=True)
 class Schedule:
@@ -25,11 +27,18 @@ class Schedule:
     check_every: int = 100  # steps between validations
     patience: int | None = 5  # stop after this many validations without a better loss
     seed: int = 0
+    muon: bool = False  # for long runs from nothing: Muon's steps, in bfloat16 where that is fast, on `best_device`
+
+    @classmethod
+    def from_nothing(cls, steps: int, seed: int) -> "Schedule":
+        return cls(steps, learning_rate=0.005, weight_decay=0.04, patience=None, seed=seed, muon=True)
 
     def rate(self, step: int) -> float:
         if not self.anneal:
             return self.learning_rate
         done = step / self.steps
+        if self.muon:
+            return self.learning_rate * min(step / 30, 1, 1.4 * (1 - done + 1 / self.steps))
         return self.learning_rate * min(done / 0.05, (1 + math.cos(math.pi * done)) / 2 + 0.01)
 
 
@@ -55,6 +64,31 @@ def seeded(build: Callable[[], Module], seed: int) -> Module:
         return build()
 
 
+def best_device() -> torch.device:
+    return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+
+
+class _Muon:
+    """Filters take orthogonalised steps, which need far fewer examples than Adam's. torch's own takes no filters."""
+
+    def __init__(self, network: nn.Module, decay: float) -> None:
+        self._decay = decay
+        self.momenta = {
+            each: torch.zeros_like(each) for each in network.parameters() if each.ndim > 1 and len(each) >= 32
+        }
+
+    @torch.no_grad()
+    def step(self, rate: float) -> None:
+        for weight, momentum in self.momenta.items():
+            assert weight.grad is not None
+            rows = weight.grad.lerp(momentum.lerp_(weight.grad, 0.1), 0.9).flatten(1)
+            rows = rows / (rows.norm() + 1e-12)
+            for _ in range(4):  # Newton-Schulz iteration, towards the nearest matrix with orthonormal rows
+                gram = rows @ rows.T
+                rows = 3.4445 * rows + (-4.775 * gram + 2.0315 * gram @ gram) @ rows
+            weight.mul_(1 - self._decay * rate).sub_(rows.view(weight.shape), alpha=rate)
+
+
 def fit(
     network: nn.Module,
     batch_loss: Callable[[np.random.Generator], Tensor],
@@ -64,9 +98,18 @@ def fit(
     on_step: OnStep | None = None,
     progress: Progress = unwatched,
 ) -> list[Step]:
-    """Trains with Adam, in place. With `validate`, the network ends with the weights that validated best."""
+    """Trains in place. With `validate`, the network ends with the weights that validated best."""
     random = np.random.default_rng(schedule.seed)
-    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=schedule.weight_decay, fused=True)
+    device, muon = torch.device("cpu"), None
+    if schedule.muon:
+        device = best_device()
+        network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        muon = _Muon(network, schedule.weight_decay)
+    bfloat16 = schedule.muon and (
+        device.type == "cuda" or (device.type == "cpu" and torch.cpu._is_avx512_bf16_supported())
+    )
+    others = [weight for weight in network.parameters() if not muon or weight not in muon.momenta]
+    optimiser = torch.optim.AdamW(others, weight_decay=0 if muon else schedule.weight_decay, fused=True)
     history: list[Step] = []
     best_loss, best_weights, checks_since = math.inf, None, 0
     with torch.random.fork_rng(devices=[]):
@@ -74,10 +117,14 @@ def fit(
         network.train()
         for number in range(1, schedule.steps + 1):
             optimiser.param_groups[0]["lr"] = schedule.rate(number)
-            optimiser.zero_grad()
-            loss = batch_loss(random)
+            network.zero_grad()
+            with torch.autocast(device.type, torch.bfloat16, enabled=bfloat16):
+                loss = batch_loss(random)
             loss.backward()
             optimiser.step()
+            if muon:
+                with torch.autocast(device.type, torch.bfloat16, enabled=bfloat16):
+                    muon.step(MUON_RATE * schedule.rate(number))
 
             validation = None
             if validate and (number % schedule.check_every == 0 or number == schedule.steps):
@@ -96,6 +143,8 @@ def fit(
                 break
     if best_weights:
         network.load_state_dict(best_weights)
+    if muon:
+        network.to("cpu", memory_format=torch.contiguous_format)  # type: ignore[call-overload]
     network.eval()
     return history
 

@@ -20,8 +20,8 @@ from napari_malaria.learning.training.outcome import Calls
 from napari_malaria.learning.training.run import train
 from napari_malaria.learning.training.settings import ModelName, Training
 from napari_malaria.methods.runtime import network
+from napari_malaria.methods.thin.classifier import CLASSIFIER, evidence
 from napari_malaria.methods.thin.crops import stain_maps
-from napari_malaria.methods.thin.judge import CLASSIFIER, evidence
 from napari_malaria.methods.thin.method import DefaultMethod
 from napari_malaria.progress import Cancelled
 from napari_malaria.review.reading import Reading

@@ -20,8 +20,8 @@ from napari_malaria.learning.simulator import Stain, simulate
 from napari_malaria.learning.simulator.stain import RGB
 from napari_malaria.learning.training.sampling import balanced_rows
 from napari_malaria.learning.training.settings import Training
+from napari_malaria.methods.thin.classifier import CLASSIFIER, classifier_in
 from napari_malaria.methods.thin.crops import DETAIL_CELL_PX, DETAIL_SIDE, Kind, squares_at, stain_maps
-from napari_malaria.methods.thin.judge import CLASSIFIER, classifier_in
 from napari_malaria.progress import Progress
 
 BATCH = 32

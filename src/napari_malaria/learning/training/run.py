@@ -22,7 +22,7 @@ from napari_malaria.learning.training.outcome import Calls, Outcome
 from napari_malaria.learning.training.sampling import balanced_rows
 from napari_malaria.learning.training.settings import Training, check_destination
 from napari_malaria.methods.papers import lenet
-from napari_malaria.methods.thin.judge import CLASSIFIER, judge
+from napari_malaria.methods.thin.classifier import CLASSIFIER, classify_crops
 from napari_malaria.progress import Progress, unwatched
 
 FEWEST_OF_A_CLASS = 10
@@ -141,7 +141,7 @@ def _calls(settings: Training, cells: LabelledCells, model: Path | None) -> Call
         called, scores = np.zeros(len(cells), bool), np.zeros(len(cells), np.float32)
         for cut_out in np.unique(cells.cut_out).tolist():
             rows = cells.cut_out == cut_out
-            labels, scores[rows] = judge(
+            labels, scores[rows] = classify_crops(
                 cells.pictures[rows], cells.colours[rows], model or CLASSIFIER, cut_out=cut_out
             )
             called[rows] = is_infected(labels)

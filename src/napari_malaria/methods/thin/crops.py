@@ -1,4 +1,4 @@
-"""What the screen and the classifier are given: a square around a cell, and the colours to judge it against."""
+"""What the preselector and the classifier are given: a square around a cell, and the colours to judge it against."""
 
 from enum import IntEnum
 
@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-SCREEN_CELL_PX, SCREEN_SIDE = 28, 36
+COARSE_CELL_PX, COARSE_SIDE = 28, 36
 DETAIL_CELL_PX, DETAIL_SIDE = 42, 64
 
 

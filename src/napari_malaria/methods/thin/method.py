@@ -1,4 +1,4 @@
-"""The cascade: every cell is found and screened coarsely, and only the few suspects are read in detail."""
+"""The cascade: every cell is found and looked at coarsely, and only the few suspects are read in detail."""
 
 from pathlib import Path
 from typing import ClassVar
@@ -10,21 +10,21 @@ from pydantic import Field
 from napari_malaria.cells import Cells, Label, is_infected
 from napari_malaria.methods.method import WEIGHTS, Block, Findings, Method
 from napari_malaria.methods.runtime import network
+from napari_malaria.methods.thin.classifier import CLASSIFIER, classifier_in, classify_crops, sigmoid
 from napari_malaria.methods.thin.crops import (
+    COARSE_CELL_PX,
+    COARSE_SIDE,
     DETAIL_CELL_PX,
     DETAIL_SIDE,
-    SCREEN_CELL_PX,
-    SCREEN_SIDE,
     squares_at,
     stain_maps,
 )
 from napari_malaria.methods.thin.finder import FAINTEST_PEAK, FINDER, LEAST_PEAK, centres
 from napari_malaria.methods.thin.gauge import GAUGE
-from napari_malaria.methods.thin.judge import CLASSIFIER, classifier_in, judge, sigmoid
 from napari_malaria.methods.thin.light import GRID, Light
 from napari_malaria.methods.thin.quality import NOT_BLOOD, poor_areas
 
-SCREEN = WEIGHTS / "screen.onnx"
+PRESELECTOR = WEIGHTS / "preselector.onnx"
 CLEARED_SCORE = 0.001  # the most that a cell can score without a closer look
 SAME_CELL = 0.7  # two infected finds closer than this share of their diameter are one large cell
 _BATCH = 64
@@ -32,26 +32,26 @@ _BATCH = 64
 
 class DefaultMethod(Method):
     name: ClassVar[str] = "default"
-    cell_px: ClassVar[float] = SCREEN_CELL_PX
+    cell_px: ClassVar[float] = COARSE_CELL_PX
     block_cells: ClassVar[int] = 96
 
     model: Path | None = Field(None, title="Model", description="A classifier that you fine-tuned, if any.")
 
     def weights(self) -> tuple[Path, ...]:
         classifier_in(self.model or CLASSIFIER)  # a wrong file is refused before any work
-        return GAUGE, FINDER, SCREEN, self.model or CLASSIFIER
+        return GAUGE, FINDER, PRESELECTOR, self.model or CLASSIFIER
 
     def find(self, block: Block) -> Findings:
-        _, finder, screen, classifier = self.weights()
+        _, finder, preselector, classifier = self.weights()
         light = Light(_halved(block.pixels))
         evened = light.evened()
         x, y, heights = centres(network(finder), evened, FAINTEST_PEAK)
         # A little beyond the core, so that a large cell on its edge is seen as one from both sides.
-        near = block.core.grown(SCREEN_CELL_PX).contains(2 * x, 2 * y)
+        near = block.core.grown(COARSE_CELL_PX).contains(2 * x, 2 * y)
         if not near.any():
             return Findings(Cells.empty())
         references, x, y = light.references(x, y)[near], 2 * x[near], 2 * y[near]
-        suspicion, radii = _screened(block.pixels, x, y, references, screen)
+        suspicion, radii = _preselected(block.pixels, x, y, references, preselector)
         cells = Cells.at(x, y, radii, Label.RED_CELL, 2 * CLEARED_SCORE * sigmoid(np.minimum(suspicion, 0)))
 
         suspect, areas = suspicion > 0, []
@@ -64,7 +64,7 @@ class DefaultMethod(Method):
                 kept &= ~inside | (area.reason != NOT_BLOOD)
         if len(rows := np.flatnonzero(suspect & kept)):
             crops = block.detail(x[rows], y[rows], DETAIL_SIDE / DETAIL_CELL_PX * block.diameter, DETAIL_SIDE)
-            cells.label[rows], cells.score[rows] = judge(crops, references[rows], classifier, among=len(cells))
+            cells.label[rows], cells.score[rows] = classify_crops(crops, references[rows], classifier, among=len(cells))
             kept[_doubles(cells)] = False
         return Findings(cells[kept & (sure | is_infected(cells.label))], tuple(areas))
 
@@ -76,14 +76,14 @@ def _halved(pixels: np.ndarray) -> np.ndarray:
     return cv2.resize(pixels, None, fx=0.5, fy=0.5)
 
 
-def _screened(
+def _preselected(
     pixels: np.ndarray, x: np.ndarray, y: np.ndarray, references: np.ndarray, model: Path
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each cell's suspicion, which is above 0 where it needs a closer look, and its outline's radii."""
-    screen, maps = network(model), stain_maps(references)
-    left, top = (np.rint(centre - SCREEN_SIDE / 2).astype(int) for centre in (x, y))
-    (outputs,) = screen.in_batches(squares_at(pixels, left, top, SCREEN_SIDE), maps, size=_BATCH)
-    return outputs[:, 0] - float(screen.card["threshold"]), SCREEN_CELL_PX * outputs[:, 1:].clip(0.1, 1.2)
+    preselector, maps = network(model), stain_maps(references)
+    left, top = (np.rint(centre - COARSE_SIDE / 2).astype(int) for centre in (x, y))
+    (outputs,) = preselector.in_batches(squares_at(pixels, left, top, COARSE_SIDE), maps, size=_BATCH)
+    return outputs[:, 0] - float(preselector.card["threshold"]), COARSE_CELL_PX * outputs[:, 1:].clip(0.1, 1.2)
 
 
 def _doubles(cells: Cells) -> np.ndarray:
@@ -92,5 +92,5 @@ def _doubles(cells: Cells) -> np.ndarray:
     rows = rows[np.argsort(-cells.score[rows], kind="stable")]
     some = cells[rows]
     places, diameters = some.x + 1j * some.y, some.diameters
-    close = abs(places - places[:, None]) < SAME_CELL * np.maximum((diameters + diameters[:, None]) / 2, SCREEN_CELL_PX)
+    close = abs(places - places[:, None]) < SAME_CELL * np.maximum((diameters + diameters[:, None]) / 2, COARSE_CELL_PX)
     return rows[np.triu(close, 1).any(axis=0)]

@@ -1,4 +1,4 @@
-"""An endless stream of cells for the screen and the classifier: real, grafted, cut out and simulated."""
+"""An endless stream of cells for the preselector and the classifier: real, grafted, cut out and simulated."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -11,23 +11,23 @@ from napari_malaria.cells import RAYS, Cells, Label, is_infected
 from napari_malaria.cells.table import directions
 from napari_malaria.learning.fields import MALARIA_SOURCES
 from napari_malaria.learning.recipes.thin import grafts, strangers
-from napari_malaria.learning.recipes.thin.films import (
-    FILM_CELL_PX,
+from napari_malaria.learning.recipes.thin.appearance import compressed, densities, log_uniform, photographed, recast
+from napari_malaria.learning.recipes.thin.scaled_fields import (
+    FIELD_CELL_PX,
     REDUCTION,
     SIMULATED,
-    Film,
+    ScaledField,
     outlined,
     placement,
     warped,
 )
-from napari_malaria.learning.recipes.thin.laboratories import compressed, densities, log_uniform, photographed, recast
 from napari_malaria.learning.scoring import matches
 from napari_malaria.methods.runtime import Network
-from napari_malaria.methods.thin.crops import DETAIL_CELL_PX, DETAIL_SIDE, SCREEN_CELL_PX, SCREEN_SIDE
+from napari_malaria.methods.thin.crops import COARSE_CELL_PX, COARSE_SIDE, DETAIL_CELL_PX, DETAIL_SIDE
 from napari_malaria.methods.thin.cutouts import TYPICAL, on_glass
 from napari_malaria.methods.thin.finder import FAINTEST_PEAK, centres
 
-UNINFECTED = 0  # in place of a label: found where nobody labelled it, on a film whose parasites are all labelled
+UNINFECTED = 0  # in place of a label: found where nobody labelled it, on a field whose parasites are all labelled
 MIDDLE = DETAIL_SIDE / 2
 DARKEST_HOST = 1.0  # optical density
 SHARES = {"iml": 0.27, "bbbc041": 0.18, "nih": 0.1, "chula": 0.3, "bccd": 0.07, "raabin": 0.06, SIMULATED: 0.02}
@@ -51,46 +51,46 @@ class _Piece(NamedTuple):
     radii: np.ndarray
 
 
-def as_found(film: Film, finder: Network) -> Film:
+def as_found(field: ScaledField, finder: Network) -> ScaledField:
     """With the cells that the finder finds, where it finds them, and with outlines."""
-    if film.source == SIMULATED:
-        return film
-    found = np.column_stack(centres(finder, film.light.evened(), FAINTEST_PEAK)[:2]) * REDUCTION
-    cells = film.cells
-    labelled, paired = matches(np.column_stack([cells.x, cells.y]), found, FILM_CELL_PX / 2)
+    if field.source == SIMULATED:
+        return field
+    found = np.column_stack(centres(finder, field.light.evened(), FAINTEST_PEAK)[:2]) * REDUCTION
+    cells = field.cells
+    labelled, paired = matches(np.column_stack([cells.x, cells.y]), found, FIELD_CELL_PX / 2)
     extra = np.delete(found, paired, axis=0)
     x, y = cells.x.copy(), cells.y.copy()
     x[labelled], y[labelled] = found[paired].T
     # No negative: a find that the frame cuts or that lies on a parasite, or any in BBBC041, which skips hard parasites.
-    inner = (np.minimum(extra, film.pixels.shape[1::-1] - extra) > FILM_CELL_PX).all(axis=1)
+    inner = (np.minimum(extra, field.pixels.shape[1::-1] - extra) > FIELD_CELL_PX).all(axis=1)
     sick = cells[is_infected(cells.label) | (cells.label == Label.UNSURE)]
-    apart = (np.hypot(extra[:, :1] - sick.x, extra[:, 1:] - sick.y) > 0.8 * FILM_CELL_PX).all(axis=1)
-    clean = (inner & apart & (film.source != "bbbc041")) | (not film.fully_labelled)
+    apart = (np.hypot(extra[:, :1] - sick.x, extra[:, 1:] - sick.y) > 0.8 * FIELD_CELL_PX).all(axis=1)
+    clean = (inner & apart & (field.source != "bbbc041")) | (not field.fully_labelled)
     others = Cells.at(extra[:, 0], extra[:, 1], 1, np.where(clean, UNINFECTED, Label.UNSURE))
-    return outlined(replace(film, cells=Cells.joined([replace(cells, x=x, y=y), others])))
+    return outlined(replace(field, cells=Cells.joined([replace(cells, x=x, y=y), others])))
 
 
 class Examples:
     def __init__(
-        self, films: Sequence[Film], cutouts: np.ndarray, infected: np.ndarray, rng: np.random.Generator
+        self, fields: Sequence[ScaledField], cutouts: np.ndarray, infected: np.ndarray, rng: np.random.Generator
     ) -> None:
-        self._films = [film for film in films if len(film.cells)]
+        self._fields = [field for field in fields if len(field.cells)]
         self._cutouts, self._infected, self._rng = cutouts, infected, rng
         self._cells = Cells.joined(
-            replace(film.cells, image=np.full(len(film.cells), at)) for at, film in enumerate(self._films)
+            replace(field.cells, image=np.full(len(field.cells), at)) for at, field in enumerate(self._fields)
         )
-        self._references = np.concatenate([film.references for film in self._films])
-        self._sources = np.array([film.source for film in self._films])[self._cells.image]
+        self._references = np.concatenate([field.references for field in self._fields])
+        self._sources = np.array([field.source for field in self._fields])[self._cells.image]
         labels = self._cells.label
         self._negative = np.isin(labels, [UNINFECTED, Label.RED_CELL, Label.WHITE_CELL, Label.PLATELET])
         self._negative &= self._sources != SIMULATED
         self._sick = is_infected(labels) & (self._sources != SIMULATED)
-        # On an infected film, a cell that keeps looking infected is more likely one that the labellers missed.
+        # On an infected field, a cell that keeps looking infected is more likely one that the labellers missed.
         self._fallible = self._negative & np.isin(self._sources, MALARIA_SOURCES)
-        self._hardness = np.full(len(labels) + len(cutouts), 0.02)  # the cut-outs' rows follow the films'
+        self._hardness = np.full(len(labels) + len(cutouts), 0.02)  # the cut-outs' rows follow the fields'
         self._row_is_sick = np.append(self._sick, infected)
         self._row_is_fallible = np.append(self._fallible, ~infected)
-        radii = self._cells.radii.astype(float) / FILM_CELL_PX
+        radii = self._cells.radii.astype(float) / FIELD_CELL_PX
         whole = (radii.min(axis=1) > 0.3) & (radii.max(axis=1) < 0.8)
         self._hosts = self._chooser((labels == Label.RED_CELL) & whole, SHARES)
         lifted = grafts.lifted(cutouts, infected.tolist(), rng)
@@ -166,9 +166,11 @@ class Examples:
     def _piece(self, row: int, swelling: float = 1) -> _Piece:
         cells = self._cells
         centre = cells.x[row], cells.y[row]
-        to_film = self._placement(*centre, FILM_CELL_PX / swelling)
-        pixels = self._films[cells.image[row]].view(to_film, DETAIL_SIDE, cv2.BORDER_REPLICATE)
-        outline = (cells.radii[row, :, None] * directions() + centre - to_film[:, 2]) @ np.linalg.inv(to_film[:, :2]).T
+        to_field = self._placement(*centre, FIELD_CELL_PX / swelling)
+        pixels = self._fields[cells.image[row]].view(to_field, DETAIL_SIDE, cv2.BORDER_REPLICATE)
+        outline = (cells.radii[row, :, None] * directions() + centre - to_field[:, 2]) @ np.linalg.inv(
+            to_field[:, :2]
+        ).T
         across, down = (outline - MIDDLE).T / DETAIL_CELL_PX
         radii = np.interp(_ANGLES, np.arctan2(down, across), np.hypot(across, down), period=2 * np.pi)
         stains = densities(pixels, self._references[row])
@@ -213,8 +215,8 @@ class Examples:
             detail = cv2.resize(compressed(small, rng, 75) if rng.random() < 0.7 else small, detail.shape[:2])
         elif rng.random() < 0.3:
             detail = compressed(detail, rng, 70)
-        margin = (DETAIL_SIDE - SCREEN_SIDE * DETAIL_CELL_PX // SCREEN_CELL_PX) // 2
-        coarse = cv2.resize(detail[margin:-margin, margin:-margin], (SCREEN_SIDE, SCREEN_SIDE))
+        margin = (DETAIL_SIDE - COARSE_SIDE * DETAIL_CELL_PX // COARSE_CELL_PX) // 2
+        coarse = cv2.resize(detail[margin:-margin, margin:-margin], (COARSE_SIDE, COARSE_SIDE))
         if rng.random() < 0.5:  # a pyramid's coarser level is compressed again
             coarse = compressed(coarse, rng, 70)
         references[1] += (references[0] - references[1]) * (rng.normal(0, 0.08) + rng.normal(0, 0.025, 3))

@@ -9,8 +9,8 @@ import numpy as np
 
 from napari_malaria.cells import STAGES, Label
 from napari_malaria.learning import simulator
-from napari_malaria.learning.recipes.thin.films import placement, warped
-from napari_malaria.learning.recipes.thin.laboratories import FLARE, log_uniform
+from napari_malaria.learning.recipes.thin.appearance import FLARE, log_uniform
+from napari_malaria.learning.recipes.thin.scaled_fields import placement, warped
 from napari_malaria.learning.simulator.parasites import Species
 from napari_malaria.methods.thin.crops import DETAIL_CELL_PX, DETAIL_SIDE
 from napari_malaria.methods.thin.cutouts import TYPICAL

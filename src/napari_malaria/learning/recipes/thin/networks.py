@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from napari_malaria.cells import RAYS, STAGES
-from napari_malaria.methods.thin.crops import DETAIL_SIDE, SCREEN_SIDE, Kind
+from napari_malaria.methods.thin.crops import COARSE_SIDE, DETAIL_SIDE, Kind
 from napari_malaria.methods.thin.gauge import View
 
 
@@ -75,12 +75,12 @@ class Stains(nn.Module):
         return stains.reshape(-1, self.side, self.side, 4).permute(0, 3, 1, 2)
 
 
-class Screen(nn.Module):
+class Preselector(nn.Module):
     """A small crop to a logit that the cell needs a closer look, and its outline in cell diameters."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.exact = Stains(SCREEN_SIDE)
+        self.exact = Stains(COARSE_SIDE)
         self.body = nn.Sequential(layer(4, 16, 3, 2), layer(16, 32, 3, 2), layer(32, 32), layer(32, 48, 3, 2))
         self.head = nn.Sequential(nn.Flatten(), nn.Linear(48 * 25, 64), nn.ReLU(), nn.Linear(64, 1 + RAYS))
 

@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 import skimage.data
 
-from napari_malaria.learning.recipes.thin.films import placement, warped
-from napari_malaria.learning.recipes.thin.laboratories import log_uniform
+from napari_malaria.learning.recipes.thin.appearance import log_uniform
+from napari_malaria.learning.recipes.thin.scaled_fields import placement, warped
 from napari_malaria.methods.thin.gauge import SQUARE
 
 # Those that come inside scikit-image, so that nothing is downloaded.

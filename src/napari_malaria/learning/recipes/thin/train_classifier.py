@@ -1,4 +1,4 @@
-"""Teaches the classifier each cell's kind and stage, and the screen, on the same cells, what needs a closer look."""
+"""Teaches the classifier each cell's kind and stage, and the preselector which cells need a closer look."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,12 +11,12 @@ from torch.nn import functional
 
 from napari_malaria.cells import INFECTED, STAGES, Label
 from napari_malaria.learning.export import export_onnx
+from napari_malaria.learning.loop import Schedule, best_device, fit
 from napari_malaria.learning.recipes.thin.examples import UNINFECTED, Examples
-from napari_malaria.learning.recipes.thin.fitting import best_device, fit
-from napari_malaria.learning.recipes.thin.networks import Classifier, Screen
+from napari_malaria.learning.recipes.thin.networks import Classifier, Preselector
+from napari_malaria.methods.thin.classifier import CLASSIFIER, Calibration
 from napari_malaria.methods.thin.crops import Kind, stain_maps
-from napari_malaria.methods.thin.judge import CLASSIFIER, Calibration
-from napari_malaria.methods.thin.method import SCREEN
+from napari_malaria.methods.thin.method import PRESELECTOR
 from napari_malaria.progress import Progress
 
 BATCH = 64
@@ -44,28 +44,28 @@ def classifier_loss(outputs: Tensor, labels: Tensor) -> Tensor:
 def train_classifier(examples: Examples, out: Path, steps: int, seed: int, progress: Progress) -> None:
     """Writes both networks into `out`, not yet calibrated."""
     torch.manual_seed(seed)
-    classifier, screen, step = Classifier(), Screen(), 0
+    classifier, preselector, step = Classifier(), Preselector(), 0
 
     def batch(size: int) -> list[np.ndarray]:
         detail, coarse, references, *truth = (np.stack(column) for column in zip(*examples.draw(size), strict=True))
         return [detail, coarse, stain_maps(references), *truth]
 
-    def next_loss() -> Tensor:
+    def next_loss(_: np.random.Generator) -> Tensor:
         nonlocal step
         *columns, rows = batch(BATCH)
         detail, coarse, maps, labels, radii = (torch.from_numpy(column).to(best_device()) for column in columns)
-        outputs, screened = classifier(detail, maps).float(), screen(coarse, maps).float()
+        outputs, preselected = classifier(detail, maps).float(), preselector(coarse, maps).float()
         kinds = outputs.detach()[:, : len(Kind)].softmax(1)
         believed = torch.from_numpy(examples.learn(rows, kinds[:, Kind.INFECTED].cpu().numpy()))
         if (step := step + 1) % MINING_STEPS == 0:
             examples.mine()
-        # The screen should pass on whatever is odd, and whatever the classifier would want to think about.
+        # The preselector should pass on whatever is odd, and whatever the classifier would want to think about.
         odd = torch.where(labels > Label.RED_CELL, 1, 1 - kinds[:, Kind.RED_CELL])
-        missed = functional.binary_cross_entropy_with_logits(screened[:, 0], odd, 0.6 + 0.8 * odd)
-        misdrawn = (screened[:, 1:] - radii.float().nan_to_num()).abs() * ~radii.isnan()
+        missed = functional.binary_cross_entropy_with_logits(preselected[:, 0], odd, 0.6 + 0.8 * odd)
+        misdrawn = (preselected[:, 1:] - radii.float().nan_to_num()).abs() * ~radii.isnan()
         return classifier_loss(outputs[believed], labels[believed]) + missed + 4 * misdrawn.mean()
 
-    fit(nn.ModuleList([classifier, screen]), next_loss, steps, progress=progress)
+    fit(nn.ModuleList([classifier, preselector]), next_loss, Schedule.from_nothing(steps, seed), progress=progress)
     detail, coarse, maps, *_ = batch(1024)
     save_classifier(classifier, detail, maps, out / CLASSIFIER.name)
     halved = {
@@ -73,7 +73,11 @@ def train_classifier(examples: Examples, out: Path, steps: int, seed: int, progr
     }
     (out / CLASSIFIER.name).with_suffix(".safetensors").write_bytes(safetensors.torch.save(halved))
     export_onnx(
-        screen, {"crops": coarse, "maps": maps}, out / SCREEN.name, {"kind": "screen", "threshold": "-3"}, int8=True
+        preselector,
+        {"crops": coarse, "maps": maps},
+        out / PRESELECTOR.name,
+        {"kind": "preselector", "threshold": "-3"},
+        int8=True,
     )
 
 

@@ -10,18 +10,18 @@ import torch
 
 from napari_malaria.cells import Label
 from napari_malaria.learning.export import export_onnx
-from napari_malaria.learning.recipes.thin.films import (
-    FILM_CELL_PX,
+from napari_malaria.learning.loop import Schedule, best_device, fit
+from napari_malaria.learning.recipes.thin.appearance import log_uniform, restained
+from napari_malaria.learning.recipes.thin.networks import Finder
+from napari_malaria.learning.recipes.thin.scaled_fields import (
+    FIELD_CELL_PX,
     REDUCTION,
     SIMULATED,
-    Film,
-    Shelf,
+    FieldSampler,
+    ScaledField,
     placement,
     warped,
 )
-from napari_malaria.learning.recipes.thin.fitting import best_device, fit
-from napari_malaria.learning.recipes.thin.laboratories import elsewhere, log_uniform
-from napari_malaria.learning.recipes.thin.networks import Finder
 from napari_malaria.methods.thin.finder import STRIDE, finder_input
 from napari_malaria.methods.thin.light import CELL_LEVEL, FINDER_CELL_PX, Light
 from napari_malaria.progress import Progress
@@ -31,32 +31,32 @@ SIDE, BATCH = 96, 16
 SPREAD = 0.14  # of a centre's peak, in cell diameters
 
 
-def train_finder(films: Sequence[Film], out: Path, steps: int, seed: int, progress: Progress) -> None:
-    rng, shelf, truths = np.random.default_rng(seed), Shelf(films, SHARES), cache(_truth)
+def train_finder(fields: Sequence[ScaledField], out: Path, steps: int, seed: int, progress: Progress) -> None:
+    rng, sampler, truths = np.random.default_rng(seed), FieldSampler(fields, SHARES), cache(_truth)
     torch.manual_seed(seed)
     network = Finder()
 
     def batch(size: int) -> list[np.ndarray]:
-        draws = (shelf.draw(rng, rare=0.3) for _ in range(size))
-        examples = [_example(film, row, truths(film), rng) for film, row in draws]
+        draws = (sampler.draw(rng, rare=0.3) for _ in range(size))
+        examples = [_example(field, row, truths(field), rng) for field, row in draws]
         return [np.stack(column) for column in zip(*examples, strict=True)]
 
-    def next_loss() -> torch.Tensor:
+    def next_loss(_: np.random.Generator) -> torch.Tensor:
         evened, truth = (torch.from_numpy(rows).to(best_device()) for rows in batch(BATCH))
         heat = network(evened)[:, 0].float()
         return torch.nn.functional.binary_cross_entropy_with_logits(heat, truth[..., 0], truth[..., 1])
 
-    fit(network, next_loss, steps, progress=progress)
+    fit(network, next_loss, Schedule.from_nothing(steps, seed), progress=progress)
     export_onnx(network, {"evened": batch(256)[0]}, out, {"kind": "finder"}, int8=True, free_axes=(0, 1, 2))
 
 
-def _truth(film: Film) -> np.ndarray:
+def _truth(field: ScaledField) -> np.ndarray:
     """At the finder's scale: the peaks to be learned, and how much each place counts."""
-    evened = film.light.evened().mean(axis=2)
-    cells = film.cells.transformed(1 / REDUCTION)
+    evened = field.light.evened().mean(axis=2)
+    cells = field.cells.transformed(1 / REDUCTION)
     heat = np.zeros(evened.shape, np.float32)
     weight = np.ones_like(heat)
-    if not film.fully_labelled:  # only what is plainly glass is known to be no cell
+    if not field.fully_labelled:  # only what is plainly glass is known to be no cell
         weight = (cv2.blur(evened, (9, 9)) < 0.25 * CELL_LEVEL).astype(np.float32)
     rows, columns = np.arange(len(heat))[:, None] + 0.5, np.arange(heat.shape[1]) + 0.5
     for x, y, label in zip(cells.x, cells.y, cells.label, strict=True):
@@ -67,20 +67,22 @@ def _truth(film: Film) -> np.ndarray:
             np.maximum(heat[near], np.exp(-0.5 * (distance / spread) ** 2), out=heat[near])
         # To miss an infected cell, or to find it twice, costs more than any other error.
         reach, worth = {Label.RED_CELL: (0.42, 1), Label.PLATELET: (0.25, 2)}.get(
-            label, (0.8, 1 if film.source == SIMULATED else 3)
+            label, (0.8, 1 if field.source == SIMULATED else 3)
         )
         np.maximum(weight[near], (distance < reach) * np.float32(worth), out=weight[near])
-    if film.source != SIMULATED:  # labellers skip the cells that the frame cuts
+    if field.source != SIMULATED:  # labellers skip the cells that the frame cuts
         inner = np.pad(np.ones((len(heat) - 16, heat.shape[1] - 16), bool), 8)
         weight *= inner | (heat > 0.05)
     return np.dstack([heat, weight])
 
 
-def _example(film: Film, row: int, truth: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    x, y = rng.normal((film.cells.x[row], film.cells.y[row]), 0.7 * FILM_CELL_PX)
-    to_film = placement(x, y, REDUCTION * log_uniform(rng, 0.77, 1.27), SIDE, rng.uniform(0, 7), rng.random() < 0.5)
-    pixels = elsewhere(film.view(to_film, SIDE), film.references[row], rng, FINDER_CELL_PX)
-    truth = warped(truth, to_film * (STRIDE, STRIDE, 1) / REDUCTION, SIDE // STRIDE)
+def _example(
+    field: ScaledField, row: int, truth: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    x, y = rng.normal((field.cells.x[row], field.cells.y[row]), 0.7 * FIELD_CELL_PX)
+    to_field = placement(x, y, REDUCTION * log_uniform(rng, 0.77, 1.27), SIDE, rng.uniform(0, 7), rng.random() < 0.5)
+    pixels = restained(field.view(to_field, SIDE), field.references[row], rng, FINDER_CELL_PX)
+    truth = warped(truth, to_field * (STRIDE, STRIDE, 1) / REDUCTION, SIDE // STRIDE)
     if rng.random() < 0.12:
         pixels, truth = _framed(pixels, truth, rng)
     return finder_input(Light(pixels).evened()), truth

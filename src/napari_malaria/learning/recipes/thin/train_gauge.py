@@ -8,11 +8,18 @@ import torch
 from torch.nn import functional
 
 from napari_malaria.learning.export import export_onnx
+from napari_malaria.learning.loop import Schedule, best_device, fit
 from napari_malaria.learning.recipes.thin import strangers
-from napari_malaria.learning.recipes.thin.films import FILM_CELL_PX, REDUCTION, SIMULATED, Film, Shelf, placement
-from napari_malaria.learning.recipes.thin.fitting import best_device, fit
-from napari_malaria.learning.recipes.thin.laboratories import densities, elsewhere, photographed
+from napari_malaria.learning.recipes.thin.appearance import densities, photographed, restained
 from napari_malaria.learning.recipes.thin.networks import Gauge
+from napari_malaria.learning.recipes.thin.scaled_fields import (
+    FIELD_CELL_PX,
+    REDUCTION,
+    SIMULATED,
+    FieldSampler,
+    ScaledField,
+    placement,
+)
 from napari_malaria.methods.thin.gauge import SQUARE, View
 from napari_malaria.methods.thin.light import FINDER_CELL_PX, Light
 from napari_malaria.progress import Progress
@@ -24,18 +31,18 @@ OCTAVES = {View.SMALLER: (-3.2, -0.75), View.LARGER: (0.75, 2.6)}
 BATCH = 64
 
 
-def train_gauge(films: Sequence[Film], out: Path, steps: int, seed: int, progress: Progress) -> None:
-    rng, shelf = np.random.default_rng(seed), Shelf(films, SHARES)
+def train_gauge(fields: Sequence[ScaledField], out: Path, steps: int, seed: int, progress: Progress) -> None:
+    rng, sampler = np.random.default_rng(seed), FieldSampler(fields, SHARES)
     torch.manual_seed(seed)
     network = Gauge()
 
     def batch(size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         views = rng.choice(list(VIEWS), size, p=list(VIEWS.values()))
         octaves = np.array([rng.uniform(*OCTAVES.get(view, (-0.65, 0.65))) for view in views], np.float32)
-        squares = [_square(View(view), octave, shelf, rng) for view, octave in zip(views, octaves, strict=True)]
+        squares = [_square(View(view), octave, sampler, rng) for view, octave in zip(views, octaves, strict=True)]
         return np.stack([Light(square).evened() for square in squares]), views, octaves
 
-    def next_loss() -> torch.Tensor:
+    def next_loss(_: np.random.Generator) -> torch.Tensor:
         evened, views, octaves = (torch.from_numpy(rows).to(best_device()) for rows in batch(BATCH))
         outputs = network(evened).float()
         misjudged = functional.smooth_l1_loss(outputs[:, -1], octaves, beta=0.1, reduction="none") * (
@@ -43,24 +50,24 @@ def train_gauge(films: Sequence[Film], out: Path, steps: int, seed: int, progres
         )
         return functional.cross_entropy(outputs[:, :-1], views, label_smoothing=0.01) + 6 * misjudged.mean()
 
-    fit(network, next_loss, steps, progress=progress)
+    fit(network, next_loss, Schedule.from_nothing(steps, seed), progress=progress)
     export_onnx(network, {"evened": batch(512)[0]}, out, {"kind": "gauge"}, int8=True)
 
 
-def _square(view: View, octaves: float, shelf: Shelf, rng: np.random.Generator) -> np.ndarray:
+def _square(view: View, octaves: float, sampler: FieldSampler, rng: np.random.Generator) -> np.ndarray:
     if view == View.GLASS:
         return strangers.glass(rng)
     if view == View.FOREIGN:
         return strangers.foreign(rng)
-    film, row = shelf.draw(rng)
+    field, row = sampler.draw(rng)
     step, cell_px = REDUCTION / 2**octaves, FINDER_CELL_PX * 2**octaves
 
     def piece(row: int) -> np.ndarray:
-        x, y = rng.normal((film.cells.x[row], film.cells.y[row]), 0.6 * FILM_CELL_PX)
-        return film.view(placement(x, y, step, SQUARE, rng.uniform(0, 7)), SQUARE)
+        x, y = rng.normal((field.cells.x[row], field.cells.y[row]), 0.6 * FIELD_CELL_PX)
+        return field.view(placement(x, y, step, SQUARE, rng.uniform(0, 7)), SQUARE)
 
     if view == View.THICK:
-        layers = [densities(piece(row), film.references[row]) for row in rng.integers(len(film.cells), size=12)]
+        layers = [densities(piece(row), field.references[row]) for row in rng.integers(len(field.cells), size=12)]
         depths = np.cumsum([density.mean() / haemoglobin.mean() for density, haemoglobin in layers])
         stack = np.sum([density for density, _ in layers[: np.searchsorted(depths, rng.uniform(1.4, 2.5)) + 1]], axis=0)
         haemoglobin = layers[0][1]
@@ -68,4 +75,4 @@ def _square(view: View, octaves: float, shelf: Shelf, rng: np.random.Generator) 
         return photographed(stack * np.float32(fade), haemoglobin * fade, rng, cell_px)[0]
     blurred = view == View.BLURRED or (view != View.FILM and rng.random() < 0.2)
     blur = rng.uniform(0.085, 0.28) if blurred else rng.uniform(0, 0.045) * (rng.random() < 0.5)
-    return elsewhere(piece(row), film.references[row], rng, cell_px, blur)
+    return restained(piece(row), field.references[row], rng, cell_px, blur)

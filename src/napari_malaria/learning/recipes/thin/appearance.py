@@ -63,7 +63,7 @@ def compressed(pixels: np.ndarray, rng: np.random.Generator, least_quality: int 
     return cv2.imdecode(data, cv2.IMREAD_COLOR_RGB)
 
 
-def elsewhere(
+def restained(
     pixels: np.ndarray, references: np.ndarray, rng: np.random.Generator, cell_px: float, blur: float | None = None
 ) -> np.ndarray:
     stains = densities(pixels, references)

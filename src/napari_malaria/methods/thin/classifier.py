@@ -63,7 +63,7 @@ def _company(logits: np.ndarray, among: int) -> np.ndarray:
     return np.log(share / HEAVY_INFECTION).clip(0, MOST_COMPANY)
 
 
-def judge(
+def classify_crops(
     crops: np.ndarray, references: np.ndarray, model: Path = CLASSIFIER, *, among: int = 0, cut_out: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
     """Labels and scores of detailed crops, given each one's (glass, typical cell) colours.

@@ -16,16 +16,16 @@ from napari_malaria.methods.thin.light import CELL_LEVEL, FINDER_CELL_PX, GRID, 
 from napari_malaria.slides.scaled import resized
 
 REDUCTION = 4
-FILM_CELL_PX = REDUCTION * FINDER_CELL_PX
+FIELD_CELL_PX = REDUCTION * FINDER_CELL_PX
 SIMULATED = "simulated"
 _LABELS = {label.key: label for label in Label} | {"difficult": Label.UNSURE}
 
 
 @dataclass(frozen=True, eq=False)
-class Film:
+class ScaledField:
     source: str
     name: str
-    pixels: np.ndarray  # with red cells `FILM_CELL_PX` across
+    pixels: np.ndarray  # with red cells `FIELD_CELL_PX` across
     cells: Cells
 
     @property
@@ -47,10 +47,10 @@ class Film:
     def references(self) -> np.ndarray:
         return self.light.references(self.cells.x / REDUCTION, self.cells.y / REDUCTION)
 
-    def view(self, to_film: np.ndarray, side: int, border: int = cv2.BORDER_REFLECT) -> np.ndarray:
+    def view(self, to_field: np.ndarray, side: int, border: int = cv2.BORDER_REFLECT) -> np.ndarray:
         """The square that `placement` describes."""
-        level = int(np.clip(np.log2(np.hypot(*to_film[0, :2])) + 0.3, 0, len(self.pyramid) - 1))
-        return warped(self.pyramid[level], to_film / 2**level, side, border)
+        level = int(np.clip(np.log2(np.hypot(*to_field[0, :2])) + 0.3, 0, len(self.pyramid) - 1))
+        return warped(self.pyramid[level], to_field / 2**level, side, border)
 
 
 def placement(x: float, y: float, step: float, side: int, angle: float, flip: bool = False) -> np.ndarray:
@@ -68,50 +68,50 @@ def warped(pixels: np.ndarray, to_pixels: np.ndarray, side: int, border: int = c
     )
 
 
-def film_of(field: Field) -> Film:
+def scaled_field(field: Field) -> ScaledField:
     """Scaled by its own cells' size, which differs from its source's by up to a quarter."""
     pixels, labels = field.pixels(), field.labels
     codes = np.array([_LABELS[key] for key in labels.label], np.uint8)
     cells = Cells.at(labels.x, labels.y, field.diameter / 2, codes)
     rough = outlined(_scaled(field.source, field.path.name, pixels, cells, field.diameter))
     radii = np.median(rough.cells.radii[codes == Label.RED_CELL].astype(float), axis=1)
-    size = np.clip(2 * np.median(radii) / FILM_CELL_PX, 0.75, 1.3) if len(radii) > 4 else 1
+    size = np.clip(2 * np.median(radii) / FIELD_CELL_PX, 0.75, 1.3) if len(radii) > 4 else 1
     return _scaled(field.source, field.path.name, pixels, cells, field.diameter * size)
 
 
-def _scaled(source: str, name: str, pixels: np.ndarray, cells: Cells, diameter: float) -> Film:
-    scale, unit = FILM_CELL_PX / diameter, REDUCTION * GRID
+def _scaled(source: str, name: str, pixels: np.ndarray, cells: Cells, diameter: float) -> ScaledField:
+    scale, unit = FIELD_CELL_PX / diameter, REDUCTION * GRID
     height, width = (round(side * scale) for side in pixels.shape[:2])
     pixels = cv2.copyMakeBorder(resized(pixels, width, height), 0, -height % unit, 0, -width % unit, cv2.BORDER_REFLECT)
-    return Film(source, name, pixels, cells.transformed(scale))
+    return ScaledField(source, name, pixels, cells.transformed(scale))
 
 
-def outlined(film: Film) -> Film:
+def outlined(field: ScaledField) -> ScaledField:
     """With model-labelled outlines: stained pixels go to the nearest cell. The data has only boxes and points."""
-    if not len(film.cells):
-        return film
+    if not len(field.cells):
+        return field
     absorbed = cv2.resize(
-        film.light.evened().mean(axis=2, dtype=np.float32), None, fx=2, fy=2, interpolation=cv2.INTER_CUBIC
+        field.light.evened().mean(axis=2, dtype=np.float32), None, fx=2, fy=2, interpolation=cv2.INTER_CUBIC
     )
     stained = ndimage.binary_fill_holes(absorbed > 0.42 * CELL_LEVEL)
     rows, columns = np.nonzero(stained)
-    x, y, reach = film.cells.x / 2, film.cells.y / 2, 0.9 * FILM_CELL_PX / 2
+    x, y, reach = field.cells.x / 2, field.cells.y / 2, 0.9 * FIELD_CELL_PX / 2
     _, nearest = spatial.KDTree(np.column_stack([x, y])).query(
         np.column_stack([columns, rows]) + 0.5, distance_upper_bound=reach
     )
     mask = np.zeros(stained.shape, np.int32)
     mask[rows, columns] = nearest + 1
     radii = 2 * radii_in_mask(mask, np.arange(len(x)) + 1, x, y, np.full(len(x), reach))
-    return replace(film, cells=replace(film.cells, radii=radii.astype(np.float16)))
+    return replace(field, cells=replace(field.cells, radii=radii.astype(np.float16)))
 
 
-def simulated_films(count: int, rng: np.random.Generator) -> list[Film]:
-    films = []
+def simulated_fields(count: int, rng: np.random.Generator) -> list[ScaledField]:
+    fields = []
     for number in range(count):
         smear = simulate(
             768,
             768,
-            diameter=FILM_CELL_PX,
+            diameter=FIELD_CELL_PX,
             seed=int(rng.integers(2**31)),
             density=rng.uniform(0.08, 0.62),
             parasitaemia=0.2,
@@ -120,20 +120,20 @@ def simulated_films(count: int, rng: np.random.Generator) -> list[Film]:
             odd_shapes=rng.uniform(0, 0.6),
             overlaps=rng.uniform(0, 0.3),
         )
-        films.append(Film(SIMULATED, str(number), smear.image, smear.cells))
-    return films
+        fields.append(ScaledField(SIMULATED, str(number), smear.image, smear.cells))
+    return fields
 
 
-class Shelf:
-    """Draws films by each source's share, however many fields a source has."""
+class FieldSampler:
+    """Draws fields by each source's share, however many fields a source has."""
 
-    def __init__(self, films: Sequence[Film], shares: dict[str, float]) -> None:
-        self.films = [film for film in films if is_red(film.cells.label).any()]
-        sources = [film.source for film in self.films]
+    def __init__(self, fields: Sequence[ScaledField], shares: dict[str, float]) -> None:
+        self.fields = [field for field in fields if is_red(field.cells.label).any()]
+        sources = [field.source for field in self.fields]
         self._weights = np.cumsum([shares[source] / sources.count(source) for source in sources])
 
-    def draw(self, rng: np.random.Generator, rare: float = 0) -> tuple[Film, int]:
-        """A film and the row of one of its cells: with probability `rare`, one that is no plain red cell."""
-        film = self.films[np.searchsorted(self._weights, rng.random() * self._weights[-1])]
-        odd = np.flatnonzero(film.cells.label != Label.RED_CELL)
-        return film, int(rng.choice(odd) if len(odd) and rng.random() < rare else rng.integers(len(film.cells)))
+    def draw(self, rng: np.random.Generator, rare: float = 0) -> tuple[ScaledField, int]:
+        """A field and the row of one of its cells: with probability `rare`, one that is no plain red cell."""
+        field = self.fields[np.searchsorted(self._weights, rng.random() * self._weights[-1])]
+        odd = np.flatnonzero(field.cells.label != Label.RED_CELL)
+        return field, int(rng.choice(odd) if len(odd) and rng.random() < rare else rng.integers(len(field.cells)))
