@@ -9,34 +9,34 @@ contributions:
       python_name: napari_malaria.viewer.reader:napari_get_reader
     - id: napari-malaria.sample
       title: Open the simulated sample
-      python_name: napari_malaria.viewer.sample:sample_layers
+      python_name: napari_malaria.viewer.reader:sample_layers
     - id: napari-malaria.analyse
       title: Analyse
-      python_name: napari_malaria.viewer.analyse:AnalyseDock
+      python_name: napari_malaria.viewer.docks.analyse:AnalyseDock
     - id: napari-malaria.annotate
       title: Annotate
-      python_name: napari_malaria.viewer.annotate.dock:AnnotateDock
+      python_name: napari_malaria.viewer.docks.annotate.dock:AnnotateDock
     - id: napari-malaria.report
       title: Report
-      python_name: napari_malaria.viewer.report.dock:ReportDock
+      python_name: napari_malaria.viewer.docks.report.dock:ReportDock
     - id: napari-malaria.panels
       title: Panels
-      python_name: napari_malaria.viewer.panels.dock:PanelsDock
+      python_name: napari_malaria.viewer.docks.panels.dock:PanelsDock
     - id: napari-malaria.segmentation
       title: Segmentation
-      python_name: napari_malaria.viewer.papers.segmentation:SegmentationDock
+      python_name: napari_malaria.viewer.docks.papers.segmentation:SegmentationDock
     - id: napari-malaria.unet_hue
       title: U-Net and hue
-      python_name: napari_malaria.viewer.papers.unet_hue:UnetHueDock
+      python_name: napari_malaria.viewer.docks.papers.unet_hue:UnetHueDock
     - id: napari-malaria.lenet
       title: LeNet-5
-      python_name: napari_malaria.viewer.papers.lenet:LenetDock
+      python_name: napari_malaria.viewer.docks.papers.lenet:LenetDock
     - id: napari-malaria.augmentation
       title: Augmentation
-      python_name: napari_malaria.viewer.learning.augmentation:AugmentationDock
+      python_name: napari_malaria.viewer.docks.learning.augmentation:AugmentationDock
     - id: napari-malaria.train
       title: Train
-      python_name: napari_malaria.viewer.learning.train:TrainDock
+      python_name: napari_malaria.viewer.docks.learning.train:TrainDock
   readers:
     - command: napari-malaria.read
       accepts_directories: true

@@ -31,7 +31,7 @@ WINDOW_PACKAGES = """
 VIRTUAL_SCREEN_PACKAGES = "xvfb xauth"
 ALWAYS_IMPORTED = """
     scipy.special tifffile rich.progress napari_malaria.cli.main napari_malaria.analysis.run
-    napari_malaria.methods.thin.method napari_malaria.viewer.window
+    napari_malaria.methods.thin.method napari_malaria.viewer.app.window
 """
 
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from benchmarks.measure import Row
-from napari_malaria.review.count.simulation import Scenario, simulate
+from napari_malaria.cases.simulation import Scenario, simulate
 
 PATIENTS = 5000
 SCENARIOS = (

@@ -8,7 +8,7 @@ from PIL import Image
 from benchmarks.measure import Row, seconds
 from napari_malaria.cells import Label, is_infected
 from napari_malaria.learning.augmentation.mixing import Interpolations, Mixer
-from napari_malaria.learning.augmentation.preview import Preview, simulated_pair
+from napari_malaria.learning.augmentation.preview import PairPreview, simulated_pair
 from napari_malaria.learning.simulator import simulate
 from napari_malaria.learning.training.run import train
 from napari_malaria.methods.papers.crops import crops_of_cells
@@ -20,7 +20,7 @@ PICTURES = 1000
 
 
 def run(scratch: Path) -> list[Row]:
-    preview = Preview(*simulated_pair())
+    preview = PairPreview(*simulated_pair())
     step = seconds(lambda: [preview.pictures(domain, [0.37]) for domain in preview.strips], 50)
     rows = [Row("Both domains' pictures at a new k, before painting", f"{1000 * step:.1f} ms")]
 

@@ -9,7 +9,7 @@ from benchmarks.recipe import recipe_seconds
 from napari_malaria.methods.papers.otsu_lenet import OtsuLenet
 from napari_malaria.methods.papers.unet_hue import UnetHue
 from napari_malaria.slides import open_slide
-from napari_malaria.viewer.papers.look import Look, middle_of
+from napari_malaria.viewer.docks.papers.method_view import ViewResult, middle_of
 
 METHODS = OtsuLenet(), UnetHue()
 DIAMETERS = {"bbbc041": 100, "iml": 64, "nih": 112}
@@ -28,6 +28,6 @@ def run(scratch: Path) -> list[Row]:
     slide, diameter = open_slide(scratch / "iml.dzi"), DIAMETERS["iml"]
     view = middle_of(slide.pictures[0].box, diameter)
     for method in METHODS:
-        redraw = seconds(partial(Look.at, slide, 0, view, diameter, method, ()), 5)
+        redraw = seconds(partial(ViewResult.at, slide, 0, view, diameter, method, ()), 5)
         rows.append(Row(f"`{method.name}` on the largest view that a dock redraws", f"{redraw:.2f} s"))
     return rows

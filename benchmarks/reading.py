@@ -23,8 +23,7 @@ from benchmarks.measure import Row, seconds
 from napari_malaria.geometry import Box
 from napari_malaria.learning.simulator import sample_path
 from napari_malaria.slides import open_slide
-from napari_malaria.slides.deepzoom import DeepZoom
-from napari_malaria.slides.descriptor import Descriptor
+from napari_malaria.slides.formats.deepzoom import DeepZoom, Descriptor
 from napari_malaria.slides.preview import Previewer
 from napari_malaria.slides.tiled import Tile
 from napari_malaria.viewer.reader import layer_data

@@ -15,7 +15,7 @@ from benchmarks.window import Bench, in_own_process
 from napari_malaria.analysis.result import Analysis
 from napari_malaria.analysis.store import save_analysis
 from napari_malaria.cells import is_infected
-from napari_malaria.review.reading import Reading
+from napari_malaria.review.decisions import Review
 from napari_malaria.slides import open_slide
 
 REPEATS = 20
@@ -34,9 +34,9 @@ def write_reviewed_slide(path: Path) -> int:
     cells = replace(cells, score=((rng.random(len(cells)) + is_infected(cells.label)) / 2).astype(np.float32))
     analysis = Analysis(cells, tuple(slide.names), cell_diameter_px=DIAMETER)
     save_analysis(slide, analysis)
-    reading = Reading(slide, READER, analysis)
+    review = Review(slide, READER, analysis)
     for page in rng.choice(len(cells), (EARLIER_MARKS // PAGE, PAGE), replace=False):
-        reading.accept(page)
+        review.accept(page)
     return len(cells)
 
 
@@ -46,11 +46,11 @@ class ReviewBench(Bench):
         self.settle()
         start = self.clock()
         act()
-        self.dock.desk.gallery.viewport().repaint()
-        gallery = self.clock() - start
+        self.dock.gallery.grid.viewport().repaint()
+        grid = self.clock() - start
         for _ in range(3):  # the slide moves in one turn, and is drawn in the next
             self.turn()
-        return gallery, self.clock() - start
+        return grid, self.clock() - start
 
     def median_ms(self, acts: list[Callable[[], object]]) -> list[float]:
         return [1000 * statistics.median(times) for times in zip(*map(self.until_shown, acts), strict=True)]
@@ -59,17 +59,17 @@ class ReviewBench(Bench):
         from qtpy.QtGui import QKeySequence
         from qtpy.QtTest import QTest
 
-        QTest.keySequence(self.dock.desk.gallery, QKeySequence(key))
+        QTest.keySequence(self.dock.gallery.grid, QKeySequence(key))
 
     def review(self, scratch: Path) -> list[Row]:
         count = write_reviewed_slide(path := scratch / "million.dzi")
         self.dock = dock = self.window.show_dock("Annotate").widget()
-        dock.workspace.set_reader(READER)
-        gallery, bar = dock.desk.gallery, dock.desk.gallery.verticalScrollBar()
+        dock.state.set_reader(READER)
+        grid, bar = dock.gallery.grid, dock.gallery.grid.verticalScrollBar()
         self.session.open(path)
         self.press("Right")
         keys = self.median_ms([partial(self.press, key) for key in "JK8" * (KEYS // 3)])
-        assert len(dock.workspace.reading.store.marks) == EARLIER_MARKS + KEYS
+        assert len(dock.state.review.store.marks) == EARLIER_MARKS + KEYS
         undo = self.median_ms([partial(self.press, "Ctrl+Z")] * 10)
         moves = self.median_ms([partial(self.press, "Right")] * 10)
         choices = [
@@ -85,7 +85,7 @@ class ReviewBench(Bench):
         def reopen() -> None:
             self.session.open(path)
             self.turn()
-            self.wait(lambda: not gallery.thumbnails.busy)
+            self.wait(lambda: not grid.thumbnails.busy)
 
         self.session.open(write_repeating_slide(scratch / "other.dzi", 1))
         reopening = self.until_shown(reopen)[1]

@@ -11,7 +11,7 @@ from napari_malaria.cells import Cells, Label
 from napari_malaria.geometry import Box
 from napari_malaria.learning.simulator import sample_path
 from napari_malaria.slides import open_slide
-from napari_malaria.slides.descriptor import Descriptor
+from napari_malaria.slides.formats.deepzoom import Descriptor
 
 PERIOD, TILE, DIAMETER = 4096, 512, 60
 

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks.measure import Row
-from napari_malaria.cli.commands.view import has_display
+from napari_malaria.cli.commands.slides import has_display
 from napari_malaria.slides import Slide
 
 
@@ -21,8 +21,8 @@ class Bench:
         from napari.settings import get_settings
         from qtpy.QtWidgets import QApplication
 
-        from napari_malaria.viewer.frame import canvas_of
-        from napari_malaria.viewer.window import show_window
+        from napari_malaria.viewer.app.window import show_window
+        from napari_malaria.viewer.napari_internals import canvas_of
 
         self.clock, self.turn = clock, QApplication.processEvents
         self.window = show_window(get_settings(None))

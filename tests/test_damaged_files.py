@@ -15,18 +15,18 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from napari_malaria.cases import wording
+from napari_malaria.cases.findings import Findings, stored_work
+from napari_malaria.cases.report.archive import signed_records
 from napari_malaria.errors import InputError
-from napari_malaria.review import wording
 from napari_malaria.review.exchange.exporting import export_items
 from napari_malaria.review.exchange.importing import read_marks
-from napari_malaria.review.findings import Findings, stored_work
 from napari_malaria.review.merged import Merged
+from napari_malaria.review.navigation import Place, SeenArea
 from napari_malaria.review.panels.panel import Panel
-from napari_malaria.review.place import Coverage, Place
 from napari_malaria.review.readers import file_stem
-from napari_malaria.review.report.archive import signed_records
 from napari_malaria.slides import open_slide
-from napari_malaria.slides.work import work_folder
+from napari_malaria.slides.work_folder import work_folder
 
 TESTS = Path(__file__).parent
 JUNK = [None, True, 0, -1, 1e300, 10**30, float("nan"), "", "\ud800/../\0", [], [[]], {}]
@@ -95,10 +95,10 @@ def count(slide):
 @pytest.mark.parametrize(
     ("example", "name"),
     [
-        ("report/stored/specimen.json", "specimen.json"),
-        ("report/stored/remarks.json", f"remarks/{file_stem('A')}.json"),
-        ("report/stored/record.json", "reports/1/record.json"),
-        ("marks/stored/place-v1.json", f"places/{file_stem('A')}.json"),
+        ("cases/stored/specimen.json", "specimen.json"),
+        ("cases/stored/remarks.json", f"remarks/{file_stem('A')}.json"),
+        ("cases/stored/record.json", "reports/1/record.json"),
+        ("review/marks/stored/place-v1.json", f"places/{file_stem('A')}.json"),
     ],
 )
 def test_a_work_folders_files(slide, example, name):
@@ -107,10 +107,10 @@ def test_a_work_folders_files(slide, example, name):
         for record in signed_records(slide):
             wording.headline(record.findings), wording.short_density(record.findings), record.status, record.when
         for packed in Place.load(slide, "A").seen.values():
-            Coverage(slide.pictures[0], packed)
+            SeenArea(slide.pictures[0], packed)
 
     (file := work_folder(slide) / name).parent.mkdir(parents=True, exist_ok=True)
-    fuzz((TESTS / "review" / example).read_text(encoding="utf-8"), lambda text: file.write_bytes(text.encode()), use)
+    fuzz((TESTS / example).read_text(encoding="utf-8"), lambda text: file.write_bytes(text.encode()), use)
 
 
 def test_a_work_folders_record(slide):

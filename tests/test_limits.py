@@ -11,7 +11,7 @@ import pytest
 import tifffile
 from PIL import Image
 
-from napari_malaria.slides.descriptor import Descriptor
+from napari_malaria.slides.formats.deepzoom import Descriptor
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the caps are Linux's")
 

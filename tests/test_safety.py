@@ -18,7 +18,7 @@ from PIL import Image
 from napari_malaria.errors import InputError
 from napari_malaria.methods.runtime import Network
 from napari_malaria.review.panels.packet import Packet
-from napari_malaria.slides.work import work_folder
+from napari_malaria.slides.work_folder import work_folder
 
 SECRET = "do not read this"
 

@@ -1,4 +1,4 @@
-"""Writing files so that a crash or a full disk leaves the old one whole."""
+"""This account's folders, and writing files so that a crash or a full disk leaves the old one whole."""
 
 import tempfile
 import uuid
@@ -7,7 +7,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
+import platformdirs
+
 from napari_malaria.errors import InputError
+
+_NAME = "napari-malaria"
 
 
 @contextmanager
@@ -52,3 +56,15 @@ def _failing_as(path: Path, scratch: Path) -> Iterator[None]:
         if error.errno and (error.filename is None or Path(str(error.filename)).is_relative_to(scratch)):
             raise OSError(error.errno, error.strerror, str(path)) from error
         raise
+
+
+def data_folder() -> Path:
+    return platformdirs.user_data_path(_NAME, appauthor=False)
+
+
+def config_folder() -> Path:
+    return platformdirs.user_config_path(_NAME, appauthor=False)
+
+
+def cache_folder() -> Path:
+    return platformdirs.user_cache_path(_NAME, appauthor=False)

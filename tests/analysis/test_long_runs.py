@@ -10,11 +10,11 @@ from PIL import Image
 
 from napari_malaria import InputError, Region, analyze, open_slide
 from napari_malaria.analysis import store
+from napari_malaria.analysis.blocks import Task
 from napari_malaria.analysis.store import load_analysis
-from napari_malaria.analysis.task import Task
 from napari_malaria.cells import Label
 from napari_malaria.progress import Cancelled
-from napari_malaria.slides.work import work_folder
+from napari_malaria.slides.work_folder import work_folder
 
 pytestmark = pytest.mark.usefixtures("small_blocks")
 

@@ -5,7 +5,7 @@ import pytest
 from skimage.color import deltaE_ciede2000, rgb2lab
 
 from napari_malaria.cells import Label
-from napari_malaria.cells.colours import COLOURS
+from napari_malaria.cells.labels import COLOURS
 
 # Machado, Oliveira and Fernandes (2009), at full severity, on linear RGB.
 VISION = {

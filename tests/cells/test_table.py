@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest
 
 from napari_malaria.cells import RAYS, Cells, Label, Tally
-from napari_malaria.cells.masks import cells_of_mask
+from napari_malaria.cells.table import cells_of_mask
 from napari_malaria.spreadsheet import as_text, from_text
 
 quick = settings(max_examples=50, deadline=None, derandomize=True)

@@ -7,15 +7,15 @@ import pytest
 from PIL import Image
 
 from napari_malaria.cells import Label, is_infected
+from napari_malaria.review.decisions import Review
 from napari_malaria.review.panels.packet import Packet
-from napari_malaria.review.reading import Reading
 
 
 def test_count_tells_the_machine_from_the_reader(run, analysed_slide):
     slide, analysis, truth = analysed_slide()
     suspects, rings = is_infected(analysis.cells.label).sum(), np.flatnonzero(truth == Label.RING)
     assert f"{suspects} suspects to review" in run("count film.png")
-    Reading(slide, "=Ann", analysis).accept(rings)
+    Review(slide, "=Ann", analysis).accept(rings)
     summary = json.loads(run("count film.png --json --red-cells 4 --out counts.csv"))
     assert (summary["confirmed_infected_cells"], summary["unreviewed_suspects"]) == (len(rings), suspects - len(rings))
     assert summary["per_microlitre"] == pytest.approx(4e6 * len(rings) / len(truth))
@@ -24,7 +24,7 @@ def test_count_tells_the_machine_from_the_reader(run, analysed_slide):
     assert (row["reader"], row["red_cells"]) == ("'=Ann", str(len(truth)))
     assert json.loads(run("count film.png --json"))["red_cell_count_assumed"]
 
-    Reading(slide, "Ben", analysis).accept(rings[:1])
+    Review(slide, "Ben", analysis).accept(rings[:1])
     assert "=Ann, Ben" in run("count film.png", status=2)
     assert "1 confirmed of" in run("count film.png --reader ben")
     assert "over-10" in run("count film.png --reader ben --guideline other", status=2)
@@ -32,7 +32,7 @@ def test_count_tells_the_machine_from_the_reader(run, analysed_slide):
 
 def test_report_from_draft_to_amendment(run, analysed_slide):
     slide, analysis, truth = analysed_slide()
-    Reading(slide, "Ann", analysis).accept(np.flatnonzero(is_infected(truth)))
+    Review(slide, "Ann", analysis).accept(np.flatnonzero(is_infected(truth)))
     assert run("report film.png --out out --species", "P. Vivax, falciparum").startswith("Draft:")
     assert "identifier" in run("report film.png --out out --sign", status=2)
     assert run("report film.png --out out --sign --specimen S1").startswith("Signed report:")

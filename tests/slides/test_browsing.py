@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from napari_malaria.errors import InputError
 from napari_malaria.geometry import Box
 from napari_malaria.slides import Patch, slide_from_array
-from napari_malaria.slides.cache import PatchCache
 from napari_malaria.slides.lazy import dask_levels
 from napari_malaria.slides.preview import Previewer
+from napari_malaria.slides.tiled import PatchCache
 
 VIEW = Box(1000, 700, 1700, 1200)
 WAIT_S = 30

@@ -6,8 +6,9 @@ import pytest
 from PIL import Image
 
 from napari_malaria.errors import InputError
-from napari_malaria.slides import flat, open_slide
-from napari_malaria.slides.cache import PatchCache
+from napari_malaria.slides import open_slide
+from napari_malaria.slides.formats import flat
+from napari_malaria.slides.tiled import PatchCache
 
 
 @pytest.fixture

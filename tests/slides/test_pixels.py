@@ -9,7 +9,8 @@ from PIL import Image
 
 from napari_malaria.errors import InputError
 from napari_malaria.geometry import Box
-from napari_malaria.slides import flat, open_slide, slide_from_array, tiff
+from napari_malaria.slides import open_slide, slide_from_array
+from napari_malaria.slides.formats import flat, tiff
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,7 @@ from PIL import Image
 
 from napari_malaria.errors import InputError
 from napari_malaria.slides import open_slide, slide_from_array
-from napari_malaria.slides.work import work_folder, work_folders
+from napari_malaria.slides.work_folder import work_folder, work_folders
 
 STORED = Path(__file__).parent / "stored"
 

@@ -73,7 +73,7 @@ def window(qapp, tmp_path_factory):
     """Our own window, on a small laptop."""
     import napari
 
-    from napari_malaria.viewer.window import Window
+    from napari_malaria.viewer.app.window import Window
 
     with pytest.MonkeyPatch.context() as patch:  # it is made before any test's private folders are
         for kind in "data", "config":

@@ -10,17 +10,17 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from napari_malaria.analysis import task
+from napari_malaria.analysis import blocks
 from napari_malaria.analysis.run import analyze
 from napari_malaria.analysis.store import load_analysis
 from napari_malaria.geometry import Region
 from napari_malaria.learning.simulator import simulate
 from napari_malaria.methods.thin.method import DefaultMethod
-from napari_malaria.review.count.numbers import percent
+from napari_malaria.number_text import percent
 from napari_malaria.slides import open_slide, slide_from_array
 from napari_malaria.slides.writing import write_deepzoom
-from napari_malaria.viewer.annotate.identity import remember_reader
-from napari_malaria.viewer.run_control import Scope
+from napari_malaria.viewer.review_state import remember_reader
+from napari_malaria.viewer.widgets.run_control import Scope
 
 
 @pytest.fixture(scope="module")
@@ -55,7 +55,7 @@ def analyse(dock, finish):
 @pytest.fixture
 def slow_blocks(monkeypatch):
     """Many small blocks, of which all but the first few wait until the test lets them go."""
-    ran, release, run = [], threading.Event(), task.Task.run
+    ran, release, run = [], threading.Event(), blocks.Task.run
 
     def held(block, slide):
         ran.append(block)
@@ -65,9 +65,9 @@ def slow_blocks(monkeypatch):
         return run(block, slide)
 
     monkeypatch.setattr(DefaultMethod, "block_cells", 3)
-    monkeypatch.setattr(task.Task, "run", held)
+    monkeypatch.setattr(blocks.Task, "run", held)
     monkeypatch.setattr("napari_malaria.analysis.workers.cores", lambda: 2)
-    monkeypatch.setattr("napari_malaria.viewer.analyse.get_ready", lambda *_: None)
+    monkeypatch.setattr("napari_malaria.viewer.docks.analyse.get_ready", lambda *_: None)
     yield ran, release
     release.set()
 
@@ -124,9 +124,9 @@ def test_review_begins_at_the_top_suspect_and_the_machines_figure_then_gives_way
     dock.session.open(analysed_slide()[0])
     assert not dock.figures.estimate.isHidden()
     dock.review.click()
-    desk = viewer.window.add_plugin_dock_widget("napari-malaria", "Annotate")[1].desk
-    assert dock.session.selected_row == desk.gallery.rows[0]
-    desk.agree()
+    gallery = viewer.window.add_plugin_dock_widget("napari-malaria", "Annotate")[1].gallery
+    assert dock.session.selected_row == gallery.grid.rows[0]
+    gallery.agree()
     assert dock.figures.estimate.isHidden() and not dock.figures.reviewed.isHidden()
 
 

@@ -2,9 +2,9 @@ import subprocess
 import sys
 
 from napari_malaria.analysis.store import load_analysis
+from napari_malaria.cases.details import Details
 from napari_malaria.learning.simulator import sample_path
-from napari_malaria.review.details import Details
-from napari_malaria.review.place import Place
+from napari_malaria.review.navigation import Place
 from napari_malaria.review.readers import open_marks
 from napari_malaria.slides import open_slide
 
@@ -14,10 +14,10 @@ import time
 import napari
 from qtpy.QtCore import QTimer
 
-from napari_malaria.analysis.task import Task
-from napari_malaria.cli.commands.view import view
+from napari_malaria.analysis.blocks import Task
+from napari_malaria.cli.commands.slides import view
 from napari_malaria.methods.thin.method import DefaultMethod
-from napari_malaria.viewer.dock import bring_up
+from napari_malaria.viewer.widgets.dock import bring_up
 
 run, DefaultMethod.block_cells = Task.run, 5
 Task.run = lambda *arguments: time.sleep(0.2) or run(*arguments)

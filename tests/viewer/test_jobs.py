@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from napari_malaria.errors import InputError
-from napari_malaria.viewer.dock import Dock
-from napari_malaria.viewer.jobs import Job
+from napari_malaria.viewer.widgets.dock import Dock
+from napari_malaria.viewer.widgets.jobs import Job
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from qtpy.QtWidgets import (
     QTextEdit,
 )
 
-from napari_malaria.slides.formats import SUFFIXES
+from napari_malaria.slides.formats.detection import SUFFIXES
 
 PACKAGED = files("napari_malaria") / "napari.yaml"
 CONTRIBUTIONS = PluginManifest.from_file(str(PACKAGED)).contributions

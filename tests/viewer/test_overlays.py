@@ -8,11 +8,11 @@ import pytest
 
 from napari_malaria.analysis.result import Analysis
 from napari_malaria.cells import Cells, Label
-from napari_malaria.cells.colours import COLOURS
+from napari_malaria.cells.labels import COLOURS
 from napari_malaria.geometry import Box, LeftOut
 from napari_malaria.slides import slide_from_array
-from napari_malaria.viewer.overlays import CellOverlay, PictureOverlay
-from napari_malaria.viewer.slide_layer import SHARPEN_MS
+from napari_malaria.viewer.layers.overlays import CellOverlay, PictureOverlay
+from napari_malaria.viewer.layers.slide import SHARPEN_MS
 
 
 @pytest.fixture

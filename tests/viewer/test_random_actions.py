@@ -20,10 +20,10 @@ from qtpy.QtWidgets import QAbstractButton, QApplication, QComboBox, QDialog, QF
 from napari_malaria.learning.simulator import sample_path, simulate
 from napari_malaria.review.marks import Purpose
 from napari_malaria.slides import Slide
-from napari_malaria.slides.cache import BROWSED, COSTLY, PatchCache
-from napari_malaria.viewer.annotate.keys import CLASS_KEYS
-from napari_malaria.viewer.frame import canvas_of
-from napari_malaria.viewer.menus import DAILY_DOCKS, switch_theme, zoom
+from napari_malaria.slides.tiled import BROWSED, COSTLY, PatchCache
+from napari_malaria.viewer.app.window import DAILY_DOCKS, switch_theme, zoom
+from napari_malaria.viewer.napari_internals import canvas_of
+from napari_malaria.viewer.widgets.keys import CLASS_KEYS
 
 ACTIONS = int(os.environ.get("NAPARI_MALARIA_ACTIONS", "80"))
 SEED = int(os.environ.get("NAPARI_MALARIA_SEED", "0"))
@@ -80,7 +80,7 @@ class User:
         self.window.show_dock(self.random.choice([*DAILY_DOCKS, "Annotate"]))
 
     def press_key(self):
-        QTest.keySequence(self.annotate.desk.gallery, QKeySequence(self.random.choice(KEYS)))
+        QTest.keySequence(self.annotate.gallery.grid, QKeySequence(self.random.choice(KEYS)))
 
     def press_button(self):
         self.random.choice(self.in_sight(QAbstractButton)).click()

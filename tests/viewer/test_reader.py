@@ -6,8 +6,8 @@ import pytest
 import tifffile
 from PIL import Image
 
-from napari_malaria.slides import deepzoom
-from napari_malaria.slides.descriptor import Descriptor
+from napari_malaria.slides.formats import deepzoom
+from napari_malaria.slides.formats.deepzoom import Descriptor
 from napari_malaria.viewer.reader import napari_get_reader
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (60, 80, 3), np.uint8)

@@ -10,7 +10,7 @@ from napari_malaria.cells import Cells, Label
 from napari_malaria.errors import InputError
 from napari_malaria.geometry import Box
 from napari_malaria.slides import open_slide
-from napari_malaria.viewer.pointer import describe
+from napari_malaria.viewer.layers.viewport import describe
 from napari_malaria.viewer.session import Session, Spot
 
 CELLS = Cells.at([100, 300], [80, 200], 25, [Label.RED_CELL, Label.RING], [0.01, 0.97])

@@ -79,8 +79,8 @@ def test_pointing_at_a_cell_tells_its_class_and_score(window, qtbot):
 
 
 def test_deleting_a_window_ends_its_job(qapp):
-    from napari_malaria.viewer.dock import Dock
-    from napari_malaria.viewer.jobs import Job
+    from napari_malaria.viewer.widgets.dock import Dock
+    from napari_malaria.viewer.widgets.jobs import Job
 
     def endless(task):
         while True:

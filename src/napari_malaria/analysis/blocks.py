@@ -1,16 +1,18 @@
-"""Cuts a picture into blocks at a method's scale, so that a cell looks the same whichever block it falls in."""
+"""Cuts a picture into blocks at a method's scale, and runs the method on one, here or on a cluster's worker."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from napari_malaria.geometry import Box, LeftOut
-from napari_malaria.methods.method import BLOCK_GRID, MARGIN_GRID, Block
-from napari_malaria.slides.picture import Picture
+from napari_malaria.cells import Cells
+from napari_malaria.geometry import Box, LeftOut, Region
+from napari_malaria.methods.method import BLOCK_GRID, MARGIN_GRID, Block, BlockCells, Method
+from napari_malaria.slides import Slide
 from napari_malaria.slides.scaled import SHORTFALL, level_for, read_scaled, read_squares
+from napari_malaria.slides.slide import Picture
 
 MARGIN_CELLS = 3
 # Up to here the stored pixels are read, which is quick, finds every damaged tile, and is the same in any container.
@@ -104,3 +106,60 @@ def read_block(picture: Picture, box: Box, diameter: float, cell_px: float) -> P
     """A full-resolution box as one block, as a method would be given it."""
     canvas = Canvas.of(picture, diameter, cell_px)
     return canvas.read(box.clipped(picture.box).scaled(canvas.scale))
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    method: Method
+    diameter: float
+    image: int
+    core: Box  # in the pixels of the picture's `Canvas`
+    area: Box  # the same in full resolution
+    region: Region | None
+
+    @property
+    def name(self) -> str:
+        return "_".join(map(str, (self.image, *self.core)))
+
+    def run(self, slide: Slide) -> BlockCells:
+        picture = slide.pictures[self.image]
+        canvas = Canvas.of(picture, self.diameter, self.method.cell_px)
+        cells, gaps, poor = Cells.empty(), [*picture.absent(self.area)], []
+        if not canvas.is_blank(self.core):
+            block, origin, scale, lost = canvas.read(self.core)
+            cells, areas = self.method.find(block)
+            cells = cells[block.core.contains(cells.x, cells.y)].transformed(1 / scale, *origin)
+            gaps += lost
+            for area in areas:
+                x0, y0, x1, y1 = (np.array(area.box) / scale + origin * 2).round().astype(int).tolist()
+                poor.append(LeftOut(Box(x0, y0, x1, y1).clipped(picture.box), area.reason))
+        kept = picture.box.contains(cells.x, cells.y)
+        for gap in set(gaps) if len(cells) else ():
+            kept &= ~gap.box.contains(cells.x, cells.y)
+        within = self.area
+        if self.region:
+            kept &= self.region.contains(cells.x, cells.y)
+            within = within.clipped(self.region.bounds)
+        left_out = (area._replace(image=self.image) for area in gaps + poor if area.box.clipped(within).area)
+        return BlockCells(replace(cells, image=np.full_like(cells.image, self.image))[kept], tuple(left_out))
+
+
+def tasks_for(slide: Slide, method: Method, diameter: float, region: Region | None) -> list[Task]:
+    tasks = []
+    for image in [region.image] if region else range(len(slide.pictures)):
+        picture = slide.pictures[image]
+        canvas = Canvas.of(picture, diameter, method.cell_px)
+        for core in canvas.cores(region.bounds if region else picture.bounds, method.block_cells):
+            tasks.append(
+                Task(method, diameter, image, core, core.scaled(1 / canvas.scale).clipped(picture.box), region)
+            )
+    return tasks
+
+
+def nearest_first(tasks: list[Task], place: Region) -> list[Task]:
+    x, y = place.bounds.centre
+
+    def remoteness(task: Task) -> tuple[int, float]:
+        return abs(task.image - place.image), max(abs(task.area.centre[0] - x), abs(task.area.centre[1] - y))
+
+    return sorted(tasks, key=remoteness)

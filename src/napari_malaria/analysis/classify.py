@@ -1,5 +1,6 @@
-"""Judges a folder of cut-out cells."""
+"""Classifies folders of cut-out cells, with a classifier given by name or file."""
 
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,15 +10,34 @@ from PIL import Image
 
 from napari_malaria.cells import Label
 from napari_malaria.errors import InputError
-from napari_malaria.methods.classifiers import cutout_classifier
+from napari_malaria.methods.runtime import network
+from napari_malaria.methods.thin.classifier import CLASSIFIER, classify_crops
+from napari_malaria.methods.thin.cutouts import all_on_glass
 from napari_malaria.progress import Progress, unwatched
 from napari_malaria.slides.pixels import eight_bit, white_of
 from napari_malaria.spreadsheet import write_csv
 
+CutoutClassifier = Callable[[Sequence[np.ndarray]], tuple[np.ndarray, np.ndarray]]
 SUFFIXES = {".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".bmp"}
 FORMATS = ("PNG", "JPEG", "WEBP", "TIFF", "BMP")
 MAX_CUTOUT_SIDE = 2048
 _BATCH = 256
+"""RGB pictures of single cells to their labels and scores."""
+
+
+def cutout_classifier(model: Path | str) -> CutoutClassifier:
+    """`model` is "default", "lenet5", or a file of either kind."""
+    path = {"default": CLASSIFIER, "lenet5": None}.get(str(model), Path(model))
+    if path and path.suffix.lower() != ".safetensors" and network(path).card.get("kind") != "lenet5":
+        return lambda cutouts: classify_crops(*all_on_glass(cutouts), path, cut_out=True)
+
+    def lenet(cutouts: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        from napari_malaria.methods.papers.lenet import score_cutouts
+
+        scores = score_cutouts(cutouts, path)
+        return np.where(scores >= 0.5, Label.INFECTED, Label.RED_CELL).astype(np.uint8), scores
+
+    return lenet
 
 
 class Call(NamedTuple):

@@ -1,21 +1,23 @@
 """Analyses a slide. The window, the command line and Python all come through here."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from pathlib import Path
 
+from napari_malaria.analysis.blocks import Task, nearest_first, tasks_for
 from napari_malaria.analysis.diameter import MAX_DIAMETER, MIN_DIAMETER, Survey, survey, too_small
-from napari_malaria.analysis.keeper import Keeper
-from napari_malaria.analysis.notes import left_out_notes
 from napari_malaria.analysis.result import Analysis
-from napari_malaria.analysis.task import Task, nearest_first, tasks_for
+from napari_malaria.analysis.store import RunStore
 from napari_malaria.analysis.workers import Finished, on_cluster, on_threads
 from napari_malaria.cells import Cells
 from napari_malaria.errors import InputError
 from napari_malaria.geometry import LeftOut, Region
-from napari_malaria.methods.method import Findings, Method, method_named
+from napari_malaria.methods.method import BlockCells, Method, method_named
 from napari_malaria.progress import Cancelled, Progress, unwatched
 from napari_malaria.slides import Slide, open_slide
+
+_NAMED = 3
 
 
 def analyze(
@@ -46,24 +48,24 @@ def analyze(
         diameter, refusal = Survey(cell_diameter, too_small(cell_diameter) if cell_diameter < MIN_DIAMETER else None)
     tasks = tasks_for(slide, method, diameter, region) if diameter and not refusal else []
 
-    done: dict[Task, Findings] = {}
-    keeper = Keeper(slide, tasks, keep)
+    done: dict[Task, BlockCells] = {}
+    store = RunStore(slide, tasks, keep)
     queue = nearest_first(tasks, start_at) if start_at else tasks
     try:
         progress(0, len(tasks))
-        with closing(_results(slide, queue, scheduler, keeper)) as results:
-            for task, findings in results:
-                done[task] = findings
+        with closing(_results(slide, queue, scheduler, store)) as results:
+            for task, block_cells in results:
+                done[task] = block_cells
                 if on_cells:
-                    on_cells(findings.cells)
+                    on_cells(block_cells.cells)
                 progress(len(done), len(tasks))
     except Cancelled:
         pass
 
     # In the tasks' own order, so that the table is the same however the work was scheduled.
     found = [done[task] for task in tasks if task in done]
-    cells = Cells.joined(findings.cells for findings in found)
-    areas = [area for findings in found for area in findings.left_out]
+    cells = Cells.joined(block_cells.cells for block_cells in found)
+    areas = [area for block_cells in found for area in block_cells.left_out]
     if not tasks:
         areas += _absent_tiles(slide, region)
     left_out = tuple(dict.fromkeys(areas))
@@ -74,7 +76,7 @@ def analyze(
     elif tasks and not len(cells):
         warnings.append("No cells were found.")
     about = method.name, method.version(), diameter, left_out, tuple(warnings), region, finished
-    return keeper.finish(Analysis(cells, tuple(slide.names), *about))
+    return store.finish(Analysis(cells, tuple(slide.names), *about))
 
 
 def _check(slide: Slide, diameter: float | None, region: Region | None) -> None:
@@ -97,14 +99,32 @@ def _absent_tiles(slide: Slide, region: Region | None) -> list[LeftOut]:
     return [gap._replace(image=image) for image, picture in pictures for gap in picture.absent(picture.bounds)]
 
 
-def _results(slide: Slide, tasks: list[Task], scheduler: str | None, keeper: Keeper) -> Finished:
+def _results(slide: Slide, tasks: list[Task], scheduler: str | None, store: RunStore) -> Finished:
     fresh = []
     for task in tasks:
-        if (findings := keeper.get(task)) is not None:
-            yield task, findings
+        if (block_cells := store.get(task)) is not None:
+            yield task, block_cells
         else:
             fresh.append(task)
     with closing(on_cluster(slide, fresh, scheduler) if scheduler else on_threads(slide, fresh)) as results:
-        for task, findings in results:
-            keeper.put(task, findings)
-            yield task, findings
+        for task, block_cells in results:
+            store.put(task, block_cells)
+            yield task, block_cells
+
+
+def left_out_notes(areas: Sequence[LeftOut], images: Sequence[str]) -> list[str]:
+    by_reason = defaultdict(list)
+    for area in areas:
+        by_reason[area.reason].append(area)
+    notes = []
+    for reason, some in by_reason.items():
+        kind = "tile" if reason in ("absent", "unreadable") else "area"
+        subject = f"1 {kind} is" if len(some) == 1 else f"{len(some):,} {kind}s are"
+        places = [_place(area, images) for area in some[:_NAMED]] + ["and others"] * (len(some) > _NAMED)
+        notes.append(f"{subject} {reason} and left out of the count: {'; '.join(places)}.")
+    return notes
+
+
+def _place(area: LeftOut, images: Sequence[str]) -> str:
+    x0, y0, x1, y1 = area.box
+    return f"x {x0} to {x1}, y {y0} to {y1}" + (f" in {images[area.image]}" if len(images) > 1 else "")

@@ -3,6 +3,7 @@
 import json
 import shutil
 import zipfile
+from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -10,22 +11,22 @@ from typing import Any
 import numpy as np
 from pydantic import PositiveFloat, TypeAdapter
 
+from napari_malaria.analysis.blocks import Task
 from napari_malaria.analysis.result import Analysis
-from napari_malaria.analysis.task import Task
 from napari_malaria.cells import Cells
 from napari_malaria.errors import InputError, too_new
 from napari_malaria.files import replacing
 from napari_malaria.geometry import Box, LeftOut, Region
-from napari_malaria.methods.method import Findings
+from napari_malaria.methods.method import BlockCells
 from napari_malaria.slides import Slide
 from napari_malaria.slides.fingerprints import digest
-from napari_malaria.slides.work import work_folder
+from napari_malaria.slides.work_folder import work_folder
 
 VERSION = 1
 _DAMAGE = (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile)
 
 
-def _write(path: Path, findings: Findings, about: dict[str, Any]) -> None:
+def _write(path: Path, findings: BlockCells, about: dict[str, Any]) -> None:
     text = json.dumps(about | {"version": VERSION, "left_out": findings.left_out})
     with replacing(path) as scratch:
         np.savez(scratch, allow_pickle=False, about=np.frombuffer(text.encode(), np.uint8), **findings.cells.columns())
@@ -39,11 +40,13 @@ def _about(path: Path) -> dict[str, Any]:
     return about
 
 
-def _read(path: Path) -> tuple[Findings, dict[str, Any]]:
+def _read(path: Path) -> tuple[BlockCells, dict[str, Any]]:
     about = _about(path)
     with path.open("rb") as file, np.load(file) as stored:
         cells = Cells.at(**{name: stored[name] for name in Cells.empty().columns()})
-    return Findings(cells, tuple(LeftOut(Box(*box), reason, image) for box, reason, image in about["left_out"])), about
+    return BlockCells(
+        cells, tuple(LeftOut(Box(*box), reason, image) for box, reason, image in about["left_out"])
+    ), about
 
 
 def _analysis_file(slide: Slide, method: str, *, create: bool = False) -> Path:
@@ -63,7 +66,7 @@ def save_analysis(slide: Slide, analysis: Analysis) -> None:
     about = {name: value for name, value in vars(analysis).items() if name != "cells"}
     about["region"] = asdict(analysis.region) if analysis.region else None
     about["pictures"] = [picture.fingerprint for picture in slide.pictures]
-    _write(path, Findings(analysis.cells, analysis.left_out), about)
+    _write(path, BlockCells(analysis.cells, analysis.left_out), about)
 
 
 def load_analysis(slide: Slide, method: str = "default") -> Analysis | None:
@@ -115,16 +118,44 @@ class KeptBlocks:
         self._folder = self._all / digest([ascii(run).encode()])
         self._whole = task.region is None
 
-    def get(self, task: Task) -> Findings | None:
+    def get(self, task: Task) -> BlockCells | None:
         try:
             return _read(self._folder / f"{task.name}.npz")[0]
         except _DAMAGE:
             return None
 
-    def put(self, task: Task, findings: Findings) -> None:
+    def put(self, task: Task, findings: BlockCells) -> None:
         # A tile that could not be read may be there next time.
         if not any(area.reason in ("absent", "unreadable") for area in findings.left_out):
             _write(self._folder / f"{task.name}.npz", findings, {})
 
     def discard(self) -> None:
         shutil.rmtree(self._all if self._whole else self._folder, ignore_errors=True)
+
+
+class RunStore:
+    def __init__(self, slide: Slide, tasks: list[Task], keep: bool) -> None:
+        self._slide, self._keep = slide, keep
+        self._blocks: KeptBlocks | None = None
+        if keep and len(tasks) > 1:
+            with suppress(OSError):
+                self._blocks = KeptBlocks(slide, tasks[0])
+
+    def get(self, task: Task) -> BlockCells | None:
+        return self._blocks.get(task) if self._blocks else None
+
+    def put(self, task: Task, findings: BlockCells) -> None:
+        if self._blocks:
+            with suppress(OSError):
+                self._blocks.put(task, findings)
+
+    def finish(self, analysis: Analysis) -> Analysis:
+        if not self._keep:
+            return analysis
+        try:
+            save_analysis(self._slide, analysis)
+        except OSError as error:
+            return replace(analysis, warnings=(*analysis.warnings, f"This analysis could not be kept: {error}."))
+        if self._blocks and analysis.finished:
+            self._blocks.discard()
+        return analysis

@@ -7,12 +7,12 @@ from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
-from napari_malaria.analysis.task import Task
+from napari_malaria.analysis.blocks import Task
 from napari_malaria.errors import InputError
-from napari_malaria.methods.method import Findings
+from napari_malaria.methods.method import BlockCells
 from napari_malaria.slides import Slide, open_slide
 
-Finished = Generator[tuple[Task, Findings], None, None]
+Finished = Generator[tuple[Task, BlockCells], None, None]
 
 
 def cores() -> int:
@@ -50,7 +50,7 @@ def on_cluster(slide: Slide, tasks: Iterable[Task], address: str) -> Finished:
         yield from _finished(tasks, lambda task: pool.submit(_run_on_worker, task, *identity), room)
 
 
-def _run_on_worker(task: Task, path: Path, fingerprint: str, stamp: str) -> Findings:
+def _run_on_worker(task: Task, path: Path, fingerprint: str, stamp: str) -> BlockCells:
     return task.run(_opened(path, fingerprint, stamp))
 
 

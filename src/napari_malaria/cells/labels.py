@@ -1,4 +1,4 @@
-"""What a cell can be called."""
+"""What a cell can be called, and each label's colour."""
 
 from enum import IntEnum
 
@@ -44,3 +44,27 @@ def is_infected(labels: np.ndarray) -> np.ndarray:
 def is_red(labels: np.ndarray) -> np.ndarray:
     """Which cells are red cells, infected or not."""
     return (labels >= Label.RED_CELL) & (labels <= Label.INFECTED)
+
+
+Colour = tuple[int, int, int]
+
+# From Okabe and Ito's palette, and apart for red- and green-blind readers. Parasites get the colours that stand out
+# most on Giemsa's pinks and purples.
+COLOURS: dict[Label, Colour] = {
+    Label.RED_CELL: (0, 158, 115),
+    Label.RING: (255, 240, 40),
+    Label.TROPHOZOITE: (245, 150, 0),
+    Label.SCHIZONT: (120, 20, 0),
+    Label.GAMETOCYTE: (0, 60, 255),
+    Label.INFECTED: (213, 70, 0),
+    Label.WHITE_CELL: (86, 190, 255),
+    Label.PLATELET: (0, 50, 120),
+    Label.ARTEFACT: (20, 20, 20),
+    Label.UNSURE: (255, 255, 255),
+}
+LEFT_OUT: Colour = (110, 110, 110)
+SELECTED: Colour = (0, 255, 255)
+
+
+def hex_colour(label: Label) -> str:
+    return "#{:02x}{:02x}{:02x}".format(*COLOURS[label])

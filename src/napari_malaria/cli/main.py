@@ -8,7 +8,7 @@ from importlib import import_module
 import typer
 
 from napari_malaria.cli import commands
-from napari_malaria.cli.messages import complain
+from napari_malaria.cli.terminal import complain
 from napari_malaria.errors import InputError
 
 app = typer.Typer(

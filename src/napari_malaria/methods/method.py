@@ -43,7 +43,7 @@ class Block:
     """`detail(x, y, span, size)`: squares `span` wide around each (x, y), read from the slide at `size` pixels."""
 
 
-class Findings(NamedTuple):
+class BlockCells(NamedTuple):
     cells: Cells
     left_out: tuple[LeftOut, ...] = ()
 
@@ -58,7 +58,7 @@ class Method(BaseModel):
     block_cells: ClassVar[int] = 32  # the side of a block, in cell diameters
 
     @abstractmethod
-    def find(self, block: Block) -> Findings:
+    def find(self, block: Block) -> BlockCells:
         """Runs on several threads at once, and should itself use one."""
 
     def weights(self) -> tuple[Path, ...]:

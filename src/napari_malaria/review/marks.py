@@ -1,15 +1,17 @@
-"""What a reader puts on a slide. Both kinds are anchored to slide coordinates, never to an analysis's cell numbers."""
+"""What a reader puts on a slide. It is anchored to a picture's coordinates, never to an analysis's cell numbers."""
 
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from functools import cached_property
+from typing import TYPE_CHECKING, Annotated, TypedDict
 from uuid import uuid4
 
 from pydantic import Field
 
 from napari_malaria.cells import Label
 from napari_malaria.errors import InputError
+from napari_malaria.slides import Slide
 
 if TYPE_CHECKING:
     from shapely import Geometry
@@ -20,6 +22,7 @@ Coordinate = Annotated[float, Field(ge=-FARTHEST_PX, le=FARTHEST_PX)]
 SHAPE_PATTERN = r"^((MULTI)?POLYGON \([-+0-9.,e() ]*\))?$"
 Shape = Annotated[str, Field(pattern=SHAPE_PATTERN)]
 MOST_WINDINGS = 100  # an outline's length in widths; mending one takes time in the square of its crossings
+GONE = -1
 
 
 def new_id() -> str:
@@ -104,3 +107,34 @@ class Area:
 
 
 Item = Mark | Area
+
+
+class Anchor(TypedDict):
+    image: str
+    picture: str
+
+
+class Anchors:
+    """In a folder of fields a mark keeps to its photograph's content, so fields can be added, removed and renamed."""
+
+    def __init__(self, slide: Slide) -> None:
+        self.slide, self.names = slide, slide.names
+        self._by_name = {name: number for number, name in enumerate(self.names)}
+
+    def anchor(self, number: int) -> Anchor:
+        if not self.slide.is_folder:
+            return Anchor(image="", picture="")
+        return Anchor(image=self.names[number], picture=self.slide.pictures[number].fingerprint)
+
+    def number(self, item: Item) -> int:
+        """`GONE` for a field that has left the folder. Its marks are kept, and return with it."""
+        if not self.slide.is_folder:
+            return 0
+        number = self._by_name.get(item.image, GONE)
+        if number != GONE and item.picture in ("", self.slide.pictures[number].fingerprint):
+            return number
+        return self._by_content.get(item.picture, GONE)
+
+    @cached_property
+    def _by_content(self) -> dict[str, int]:
+        return {picture.fingerprint: number for number, picture in enumerate(self.slide.pictures)}

@@ -1,19 +1,25 @@
-"""Who reads, and where each reader's marks on a slide are kept."""
+"""Who reads, their preferences, and where each reader's marks on a slide are kept."""
 
 import hashlib
 import re
 import unicodedata
 from contextlib import suppress
 from pathlib import Path
+from typing import Self
+
+from pydantic import Field
 
 from napari_malaria.errors import InputError
-from napari_malaria.review.logbook import Damaged, Logbook
+from napari_malaria.files import config_folder, replacing
+from napari_malaria.json_files import Versioned, is_newer
+from napari_malaria.review.database import Damaged, MarkDatabase
 from napari_malaria.review.store import SPARE, MarkStore
 from napari_malaria.slides import Slide
-from napari_malaria.slides.work import work_folder, work_folders
+from napari_malaria.slides.work_folder import work_folder, work_folders
 
 FOLDER = "marks"
 SUFFIX = ".sqlite"
+MOST_RECENT = 10
 
 
 def reader_name(typed: str) -> str:
@@ -59,10 +65,51 @@ def _files(slide: Slide) -> list[Path]:
 
 
 def _reader_in(path: Path, slide: Slide) -> str | None:
-    spare = Logbook(path.with_name(path.name + SPARE))
+    spare = MarkDatabase(path.with_name(path.name + SPARE))
     try:
-        about = Logbook(path).about() or spare.about()
+        about = MarkDatabase(path).about() or spare.about()
     except Damaged:
         if not (about := spare.about()):
             raise
     return about[0] if about and slide.matches(about[1]) else None
+
+
+class Remembered(Versioned):
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        with suppress(OSError, ValueError):
+            if not is_newer(data := path.read_bytes()):
+                return cls.model_validate_json(data)
+        return cls()
+
+    def write(self, path: Path) -> None:
+        """A newer release's file is left as it is."""
+        with suppress(OSError, ValueError):
+            if is_newer(path.read_bytes()):
+                return
+        with suppress(OSError, ValueError), replacing(path) as draft:
+            draft.write_text(self.model_dump_json(), encoding="utf-8")
+
+
+class Preferences(Remembered):
+    """Of whoever uses this account."""
+
+    reader: str = ""
+    recent: list[str] = Field(default_factory=list)  # slides' paths, the latest first
+    thumbnail_px: int = 100
+
+    @classmethod
+    def load(cls) -> Self:
+        return cls.read(_path())
+
+    @classmethod
+    def change(cls, **changes: object) -> None:
+        cls.load().model_copy(update=changes).write(_path())
+
+    @classmethod
+    def opened(cls, slide: Path) -> None:
+        cls.change(recent=[*dict.fromkeys([str(slide), *cls.load().recent])][:MOST_RECENT])
+
+
+def _path() -> Path:
+    return config_folder() / "reader.json"

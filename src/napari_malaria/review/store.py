@@ -10,7 +10,7 @@ from typing import Literal
 from psygnal import Signal
 
 from napari_malaria.errors import InputError
-from napari_malaria.review.logbook import Damaged, Logbook, Step
+from napari_malaria.review.database import Damaged, MarkDatabase, SavedAction
 from napari_malaria.review.marks import Area, Item, Mark, new_id, now
 
 SPARE = ".spare"
@@ -44,7 +44,7 @@ class MarkStore:
         self.marks: dict[str, Mark] = {}
         self.areas: dict[str, Area] = {}
         self.notices: list[str] = []  # what the reader should be told about their files
-        self._steps: dict[str, Step] = {}
+        self._steps: dict[str, SavedAction] = {}
         self._undoable: list[tuple[str, Changes]] = []
         self._redoable: list[tuple[str, Changes]] = []
         self._books = {path: _with_spare(path) for path in (self.path, *copies)}
@@ -61,7 +61,7 @@ class MarkStore:
         return [*self.marks.values(), *self.areas.values()]
 
     @property
-    def history(self) -> list[Step]:
+    def history(self) -> list[SavedAction]:
         return list(self._steps.values())
 
     @property
@@ -108,11 +108,11 @@ class MarkStore:
         marks = tuple(item for item in changes.values() if isinstance(item, Mark))
         areas = tuple(item for item in changes.values() if isinstance(item, Area))
         removed = tuple(key for key, item in changes.items() if item is None)
-        step = Step(new_id(), now(), self.reader, action, kind, marks, areas, removed)
+        step = SavedAction(new_id(), now(), self.reader, action, kind, marks, areas, removed)
         self._save([step])
         return self._apply(step)
 
-    def _apply(self, step: Step) -> Changes:
+    def _apply(self, step: SavedAction) -> Changes:
         ids = [*step.removed, *(item.id for item in step.marks), *(item.id for item in step.areas)]
         before = {key: self.item(key) for key in ids}
         for key in ids:
@@ -145,7 +145,7 @@ class MarkStore:
                         self._apply(step)
         return len(self._steps) > count
 
-    def _set_aside(self, book: Logbook, damage: Damaged, *, tell: bool) -> None:
+    def _set_aside(self, book: MarkDatabase, damage: Damaged, *, tell: bool) -> None:
         kept = book.path
         if kept.name in (self.path.name, self.path.name + SPARE) and kept.parent == self.path.parent:
             with suppress(OSError):  # in a read-only folder it stays where it is
@@ -153,7 +153,7 @@ class MarkStore:
         if tell:
             self._notice(f"{damage}. It is kept as {kept.name}.")
 
-    def _save(self, new: list[Step]) -> None:
+    def _save(self, new: list[SavedAction]) -> None:
         try:
             path = self._home(True)
             book, spare = self._books.setdefault(path, _with_spare(path))
@@ -167,7 +167,7 @@ class MarkStore:
             self._notice(f"{self.path.parent} is read-only or gone. Your marks are now kept in {path.parent}.")
             self.path = path
 
-    def _append(self, book: Logbook, new: list[Step]) -> None:
+    def _append(self, book: MarkDatabase, new: list[SavedAction]) -> None:
         behind = len(book.ids) < len(self._steps)
         missing = [step for step in self._steps.values() if step.id not in book.ids] if behind else []
         book.append([*missing, *new], self.reader, self.subject)
@@ -178,5 +178,5 @@ class MarkStore:
             self.noticed.emit(message)
 
 
-def _with_spare(path: Path) -> tuple[Logbook, Logbook]:
-    return Logbook(path), Logbook(path.with_name(path.name + SPARE), durable=False)
+def _with_spare(path: Path) -> tuple[MarkDatabase, MarkDatabase]:
+    return MarkDatabase(path), MarkDatabase(path.with_name(path.name + SPARE), durable=False)

@@ -9,7 +9,7 @@ import dask.array as da
 import numpy as np
 
 from napari_malaria.geometry import Box
-from napari_malaria.slides.picture import Picture
+from napari_malaria.slides.slide import Picture
 
 CHUNK = 1024
 META = np.empty((0, 0, 0), np.uint8)

@@ -6,10 +6,10 @@ from typing import Any
 
 from napari_malaria.errors import InputError
 from napari_malaria.geometry import Box
-from napari_malaria.slides.arrays import ArrayPicture
-from napari_malaria.slides.descriptor import TILES_SUFFIX, descriptor_of
-from napari_malaria.slides.faults import blamed_on
-from napari_malaria.slides.formats import ZARR_MARKS, is_zarr, open_picture
+from napari_malaria.slides.checks import blamed_on
+from napari_malaria.slides.formats.arrays import ArrayPicture
+from napari_malaria.slides.formats.deepzoom import TILES_SUFFIX, descriptor_of
+from napari_malaria.slides.formats.detection import ZARR_MARKS, is_zarr, open_picture
 from napari_malaria.slides.slide import Slide
 
 
@@ -31,7 +31,7 @@ def slide_from_array(data: Any, name: str = "image", microns_per_pixel: float | 
 
 
 def _open_folder(path: Path) -> Slide:
-    from napari_malaria.slides.folder import Folder, contents, listed
+    from napari_malaria.slides.formats.folder import Folder, contents, listed
 
     if descriptor := descriptor_of(path):
         return open_slide(descriptor)

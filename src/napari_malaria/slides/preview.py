@@ -11,7 +11,7 @@ import numpy as np
 
 from napari_malaria.errors import InputError
 from napari_malaria.geometry import Box
-from napari_malaria.slides.picture import Patch, Picture, glass, paste
+from napari_malaria.slides.slide import Patch, Picture, glass, paste
 from napari_malaria.slides.tiled import DECODING_THREADS, Tile, TiledPicture
 
 PATIENCE_S = 0.03  # a quick disk fills a view within this, and then nothing blurred is ever shown

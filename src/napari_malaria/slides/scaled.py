@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from napari_malaria.geometry import Box, LeftOut
-from napari_malaria.slides.picture import Picture
+from napari_malaria.slides.slide import Picture
 
 # A level that falls this little short of the wanted detail still serves: the next has four times the pixels.
 SHORTFALL = 0.9

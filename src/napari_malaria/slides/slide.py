@@ -1,10 +1,128 @@
-"""One specimen: a scan, a photograph, or a folder of photographed fields."""
+"""A slide, and each of its pictures as a pyramid of levels."""
 
+import math
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
-from napari_malaria.slides.picture import Picture
+import numpy as np
+
+from napari_malaria.geometry import Box, LeftOut
+from napari_malaria.slides.checks import gone
+from napari_malaria.slides.fingerprints import file_fingerprint, file_stamp
+
+GLASS = 255
+OVERVIEW_SIDE = 512  # a pyramid is continued until a level is this small, since napari reads the last one whole
+
+
+class Level(NamedTuple):
+    width: int
+    height: int
+    downsample: float  # full-resolution pixels across one pixel of this level
+
+    @property
+    def box(self) -> Box:
+        return Box(0, 0, self.width, self.height)
+
+    def halved(self) -> "Level":
+        return Level((self.width + 1) // 2, (self.height + 1) // 2, self.downsample * 2)
+
+
+class Patch(NamedTuple):
+    pixels: np.ndarray  # RGB uint8
+    gaps: tuple[LeftOut, ...] = ()  # absent or unreadable areas, in full-resolution pixels; painted as glass
+
+
+class Picture(ABC):
+    """A whole-slide scan, or one photographed field. Safe to read from several threads."""
+
+    name: str  # the file's name
+    levels: tuple[Level, ...]  # full resolution first; each is smaller than the last
+    microns_per_pixel: float | None = None
+    path: Path | None = None
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def box(self) -> Box:
+        return self.levels[0].box
+
+    @property
+    def bounds(self) -> Box:
+        """The scanned part of the canvas."""
+        return self.box
+
+    @property
+    def fingerprint(self) -> str:
+        """Tells this picture from others by its content, wherever it lies and whatever it is called."""
+        return self._file_fingerprint
+
+    @cached_property
+    def _file_fingerprint(self) -> str:
+        """Read once: every mark on a field asks for it, also after its disk has gone."""
+        if self.path is None:
+            raise NotImplementedError
+        self.check_present()
+        return file_fingerprint(self.path)
+
+    @property
+    def stamp(self) -> str:
+        """Changes when the data is written to, even where the fingerprint does not look."""
+        self.check_present()
+        return self.fingerprint if self.path is None else file_stamp([self.path])
+
+    @abstractmethod
+    def read(self, level: int, box: Box, *, browsing: bool = False) -> Patch:
+        """The pixels of `box`, given in that level's own pixels. Whatever lies outside the picture is glass.
+
+        With `browsing`, tiles are decoded on several threads and kept for the next read. Without, they are decoded
+        on the calling thread, and the viewer's cache is left alone.
+        """
+
+    def absent(self, box: Box) -> tuple[LeftOut, ...]:
+        """The full-resolution tiles under `box` that the file lacks, found without decoding any."""
+        return ()
+
+    def check_readable(self) -> None:  # noqa: B027
+        """Refuse a picture of which nothing can be decoded."""
+
+    def check_present(self) -> None:
+        """Tell a slide that has gone from one that is damaged."""
+        if self.path is not None and not self.path.exists():
+            raise gone(self.path)
+
+
+def pyramid_of(sizes: Sequence[tuple[int, int]]) -> list[Level]:
+    """Levels from their (width, height). A factor that is whole but for the rounding of the sizes is taken as whole."""
+
+    def level(width: int, height: int) -> Level:
+        factor = max(sizes[0]) / max(width, height)
+        for whole in (2 ** round(math.log2(factor)), max(round(factor), 1)):
+            if abs(sizes[0][0] / whole - width) < 1 and abs(sizes[0][1] / whole - height) < 1:
+                return Level(width, height, whole)
+        return Level(width, height, factor)
+
+    return [level(*size) for size in sizes]
+
+
+def down_to_overview(*levels: Level) -> tuple[Level, ...]:
+    """`levels`, followed by as many halvings as it takes to reach an overview."""
+    while max(levels[-1].width, levels[-1].height) > OVERVIEW_SIDE:
+        levels += (levels[-1].halved(),)
+    return levels
+
+
+def glass(box: Box) -> np.ndarray:
+    return np.full((box.height, box.width, 3), GLASS, np.uint8)
+
+
+def paste(source: np.ndarray, source_box: Box, target: np.ndarray, target_box: Box) -> None:
+    """Copy the pixels that the two boxes share."""
+    (sx, sy, source_x1, source_y1), (tx, ty, target_x1, target_y1) = source_box, target_box  # plain numbers: hot path
+    x0, y0, x1, y1 = max(sx, tx), max(sy, ty), min(source_x1, target_x1), min(source_y1, target_y1)
+    if x0 < x1 and y0 < y1:
+        target[y0 - ty : y1 - ty, x0 - tx : x1 - tx] = source[y0 - sy : y1 - sy, x0 - sx : x1 - sx]
 
 
 class Slide:

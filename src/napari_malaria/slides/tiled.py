@@ -1,8 +1,10 @@
-"""Pictures that are read tile by tile."""
+"""Pictures that are read tile by tile, and the cache of decoded tiles."""
 
 import os
+import threading
 from abc import abstractmethod
-from collections.abc import Callable
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import NamedTuple
@@ -11,10 +13,10 @@ import numpy as np
 
 from napari_malaria.errors import InputError
 from napari_malaria.geometry import Box, LeftOut
-from napari_malaria.slides.cache import BROWSED, COSTLY, RECENT, PatchCache
-from napari_malaria.slides.picture import Level, Patch, Picture, down_to_overview, glass, paste
 from napari_malaria.slides.pixels import halved
+from napari_malaria.slides.slide import Level, Patch, Picture, down_to_overview, glass, paste
 
+ENTRY_BYTES = 1024  # so that entries without pixels are bounded too
 DERIVED_TILE = (256, 256)
 KEPT_LEVEL_PIXELS = 32 * 10**6
 FEW_TILES = 9
@@ -22,6 +24,38 @@ MOST_NAMED_TILES = 200_000  # more absent ones than this are given as strips, or
 MOST_MENDED_RATIO = 4.5
 NO_PIXELS = np.empty((0, 0, 3), np.uint8)
 DECODING_THREADS = min(os.cpu_count() or 1, 8)
+
+
+class PatchCache:
+    """Drops what was least recently used. Safe to use from several threads."""
+
+    def __init__(self, megabytes: int, at_least: int = 1) -> None:
+        self._at_least = at_least
+        self._free = megabytes * 2**20
+        self._patches: OrderedDict[Hashable, Patch] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def get(self, key: Hashable) -> Patch | None:
+        with self._lock:
+            patch = self._patches.get(key)
+            if patch is not None:
+                self._patches.move_to_end(key)
+            return patch
+
+    def put(self, key: Hashable, patch: Patch) -> None:
+        with self._lock:
+            if key not in self._patches:
+                self._patches[key] = patch
+                self._free -= patch.pixels.nbytes + ENTRY_BYTES
+            while self._free < 0 and len(self._patches) > self._at_least:
+                self._free += self._patches.popitem(last=False)[1].pixels.nbytes + ENTRY_BYTES
+
+
+# The budgets are the whole program's, however many slides are open. Keys are unique to one opened picture.
+BROWSED = PatchCache(256)
+# For the small reads of an analysis, which often share a tile.
+RECENT = PatchCache(16 * min(os.cpu_count() or 1, 16), at_least=4)
+COSTLY = PatchCache(256)  # whole fields, and overviews that took a pass over the slide to make
 
 
 class Tile(NamedTuple):

@@ -13,9 +13,9 @@ from napari_malaria.errors import InputError
 from napari_malaria.files import scratch_beside
 from napari_malaria.geometry import Box, LeftOut
 from napari_malaria.progress import Progress, unwatched
-from napari_malaria.slides.descriptor import TILES_SUFFIX, Descriptor
-from napari_malaria.slides.picture import Level, Picture, glass
+from napari_malaria.slides.formats.deepzoom import TILES_SUFFIX, Descriptor
 from napari_malaria.slides.pixels import halved
+from napari_malaria.slides.slide import Level, Picture, glass
 from napari_malaria.slides.tiled import DECODING_THREADS, Tile, TiledPicture
 
 BAND_ROWS = 512

@@ -1,4 +1,4 @@
-"""The napari reader: a slide as a lazy pyramid."""
+"""The napari reader and the sample: a slide as a lazy pyramid."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from napari_malaria.errors import InputError
+from napari_malaria.learning.simulator import sample_path
 from napari_malaria.slides import Slide, open_slide
-from napari_malaria.slides.descriptor import read_descriptor, tiles_folder
-from napari_malaria.slides.formats import SUFFIXES
+from napari_malaria.slides.formats.deepzoom import read_descriptor, tiles_folder
+from napari_malaria.slides.formats.detection import SUFFIXES
 from napari_malaria.slides.lazy import dask_levels
 
 if TYPE_CHECKING:
@@ -62,3 +63,7 @@ def _may_be_slide(path: Path) -> bool:
         except InputError:
             return False
     return path.suffix.lower() in SUFFIXES and path.is_file()
+
+
+def sample_layers() -> list[Any]:
+    return [layer_data(open_slide(sample_path()))]

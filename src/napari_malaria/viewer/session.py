@@ -17,14 +17,12 @@ from napari_malaria.cells.index import CellIndex
 from napari_malaria.errors import InputError
 from napari_malaria.geometry import Region
 from napari_malaria.slides import Picture, Slide, open_slide
-from napari_malaria.viewer.following import LayerFollower
-from napari_malaria.viewer.frame import CloseWatch, canvas_of
-from napari_malaria.viewer.overlays import Overlay, SessionOverlay
-from napari_malaria.viewer.painting import MARKER, typical_diameter
-from napari_malaria.viewer.pointer import Click, Pointer
-from napari_malaria.viewer.regions import RunRegion
-from napari_malaria.viewer.slide_layer import ArrayLayer, SlideLayer, taken_up
-from napari_malaria.viewer.viewport import Viewport
+from napari_malaria.viewer.layers.cell_drawing import MARKER, typical_diameter
+from napari_malaria.viewer.layers.overlays import Overlay, SessionOverlay
+from napari_malaria.viewer.layers.regions import RunRegion
+from napari_malaria.viewer.layers.slide import ArrayLayer, LayerFollower, SlideLayer, taken_up
+from napari_malaria.viewer.layers.viewport import Click, Pointer, Viewport
+from napari_malaria.viewer.napari_internals import CloseWatch, canvas_of
 
 Shared = TypeVar("Shared")
 CLOSE_UP = 90  # a cell's diameter on screen when we go to it

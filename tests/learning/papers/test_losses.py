@@ -5,7 +5,7 @@ import pytest
 import torch
 from skimage.metrics import structural_similarity
 
-from napari_malaria.learning.papers.unet_network import UNet, hybrid_loss, rms_loss, ssim_loss
+from napari_malaria.learning.papers.unet import UNet, hybrid_loss, rms_loss, ssim_loss
 
 RANDOM = np.random.default_rng(0)
 PICTURES = RANDOM.random((3, 1, 32, 48), np.float32)

@@ -4,11 +4,18 @@ import torch
 
 from napari_malaria import InputError, analyze
 from napari_malaria.learning.loop import Schedule, Validation, fit
-from napari_malaria.learning.papers.boundary_score import best_f_score, boundary_scores, tallies, thin_edges
-from napari_malaria.learning.papers.comparison import END, START, rewrite
-from napari_malaria.learning.papers.jitter import jittered
+from napari_malaria.learning.papers.comparison import (
+    END,
+    START,
+    best_f_score,
+    boundary_scores,
+    rewrite,
+    tallies,
+    thin_edges,
+)
 from napari_malaria.learning.papers.lenet import Labelled, save_lenet, train_lenet, validated
 from napari_malaria.learning.papers.unet import adapt_unet
+from napari_malaria.learning.recipes.papers import jittered
 from napari_malaria.learning.simulator import simulate
 from napari_malaria.methods.papers.lenet import score_crops
 from napari_malaria.methods.papers.otsu import seams

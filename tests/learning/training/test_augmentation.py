@@ -11,9 +11,8 @@ from PIL import Image
 
 import napari_malaria
 from napari_malaria.errors import InputError
-from napari_malaria.learning.augmentation.classic import CHANGES, Change
 from napari_malaria.learning.augmentation.export import export_augmented
-from napari_malaria.learning.augmentation.mixing import Augmenter, Interpolations, Mixer
+from napari_malaria.learning.augmentation.mixing import CHANGES, Augmenter, Change, Interpolations, Mixer
 from napari_malaria.learning.autoencoder import load_autoencoder
 from napari_malaria.learning.dataset import load_cells
 from napari_malaria.learning.interpolation import K_VALUES, interpolate

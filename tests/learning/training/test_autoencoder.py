@@ -7,8 +7,7 @@ from safetensors.numpy import save_file
 
 from napari_malaria.errors import InputError
 from napari_malaria.learning.autoencoder import SHIPPED, load_autoencoder
-from napari_malaria.learning.autoencoder.rbm import Rbm
-from napari_malaria.learning.autoencoder.training import Standardised, unrolled
+from napari_malaria.learning.autoencoder.training import Rbm, Standardised, unrolled
 from napari_malaria.learning.cutouts import nih_cutouts
 from napari_malaria.methods.papers import lenet
 from napari_malaria.methods.papers.crops import crops_of_cutouts

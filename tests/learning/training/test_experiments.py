@@ -7,12 +7,11 @@ import pytest
 from napari_malaria.errors import InputError
 from napari_malaria.learning.cutouts import Cutout, class_folders
 from napari_malaria.learning.experiments.charts import save_charts, tables
-from napari_malaria.learning.experiments.datasets import interpolated, originals
-from napari_malaria.learning.experiments.results import PUBLISHED, Plan, Results
-from napari_malaria.learning.experiments.run import run_experiments
+from napari_malaria.learning.experiments.results import PUBLISHED, ExperimentPlan, Results
+from napari_malaria.learning.experiments.run import interpolated, originals, run_experiments
 from napari_malaria.progress import Cancelled
 
-TINY = Plan(infected=10, normal=10, ks=(0.5,), seeds=(0,), steps=4)
+TINY = ExperimentPlan(infected=10, normal=10, ks=(0.5,), seeds=(0,), steps=4)
 
 
 class Numbered(Cutout):
@@ -68,6 +67,6 @@ def test_a_newer_results_file_is_refused_untouched(nih_folder, tmp_path):
 def test_the_manual_shows_the_full_run_that_ships():
     results = Results.load()
     page = (Path(__file__).parents[3] / "docs/experiments.md").read_text("utf-8")
-    assert results.plan == Plan()
+    assert results.plan == ExperimentPlan()
     assert len(results.measures) == 3 * (5 + 4 * 11)
     assert all(table in page for table in tables(results).split("\n\n"))

@@ -16,7 +16,7 @@ from napari_malaria.learning.autoencoder import load_autoencoder
 from napari_malaria.learning.dataset import load_cells
 from napari_malaria.learning.recipes.thin.train_classifier import shipped_classifier
 from napari_malaria.learning.splitting import set_aside
-from napari_malaria.learning.training.outcome import Calls
+from napari_malaria.learning.training.outcome import HeldOutCalls
 from napari_malaria.learning.training.run import train
 from napari_malaria.learning.training.settings import ModelName, Training
 from napari_malaria.methods.runtime import network
@@ -24,15 +24,15 @@ from napari_malaria.methods.thin.classifier import CLASSIFIER, evidence
 from napari_malaria.methods.thin.crops import stain_maps
 from napari_malaria.methods.thin.method import DefaultMethod
 from napari_malaria.progress import Cancelled
-from napari_malaria.review.reading import Reading
+from napari_malaria.review.decisions import Review
 
 BRIEF = Training(model="lenet5", steps=4)
 
 
 def mark(slide, analysis, labels, reader="First reader"):
-    reading = Reading(slide, reader, analysis)
+    review = Review(slide, reader, analysis)
     for label in np.unique(labels):
-        reading.decide(np.flatnonzero(labels == label), Label(label))
+        review.decide(np.flatnonzero(labels == label), Label(label))
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -48,7 +48,7 @@ def test_no_patient_is_on_both_sides_and_both_classes_are(seed):
 def test_the_auc_is_the_rank_statistic_even_with_ties(rng):
     truth = rng.random(200) < 0.3
     scores = (rng.random(200) + 0.4 * truth).round(1)
-    calls = Calls(truth, scores > 0.7, scores)
+    calls = HeldOutCalls(truth, scores > 0.7, scores)
     assert calls.auc == pytest.approx(
         mannwhitneyu(scores[truth], scores[~truth]).statistic / truth.sum() / (~truth).sum()
     )

@@ -11,8 +11,7 @@ from napari_malaria.learning.cutouts import nih_cutouts
 from napari_malaria.methods.method import WEIGHTS
 from napari_malaria.methods.papers.crops import crops_of_cells, crops_of_cutouts
 from napari_malaria.methods.papers.lenet import SHIPPED, score_crops, score_cutouts
-from napari_malaria.methods.papers.otsu_lenet import OtsuLenet
-from napari_malaria.methods.papers.rescoring import rescored
+from napari_malaria.methods.papers.otsu_lenet import OtsuLenet, rescored
 
 
 @pytest.fixture(scope="module")

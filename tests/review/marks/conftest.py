@@ -4,7 +4,7 @@ from PIL import Image
 
 from napari_malaria.analysis.result import Analysis
 from napari_malaria.cells import Cells, Label
-from napari_malaria.review.reading import Reading
+from napari_malaria.review.decisions import Review
 from napari_malaria.slides import open_slide
 
 
@@ -42,5 +42,5 @@ def analysis():
 
 
 @pytest.fixture
-def reading(slide, analysis):
-    return Reading(slide, "first reader", analysis)
+def review(slide, analysis):
+    return Review(slide, "first reader", analysis)

@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 from shapely.geometry import shape
 
 from napari_malaria.cells import Cells, Label
-from napari_malaria.cells.colours import COLOURS
+from napari_malaria.cells.labels import COLOURS
 from napari_malaria.errors import InputError
 from napari_malaria.geometry import Box, Region
+from napari_malaria.review.decisions import Review
 from napari_malaria.review.exchange.exporting import export_items
 from napari_malaria.review.exchange.importing import map_classes, read_marks, take_in, unmapped_classes
 from napari_malaria.review.marks import Purpose
-from napari_malaria.review.reading import Reading
 from napari_malaria.slides import open_slide
 
 NOTE = '=1+1, "anneau" é血\nsecond line'
@@ -26,28 +26,28 @@ SQUARE = [[90, 90], [110, 90], [110, 110], [90, 110], [90, 90]]
 
 @pytest.fixture
 def load(tmp_path):
-    def write_and_import(reading, name, content, **options):
+    def write_and_import(review, name, content, **options):
         path = tmp_path / name
         if content is not None:
             content = content if isinstance(content, str | bytes) else json.dumps(content)
             path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return take_in(reading, read_marks(path, reading.slide), **options)
+        return take_in(review, read_marks(path, review.slide), **options)
 
     return write_and_import
 
 
 @pytest.fixture
 def save(tmp_path):
-    def export(reading, name):
-        export_items(tmp_path / name, reading.slide, reading.store.items, 40)
+    def export(review, name):
+        export_items(tmp_path / name, review.slide, review.store.items, 40)
         return (tmp_path / name).read_text(encoding="utf-8")
 
     return export
 
 
-def calls(reading):
+def calls(review):
     return sorted(
-        (mark.x, mark.y, mark.class_name if mark.unmapped else mark.label.key) for mark in reading.store.marks.values()
+        (mark.x, mark.y, mark.class_name if mark.unmapped else mark.label.key) for mark in review.store.marks.values()
     )
 
 
@@ -61,18 +61,18 @@ def strict(text):
 
 
 @pytest.mark.parametrize("name", ["m.csv", "m.geojson", "m.json", "M.CSV"])
-def test_a_round_trip_loses_nothing_and_a_second_import_doubles_nothing(reading, slide, load, save, name):
-    reading.decide([0, 4], Label.SCHIZONT)
-    reading.set_note(reading.add(2.25, 700.5, Label.UNSURE), NOTE)
-    reading.add_area(Region(((0, 0), (90, 90), (90, 0), (0, 90))), Purpose.LEAVE_OUT)
-    reading.add_area(Region.box(0, 0, 900, 700), Purpose.COUNT)
-    load(reading, "other.csv", "x,y,label\n800,100,Tumor\n800,200,pos", classes={"POS": Label.INFECTED})
-    load(reading, "other.geojson", feature("Polygon", [[[0, 0], [900, 0], [0, 700], [0, 0]], SQUARE], "Stroma"))
-    save(reading, name)
-    other = Reading(slide, "second reader")
+def test_a_round_trip_loses_nothing_and_a_second_import_doubles_nothing(review, slide, load, save, name):
+    review.decide([0, 4], Label.SCHIZONT)
+    review.set_note(review.add(2.25, 700.5, Label.UNSURE), NOTE)
+    review.add_area(Region(((0, 0), (90, 90), (90, 0), (0, 90))), Purpose.LEAVE_OUT)
+    review.add_area(Region.box(0, 0, 900, 700), Purpose.COUNT)
+    load(review, "other.csv", "x,y,label\n800,100,Tumor\n800,200,pos", classes={"POS": Label.INFECTED})
+    load(review, "other.geojson", feature("Polygon", [[[0, 0], [900, 0], [0, 700], [0, 0]], SQUARE], "Stroma"))
+    save(review, name)
+    other = Review(slide, "second reader")
     assert load(other, name, None)[:3] == (8, 0, 0)
-    assert (other.store.marks, other.store.areas) == (reading.store.marks, reading.store.areas)
-    assert load(other, name, None)[:3] == load(reading, name, None)[:3] == (0, 0, 8)
+    assert (other.store.marks, other.store.areas) == (review.store.marks, review.store.areas)
+    assert load(other, name, None)[:3] == load(review, name, None)[:3] == (0, 0, 8)
     assert len(other.store.history) == 1
 
 
@@ -85,82 +85,80 @@ def test_the_first_releases_exports_still_import(slide, suffix):
 
 @pytest.mark.parametrize("name", ["m.csv", "m.geojson", "m.json"])
 def test_marks_return_to_their_fields(folder, load, save, name):
-    first, second = (Reading(open_slide(folder), reader) for reader in "AB")
+    first, second = (Review(open_slide(folder), reader) for reader in "AB")
     first.add(50, 50, Label.RING, 1), first.add(50, 50, Label.PLATELET, 3)
     save(first, name), load(second, name, None)
     assert second.store.marks == first.store.marks
 
 
 def test_fields_are_found_by_name_and_never_guessed(folder, load):
-    reading = Reading(open_slide(folder), "A")
-    imported = load(reading, "m.csv", "image,x,y,label\nC:\\lab\\B.JPG,5,5,ring\nq.png,5,5,ring")
-    load(reading, "d.csv", "x,y,label\n5,5,ring")
-    assert reading.merged.cells.image.tolist() == [1, 3]
+    review = Review(open_slide(folder), "A")
+    imported = load(review, "m.csv", "image,x,y,label\nC:\\lab\\B.JPG,5,5,ring\nq.png,5,5,ring")
+    load(review, "d.csv", "x,y,label\n5,5,ring")
+    assert review.merged.cells.image.tolist() == [1, 3]
     assert "q.png" in imported.warnings[0]
     with pytest.raises(InputError, match="image column"):
-        load(reading, "m.csv", "x,y,label\n5,5,ring")
+        load(review, "m.csv", "x,y,label\n5,5,ring")
 
 
-def test_an_import_replaces_the_mark_on_the_same_cell_and_is_one_step(reading, load):
-    reading.decide([0], Label.RING)
-    reading.set_note(0, "mine")
-    before = dict(reading.store.marks)
-    assert load(reading, "m.csv", "id,x,y,label\n1,108,95,schizont\n1,200,100,RBC\n3,200,100,RBC")[:3] == (1, 1, 0)
-    assert load(reading, "n.csv", "id,x,y,label\n3,400,400,ring").new == 1
-    assert (len(reading.merged.cells), reading.merged.mark_at[0].note) == (20, "mine")
-    reading.undo(), reading.undo()
-    assert reading.store.marks == before
+def test_an_import_replaces_the_mark_on_the_same_cell_and_is_one_step(review, load):
+    review.decide([0], Label.RING)
+    review.set_note(0, "mine")
+    before = dict(review.store.marks)
+    assert load(review, "m.csv", "id,x,y,label\n1,108,95,schizont\n1,200,100,RBC\n3,200,100,RBC")[:3] == (1, 1, 0)
+    assert load(review, "n.csv", "id,x,y,label\n3,400,400,ring").new == 1
+    assert (len(review.merged.cells), review.merged.mark_at[0].note) == (20, "mine")
+    review.undo(), review.undo()
+    assert review.store.marks == before
 
 
-def test_unknown_classes_are_kept_until_mapped_and_stay_mapped(reading, load, save):
+def test_unknown_classes_are_kept_until_mapped_and_stay_mapped(review, load, save):
     table = "x,y,label\n100,100,Pf\n200,100,Pf"
-    assert "Pf" in load(reading, "m.csv", table).warnings[0]
-    assert (unmapped_classes(reading), reading.merged.tally.by_label[Label.UNSURE]) == ({("Pf", False): 2}, 2)
-    assert [row["label"] for row in csv.DictReader(save(reading, "out.csv").splitlines())] == ["Pf", "Pf"]
-    map_classes(reading, {"Pf": Label.RING})
-    load(reading, "m.csv", table)
-    assert calls(reading) == [(100, 100, "ring"), (200, 100, "ring")]
+    assert "Pf" in load(review, "m.csv", table).warnings[0]
+    assert (unmapped_classes(review), review.merged.tally.by_label[Label.UNSURE]) == ({("Pf", False): 2}, 2)
+    assert [row["label"] for row in csv.DictReader(save(review, "out.csv").splitlines())] == ["Pf", "Pf"]
+    map_classes(review, {"Pf": Label.RING})
+    load(review, "m.csv", table)
+    assert calls(review) == [(100, 100, "ring"), (200, 100, "ring")]
 
 
-def test_qupath_gets_classes_colours_and_places_within_the_scanned_area(reading, slide, load, save, monkeypatch):
+def test_qupath_gets_classes_colours_and_places_within_the_scanned_area(review, slide, load, save, monkeypatch):
     monkeypatch.setattr(type(slide.pictures[0]), "bounds", Box(30, 50, 1000, 800))
-    reading.accept([0])
-    (exported,) = strict(save(reading, "m.geojson"))["features"]
+    review.accept([0])
+    (exported,) = strict(save(review, "m.geojson"))["features"]
     assert shape(exported["geometry"]).centroid.coords[0] == pytest.approx((70, 50))
     assert exported["properties"]["classification"] == {"name": "ring", "color": list(COLOURS[Label.RING])}
     del exported["properties"]["metadata"]  # as QuPath before 0.5 would
-    other = Reading(slide, "B", reading.merged.analysis)
+    other = Review(slide, "B", review.merged.analysis)
     load(other, "back.geojson", [exported])
     assert list(other.merged.mark_at) == [0]
 
 
-def test_a_missing_score_is_never_written_or_read_as_a_number(reading, analysis, load, save):
-    reading.set_analysis(replace(analysis, cells=Cells.at([300], 300, 20)))
-    reading.accept([0])
-    load(reading, "nan.geojson", feature("Point", [5, 5], measurements={"score": float("nan")}))
-    load(reading, "nan.csv", "x,y,label,score\n50,50,ring,NaN")
-    assert [mark.score for mark in reading.store.marks.values()] == [None] * 3
-    assert (
-        len(strict(save(reading, "m.geojson"))["features"]) == len(strict(save(reading, "m.json"))["annotations"]) == 3
-    )
+def test_a_missing_score_is_never_written_or_read_as_a_number(review, analysis, load, save):
+    review.set_analysis(replace(analysis, cells=Cells.at([300], 300, 20)))
+    review.accept([0])
+    load(review, "nan.geojson", feature("Point", [5, 5], measurements={"score": float("nan")}))
+    load(review, "nan.csv", "x,y,label,score\n50,50,ring,NaN")
+    assert [mark.score for mark in review.store.marks.values()] == [None] * 3
+    assert len(strict(save(review, "m.geojson"))["features"]) == len(strict(save(review, "m.json"))["annotations"]) == 3
 
 
-def test_every_exported_polygon_is_closed_and_valid(reading, analysis, load, save):
+def test_every_exported_polygon_is_closed_and_valid(review, analysis, load, save):
     pinched = [30, 30, 30, 30, 0, 30, 30, 30] * 2
-    reading.set_analysis(replace(analysis, cells=Cells.at([300, 400], 300, [[0.1] * 16, pinched])))
-    reading.accept([0, 1])
+    review.set_analysis(replace(analysis, cells=Cells.at([300, 400], 300, [[0.1] * 16, pinched])))
+    review.accept([0, 1])
     hole, bow_tie = [[95, 95], [105, 95], [100, 105], [95, 95]], [[0, 0], [20, 20], [20, 0], [0, 20], [0, 0]]
-    load(reading, "odd.geojson", [feature("Polygon", [SQUARE, hole]), feature("Polygon", [bow_tie])])
-    geometries = [entry["geometry"] for entry in strict(save(reading, "m.geojson"))["features"]]
+    load(review, "odd.geojson", [feature("Polygon", [SQUARE, hole]), feature("Polygon", [bow_tie])])
+    geometries = [entry["geometry"] for entry in strict(save(review, "m.geojson"))["features"]]
     assert [shape(geometry).is_valid and shape(geometry).area > 0 for geometry in geometries] == [True] * 4
     assert all(ring[0] == ring[-1] for each in geometries if each["type"] == "Polygon" for ring in each["coordinates"])
     assert shapely.get_num_interior_rings([shape(geometry) for geometry in geometries]).sum() == 1
 
 
-def test_coco_has_boxes_outlines_and_classes(reading, save):
-    reading.accept([0])
-    reading.add(800, 700, Label.PLATELET)
-    coco = strict(save(reading, "m.json"))
+def test_coco_has_boxes_outlines_and_classes(review, save):
+    review.accept([0])
+    review.add(800, 700, Label.PLATELET)
+    coco = strict(save(review, "m.json"))
     names = {category["id"]: category["name"] for category in coco["categories"]}
     assert coco["images"] == [{"id": 1, "file_name": "film.png", "width": 1000, "height": 800}]
     found = [
@@ -169,9 +167,9 @@ def test_coco_has_boxes_outlines_and_classes(reading, save):
     assert found == [("ring", [80, 80, 40, 40], 32), ("platelet", [780, 680, 40, 40], 32)]
 
 
-def test_a_note_stays_text_in_a_spreadsheet(reading, save):
-    reading.set_note(0, NOTE)
-    assert next(csv.DictReader(save(reading, "m.csv").splitlines(keepends=True)))["note"] == "'" + NOTE
+def test_a_note_stays_text_in_a_spreadsheet(review, save):
+    review.set_note(0, NOTE)
+    assert next(csv.DictReader(save(review, "m.csv").splitlines(keepends=True)))["note"] == "'" + NOTE
 
 
 @pytest.mark.parametrize(
@@ -184,18 +182,18 @@ def test_a_note_stays_text_in_a_spreadsheet(reading, save):
         "x;y;label;note\n100,5;200;ring;é\n300;1000,25;red_cell;\n".encode("cp1252"),
     ],
 )
-def test_a_spreadsheets_csv_reads_like_a_clean_one(reading, load, content):
-    load(reading, "m.csv", content)
-    assert calls(reading) == [(100.5, 200, "ring"), (300, 1000.25, "red_cell")]
-    assert [mark.note for mark in reading.store.marks.values()] == ["é", ""]
+def test_a_spreadsheets_csv_reads_like_a_clean_one(review, load, content):
+    load(review, "m.csv", content)
+    assert calls(review) == [(100.5, 200, "ring"), (300, 1000.25, "red_cell")]
+    assert [mark.note for mark in review.store.marks.values()] == ["é", ""]
 
 
 @pytest.mark.parametrize(
     ("rows", "x"), [("1.250;2,5", 1250), ("1,250;2,5", 1.25), ("1.250;2.5", 1.25), ("1,250;2.5", 1250)]
 )
-def test_a_files_other_numbers_tell_thousands_from_decimals(reading, load, rows, x):
-    load(reading, "m.csv", f"x;y;label\n{rows};ring")
-    assert calls(reading) == [(x, 2.5, "ring")]
+def test_a_files_other_numbers_tell_thousands_from_decimals(review, load, rows, x):
+    load(review, "m.csv", f"x;y;label\n{rows};ring")
+    assert calls(review) == [(x, 2.5, "ring")]
 
 
 FOREIGN = {
@@ -214,9 +212,9 @@ FOREIGN = {
 
 
 @pytest.mark.parametrize("name", FOREIGN)
-def test_other_programs_files(reading, load, name):
-    load(reading, name, FOREIGN[name])
-    assert calls(reading) == [(100, 200, "ring")]
+def test_other_programs_files(review, load, name):
+    load(review, name, FOREIGN[name])
+    assert calls(review) == [(100, 200, "ring")]
 
 
 @pytest.mark.parametrize(
@@ -241,10 +239,10 @@ def test_other_programs_files(reading, load, name):
         ("absent.csv", None, "no such file"),
     ],
 )
-def test_a_failed_import_names_its_cause_and_changes_nothing(reading, load, name, content, cause):
+def test_a_failed_import_names_its_cause_and_changes_nothing(review, load, name, content, cause):
     with pytest.raises(InputError, match=f"{name}.*{cause}"):
-        load(reading, name, content)
-    assert not reading.store.history
+        load(review, name, content)
+    assert not review.store.history
 
 
 @settings(max_examples=300, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
@@ -274,10 +272,10 @@ def test_a_mangled_file_is_read_or_refused(slide, tmp_path, name, data):
         ("qupath/pylmd_annotated_regions_Qupath.geojson", 4, 1),
     ],
 )
-def test_real_files(real_data, reading, file, marks, regions):
+def test_real_files(real_data, review, file, marks, regions):
     for _ in range(2):
-        take_in(reading, read_marks(real_data / "formats" / "annotations" / file, reading.slide))
-        assert (len(reading.store.marks), len(reading.store.areas)) == (marks, regions)
+        take_in(review, read_marks(real_data / "formats" / "annotations" / file, review.slide))
+        assert (len(review.store.marks), len(review.store.areas)) == (marks, regions)
 
 
 def test_bbbc041s_own_file_gives_each_picture_its_cells(real_data, tmp_path, photograph):

@@ -5,16 +5,15 @@ import numpy as np
 import pytest
 
 from napari_malaria.geometry import Box
-from napari_malaria.review.place import Coverage, Place
-from napari_malaria.review.preferences import Preferences
-from napari_malaria.review.sweep import Sweep
+from napari_malaria.review.navigation import Place, SeenArea, Sweep
+from napari_malaria.review.readers import Preferences
 
 STORED = Path(__file__).parent / "stored"
 
 
 @pytest.mark.parametrize("size", [(300, 200), (999, 90), (2000, 2000)])
 def test_a_sweep_sees_everything_in_neighbouring_steps(slide, size):
-    sweep, coverage = Sweep(slide.pictures[0].bounds, *size), Coverage(slide.pictures[0])
+    sweep, coverage = Sweep(slide.pictures[0].bounds, *size), SeenArea(slide.pictures[0])
     centres = np.array([sweep.centre(field) for field in range(len(sweep))])
     for field in range(len(sweep)):
         coverage.look(sweep.box(field))
@@ -24,12 +23,12 @@ def test_a_sweep_sees_everything_in_neighbouring_steps(slide, size):
 
 
 def test_what_was_seen_is_kept_for_each_reader(slide):
-    coverage = Coverage(slide.pictures[0])
+    coverage = SeenArea(slide.pictures[0])
     coverage.look(Box(-50, -50, 500, 400))
     Place(seen={"film": coverage.packed}).save(slide, "A")
-    assert Coverage(slide.pictures[0], Place.load(slide, "A").seen["film"]).share == pytest.approx(0.25, abs=0.02)
+    assert SeenArea(slide.pictures[0], Place.load(slide, "A").seen["film"]).share == pytest.approx(0.25, abs=0.02)
     assert not Place.load(slide, "B").seen
-    assert Coverage(slide.pictures[0], "AA?").share == 0
+    assert SeenArea(slide.pictures[0], "AA?").share == 0
 
 
 def test_the_first_formats_still_open_and_newer_ones_are_left_alone(tmp_path):

@@ -10,17 +10,16 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from napari_malaria.cases.details import Details, patient_of
 from napari_malaria.cells import Label, is_infected
 from napari_malaria.errors import InputError
 from napari_malaria.learning.cutouts import class_folders
 from napari_malaria.progress import Cancelled
-from napari_malaria.review.details import Details
-from napari_malaria.review.panels.dataset import export_dataset, write_disagreements
-from napari_malaria.review.panels.drawing import create_panel
-from napari_malaria.review.panels.outcome import Outcome
 from napari_malaria.review.panels.packet import Packet
-from napari_malaria.review.panels.panel import Panel
+from napari_malaria.review.panels.panel import Panel, export_dataset, write_disagreements
 from napari_malaria.review.panels.plan import Assignment, Design, Origin, Plan
+from napari_malaria.review.panels.sampling import create_panel
+from napari_malaria.review.panels.votes import Votes
 from napari_malaria.review.snapshots import snapshot
 
 STORED = Path(__file__).parent / "stored"
@@ -32,7 +31,9 @@ def drawn(analysed_slide, tmp_path):
     """A panel of 80 cells from two slides, and each cell's true label and picture."""
     slides = {name: analysed_slide(name, seed, 0.3) for seed, name in enumerate(["one.png", "two.png"])}
     Details(slides["one.png"][0]).change(specimen={"patient": "=P1"})
-    panel = create_panel(tmp_path / "panel", [slide for slide, *_ in slides.values()], Design(cells=80, seed=3))
+    panel = create_panel(
+        tmp_path / "panel", [slide for slide, *_ in slides.values()], Design(cells=80, seed=3), patient_of=patient_of
+    )
     truth, pictures = [], []
     for origin in panel.plan.cells:
         slide, analysis, labels = slides[origin.slide]
@@ -149,7 +150,7 @@ def test_kappa_on_a_worked_example():
     votes = np.array([(RING, SCHIZONT)] * 20 + [(RING, RED)] * 5 + [(RED, RING)] * 10 + [(RED, RED)] * 15 + [(RED, 0)])
     origin = Origin(slide="s", patient="", image="s", x=0, y=0)
     plan = Plan(id="0" * 32, cells=[origin] * 51, assignments=[Assignment(reader=r, cells=range(51)) for r in "AB"])
-    outcome = Outcome(plan, votes.astype(np.uint8))
+    outcome = Votes(plan, votes.astype(np.uint8))
     assert outcome.pairs() == [(("A", "B"), 50, 35, pytest.approx(0.4))]
     assert outcome.kappa() == pytest.approx(0.195 / 0.495)
     assert outcome.progress(1) == "B: 50 of 51 read"
@@ -199,7 +200,7 @@ def test_wrong_files_and_folders_are_refused_and_change_nothing(drawn, stored, t
     with pytest.raises(InputError, match="other files"):
         export_dataset(stored, tmp_path)
     with pytest.raises(InputError, match="empty folder"):
-        create_panel(panel.folder, [], Design())
+        create_panel(panel.folder, [], Design(), patient_of=patient_of)
 
 
 def test_a_cancelled_draw_leaves_nothing(analysed_slide, tmp_path):
@@ -207,7 +208,7 @@ def test_a_cancelled_draw_leaves_nothing(analysed_slide, tmp_path):
         raise Cancelled
 
     with pytest.raises(Cancelled):
-        create_panel(tmp_path / "new" / "panel", [analysed_slide()[0]], Design(), cancel)
+        create_panel(tmp_path / "new" / "panel", [analysed_slide()[0]], Design(), cancel, patient_of=patient_of)
     assert not list((tmp_path / "new").iterdir())
 
 

@@ -7,8 +7,8 @@ from qtpy.QtWidgets import QApplication
 
 from napari_malaria.analysis.result import Analysis
 from napari_malaria.cells import Cells, Label
-from napari_malaria.viewer.annotate.dock import AnnotateDock
-from napari_malaria.viewer.annotate.identity import remember_reader
+from napari_malaria.viewer.docks.annotate.dock import AnnotateDock
+from napari_malaria.viewer.review_state import remember_reader
 
 
 @pytest.fixture
@@ -36,7 +36,7 @@ def blank_dock(session, add_dock, photograph):
     remember_reader("first reader")
     session.open(photograph("film.png"))
     dock = add_dock(AnnotateDock)
-    dock.desk.gallery.viewport().resize(330, 380)
+    dock.gallery.grid.viewport().resize(330, 380)
     return dock
 
 

@@ -10,14 +10,14 @@ from qtpy.QtWidgets import QInputDialog
 from napari_malaria.analysis.store import save_analysis
 from napari_malaria.cells import Cells, Label
 from napari_malaria.geometry import Box, Region
+from napari_malaria.review.database import MarkDatabase
 from napari_malaria.review.exchange.importing import read_marks
-from napari_malaria.review.logbook import Logbook
 from napari_malaria.review.marks import Purpose
 from napari_malaria.review.readers import open_marks
-from napari_malaria.viewer.annotate import files
-from napari_malaria.viewer.annotate.dock import AnnotateDock
-from napari_malaria.viewer.annotate.keys import CLASS_KEYS
-from napari_malaria.viewer.annotate.scale_bar import scale_bar
+from napari_malaria.viewer.docks.annotate import more_menu as files
+from napari_malaria.viewer.docks.annotate.dock import AnnotateDock
+from napari_malaria.viewer.docks.annotate.scale_bar import scale_bar
+from napari_malaria.viewer.widgets.keys import CLASS_KEYS
 
 
 def stored(slide, reader="first reader"):
@@ -25,14 +25,14 @@ def stored(slide, reader="first reader"):
 
 
 def test_a_key_is_saved_and_counts_overlay_gallery_and_view_follow(dock, session, press, qtbot):
-    press(dock.desk.gallery, "K", "Return")
+    press(dock.gallery.grid, "K", "Return")
     assert stored(session.slide) == [(150, 150, Label.RED_CELL), (250, 150, Label.RING)]
     assert (session.cells.label[0], session.decided[:3].tolist()) == (Label.RED_CELL, [True, True, False])
     assert dock.progress.text() == "2 of 3 suspects reviewed\n1 confirmed, 1 rejected"
-    assert (dock.desk.gallery.row, session.selected_row) == (2, 2)
+    assert (dock.gallery.grid.row, session.selected_row) == (2, 2)
     qtbot.waitUntil(lambda: session.view.centre == (350, 150))
-    press(dock.desk.gallery, "Ctrl+Z", "Ctrl+Z", "Ctrl+Shift+Z")
-    assert (dock.desk.gallery.row, stored(session.slide)) == (0, [(150, 150, Label.RED_CELL)])
+    press(dock.gallery.grid, "Ctrl+Z", "Ctrl+Z", "Ctrl+Shift+Z")
+    assert (dock.gallery.grid.row, stored(session.slide)) == (0, [(150, 150, Label.RED_CELL)])
 
 
 def test_the_name_is_asked_once_and_nothing_is_marked_without_it(
@@ -42,57 +42,57 @@ def test_the_name_is_asked_once_and_nothing_is_marked_without_it(
     monkeypatch.setattr(QInputDialog, "getText", lambda *args, **keywords: answers.pop(0))
     session.open(photograph("film.png"))
     session.analysis = analysis
-    desk = add_dock(AnnotateDock).desk
-    press(desk.gallery, "Right", "J")
-    assert ("name" in desk.message.text(), session.decided.any()) == (True, False)
-    press(desk.gallery, "J", "J")
+    gallery = add_dock(AnnotateDock).gallery
+    press(gallery.grid, "Right", "J")
+    assert ("name" in gallery.message.text(), session.decided.any()) == (True, False)
+    press(gallery.grid, "J", "J")
     assert stored(session.slide, "A Reader") == [(250, 150, Label.INFECTED), (350, 150, Label.INFECTED)]
 
 
 def test_accepting_a_page_covers_only_undecided_cells_on_screen(dock, session, press):
-    page = len(dock.desk.gallery.page)
-    press(dock.desk.gallery, "K", "Shift+Return")
-    assert 3 < page == session.decided.sum() == dock.desk.gallery.page.start == dock.desk.gallery.row
+    page = len(dock.gallery.grid.page)
+    press(dock.gallery.grid, "K", "Shift+Return")
+    assert 3 < page == session.decided.sum() == dock.gallery.grid.page.start == dock.gallery.grid.row
     assert session.cells.label[:3].tolist() == [Label.RED_CELL, Label.RING, Label.RING]
 
 
 def test_a_click_on_the_slide_picks_the_thumbnail_even_past_a_filter(dock, session, click, press):
     dock.filters.classes.setCurrentText("Any parasite")
-    assert dock.desk.gallery.rows.tolist() == [0, 1, 2]
+    assert dock.gallery.grid.rows.tolist() == [0, 1, 2]
     session.view.look_at(600, 600, 1)
     click(655, 652)
-    assert dock.desk.gallery.row == 55
-    press(dock.desk.gallery, "9")
+    assert dock.gallery.grid.row == 55
+    press(dock.gallery.grid, "9")
     assert (stored(session.slide), session.view.centre) == ([(650, 650, Label.TROPHOZOITE)], (600, 600))
 
 
 def test_after_work_on_the_slide_the_review_resumes_where_it_was(dock, click, press):
-    press(dock.desk.gallery, "Right", "Return")
+    press(dock.gallery.grid, "Right", "Return")
     click(650, 650), click(950, 950)
-    press(dock.desk.gallery, "8", "/")
-    assert dock.desk.gallery.row == 2
+    press(dock.gallery.grid, "8", "/")
+    assert dock.gallery.grid.row == 2
 
 
 def test_adding_moving_noting_and_deleting_without_an_analysis(blank_dock, session, click, press, monkeypatch):
-    gallery = blank_dock.desk.gallery
+    grid = blank_dock.gallery.grid
     session.view.look_at(600, 600, 1)
     for _ in range(2):
         for label, key in CLASS_KEYS.items():
             click(100 * label, 300)
-            press(gallery, key)
+            press(grid, key)
         assert stored(session.slide) == [(100 * label, 300, label) for label in Label]
-        press(gallery, "Home", "Shift+End", "Del")
-        assert (stored(session.slide), len(gallery.rows)) == ([], 0)
-    press(gallery, "Ctrl+Z")
+        press(grid, "Home", "Shift+End", "Del")
+        assert (stored(session.slide), len(grid.rows)) == ([], 0)
+    press(grid, "Ctrl+Z")
     for key in CLASS_KEYS.values():  # none of them deletes
-        press(gallery, "Home", "Shift+End", key)
-        assert len(stored(session.slide)) == len(gallery.rows) == 10
+        press(grid, "Home", "Shift+End", key)
+        assert len(stored(session.slide)) == len(grid.rows) == 10
     click(700, 700, modifiers=["Shift"])
     blank_dock.tools.move_button.click()
     click(800, 900)
     monkeypatch.setattr(QInputDialog, "getText", lambda *args, **keywords: ("<b>odd", True))
-    press(gallery, "Q")
-    assert (gallery.deck.card(gallery.row).note, session.cell_at(800, 900)) == ("<b>odd", gallery.row)
+    press(grid, "Q")
+    assert (grid.source.info(grid.row).note, session.cell_at(800, 900)) == ("<b>odd", grid.row)
     assert session.cell_at(700, 700) is None
 
 
@@ -101,52 +101,52 @@ def test_marks_are_in_slide_pixels_whatever_the_layers_scale_and_the_zoom(blank_
     for level in 0, 2, 4:
         session.view.look_at(600, 600, 1 / 2**level)
         click(400.5 + 300 * level, 300.5)
-        press(blank_dock.desk.gallery, "8")
+        press(blank_dock.gallery.grid, "8")
     assert stored(session.slide) == [(x, 300.5, Label.RING) for x in (400.5, 1000.5, 1600.5)]
 
 
 def test_regions_are_drawn_deleted_and_undone(dock, session, click, press):
     dock.tools.draw(Purpose.LEAVE_OUT, "rectangle")
-    dock.workspace.pen.drawn.emit(Region.box(100, 100, 300, 200))
-    assert (session.cells.counted.sum(), len(session.excluded), dock.desk.gallery.row) == (98, 1, 2)
+    dock.state.pen.drawn.emit(Region.box(100, 100, 300, 200))
+    assert (session.cells.counted.sum(), len(session.excluded), dock.gallery.grid.row) == (98, 1, 2)
     dock.tools.delete_region()
     click(200, 120)
     assert (session.cells.counted.sum(), session.excluded) == (100, ())
-    press(dock.desk.gallery, "Ctrl+Z")
+    press(dock.gallery.grid, "Ctrl+Z")
     assert session.cells.counted.sum() == 98
 
 
 def test_cells_that_arrive_during_review_join_behind_the_chosen_ones(blank_dock, session, analysis, press):
-    gallery = blank_dock.desk.gallery
+    grid = blank_dock.gallery.grid
     session.analysis = replace(analysis, cells=analysis.cells[50:], finished=False)
-    press(gallery, "K", "Shift+Right")
+    press(grid, "K", "Shift+Right")
     session.analysis = analysis
-    press(gallery, "Shift+Return")  # too soon to have seen them
-    assert gallery.rows[:5].tolist() == [50, 51, 52, 0, 1]
-    assert (gallery.chosen, session.decided.nonzero()[0].tolist()) == ([51, 52], [50])
+    press(grid, "Shift+Return")  # too soon to have seen them
+    assert grid.rows[:5].tolist() == [50, 51, 52, 0, 1]
+    assert (grid.chosen, session.decided.nonzero()[0].tolist()) == ([51, 52], [50])
 
 
 def test_a_decision_or_a_filter_among_many_cells_rebuilds_nothing(blank_dock, session, analysis, press):
     x, y = np.random.default_rng(0).uniform(0, 1600, (2, 100_000))
     session.analysis = replace(analysis, cells=Cells.at(x, y, 2, score=np.linspace(1, 0, 100_000)))
     index, labels = session.index, session.cells.label
-    press(blank_dock.desk.gallery, "8")
+    press(blank_dock.gallery.grid, "8")
     blank_dock.filters.scores.setCurrentText("0.9 and up")
-    assert (labels[0], len(blank_dock.desk.gallery.rows)) == (Label.RING, 10_000)
+    assert (labels[0], len(blank_dock.gallery.grid.rows)) == (Label.RING, 10_000)
     assert session.index is index and session.cells.label is labels
 
 
 def test_a_thumbnail_is_centred_on_its_cell_and_invents_nothing_beyond_the_edge(dock, session):
-    row = dock.workspace.reading.add(0, 50, Label.RING)
-    thumbnail = dock.desk.gallery.deck.picture(row, 68)
+    row = dock.state.review.add(0, 50, Label.RING)
+    thumbnail = dock.gallery.grid.source.picture(row, 68)
     assert (thumbnail[:, :34] == 255).all()
     assert (thumbnail[:, 34:] == session.picture.read(0, Box(0, 16, 34, 84)).pixels).all()
 
 
 def test_a_given_list_is_shown_in_its_own_order(dock, session, press):
-    dock.workspace.show_list([40, 2, 77], "Random sample")
-    press(dock.desk.gallery, "J", "K")
-    assert (dock.desk.gallery.row, dock.list_title.text()) == (77, "Random sample: 2 of 3 done")
+    dock.state.show_list([40, 2, 77], "Random sample")
+    press(dock.gallery.grid, "J", "K")
+    assert (dock.gallery.grid.row, dock.list_title.text()) == (77, "Random sample: 2 of 3 done")
     assert session.cells.label[[40, 2]].tolist() == [Label.INFECTED, Label.RED_CELL]
 
 
@@ -156,14 +156,14 @@ def test_reopening_returns_to_the_same_place_and_another_slide_gets_nothing(
     first = session.slide
     save_analysis(first, analysis)
     qtbot.wait(1)
-    press(dock.desk.gallery, "J", "J", "Right")
+    press(dock.gallery.grid, "J", "J", "Right")
     view = session.view.centre, session.view.zoom
     session.open(photograph("other.png", seed=1))
-    press(dock.desk.gallery, "J")
-    assert (stored(session.slide), len(dock.desk.gallery.rows), len(session.cells)) == ([], 0, 0)
+    press(dock.gallery.grid, "J")
+    assert (stored(session.slide), len(dock.gallery.grid.rows), len(session.cells)) == ([], 0, 0)
     dock.files.recent.aboutToShow.emit()
     next(action for action in dock.files.recent.actions() if "film.png" in action.text()).trigger()
-    qtbot.waitUntil(lambda: dock.desk.gallery.row == 3)
+    qtbot.waitUntil(lambda: dock.gallery.grid.row == 3)
     assert ((session.view.centre, session.view.zoom), session.decided.sum()) == (view, 2)
 
 
@@ -187,13 +187,13 @@ def test_an_import_that_ends_after_the_slide_has_gone_lands_nowhere(dock, sessio
 
 
 def test_keys_wait_for_an_import_which_is_then_one_step_to_undo(dock, session, held_import, press, finish):
-    press(dock.desk.gallery, "J")
-    assert "wait for the import" in dock.desk.message.text() and stored(session.slide) == []
+    press(dock.gallery.grid, "J")
+    assert "wait for the import" in dock.gallery.message.text() and stored(session.slide) == []
     held_import.set()
     finish(dock.job)
-    press(dock.desk.gallery, "J")
+    press(dock.gallery.grid, "J")
     assert len(stored(session.slide)) == session.decided.sum() == 2
-    press(dock.desk.gallery, "Ctrl+Z", "Ctrl+Z")
+    press(dock.gallery.grid, "Ctrl+Z", "Ctrl+Z")
     assert stored(session.slide) == []
 
 
@@ -201,12 +201,12 @@ def test_a_mark_that_a_full_disk_refuses_is_not_shown_as_made(dock, session, pre
     def full(*_arguments):
         raise sqlite3.OperationalError("database or disk is full")
 
-    press(dock.desk.gallery, "J")
+    press(dock.gallery.grid, "J")
     with monkeypatch.context() as disk:
-        disk.setattr(Logbook, "append", full)
-        press(dock.desk.gallery, "J")
-    assert "disk is full" in dock.desk.message.failure and (session.decided.sum(), dock.desk.gallery.row) == (1, 1)
-    press(dock.desk.gallery, "J")
+        disk.setattr(MarkDatabase, "append", full)
+        press(dock.gallery.grid, "J")
+    assert "disk is full" in dock.gallery.message.failure and (session.decided.sum(), dock.gallery.grid.row) == (1, 1)
+    press(dock.gallery.grid, "J")
     assert len(stored(session.slide)) == 2
 
 
@@ -223,24 +223,24 @@ def test_import_mapping_and_export(dock, session, tmp_path, finish):
 
 
 def test_marks_from_a_newer_release_are_refused_with_the_cause(dock, session, press):
-    press(dock.desk.gallery, "J")
-    with closing(sqlite3.connect(dock.workspace.reading.store.path)) as db:
+    press(dock.gallery.grid, "J")
+    with closing(sqlite3.connect(dock.state.review.store.path)) as db:
         db.execute("PRAGMA user_version = 2")
     session.open(session.slide.path)
-    assert ("newer" in dock.notice.text(), dock.workspace.reading) == (True, None)
+    assert ("newer" in dock.notice.text(), dock.state.review) == (True, None)
 
 
 def test_the_sweep_covers_every_field_of_a_folder(blank_dock, session, photograph, press, qtbot):
     photograph("fields/a.png")
     session.open(photograph("fields/b.png", seed=1).parent)
     seen = np.zeros((2, 1600, 2000), bool)
-    while "last field" not in blank_dock.desk.message.text():
-        press(blank_dock.desk.gallery, ".")
+    while "last field" not in blank_dock.gallery.message.text():
+        press(blank_dock.gallery.grid, ".")
         seen[session.image][session.view.box.slices] = True
     assert seen.all()
-    qtbot.waitUntil(lambda: blank_dock.stage.coverage.share > 0)
+    qtbot.waitUntil(lambda: blank_dock.navigation.coverage.share > 0)
     last = session.view.centre
-    press(blank_dock.desk.gallery, ",")
+    press(blank_dock.gallery.grid, ",")
     assert session.view.centre != last
 
 
@@ -249,5 +249,5 @@ def test_the_scale_bar_says_where_its_scale_comes_from(blank_dock, session, anal
     assert scale_bar(session) == (100, "100 px, scale unknown")
     session.analysis = analysis
     assert scale_bar(session) == (107, "≈ 20 µm, estimated")
-    blank_dock.stage.enter_scale(0.1)
+    blank_dock.navigation.enter_scale(0.1)
     assert scale_bar(session, blank_dock.navigator.scale_bar.entered) == (100, "10 µm")

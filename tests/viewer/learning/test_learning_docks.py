@@ -9,17 +9,17 @@ from napari_malaria.cells import Label, is_infected
 from napari_malaria.learning.interpolation import as_levels, interpolate
 from napari_malaria.methods.papers.crops import crops_of_cutouts
 from napari_malaria.methods.thin.cutouts import cut_outs
-from napari_malaria.review.reading import Reading
-from napari_malaria.viewer.learning.augmentation import AugmentationDock
-from napari_malaria.viewer.learning.train import TrainDock
+from napari_malaria.review.decisions import Review
+from napari_malaria.viewer.docks.learning.augmentation import AugmentationDock
+from napari_malaria.viewer.docks.learning.train import TrainDock
 
 
 @pytest.fixture
 def marked(analysed_slide, session):
     slide, analysis, truth = analysed_slide(parasitaemia=0.3, false_alarms=0)
-    reading = Reading(slide, "Reader", analysis)
-    reading.decide(np.flatnonzero(is_infected(truth)), Label.INFECTED)
-    reading.decide(np.flatnonzero(~is_infected(truth))[:30], Label.RED_CELL)
+    review = Review(slide, "Reader", analysis)
+    review.decide(np.flatnonzero(is_infected(truth)), Label.INFECTED)
+    review.decide(np.flatnonzero(~is_infected(truth))[:30], Label.RED_CELL)
     session.open(slide)
     return slide
 
@@ -103,7 +103,7 @@ def test_a_click_finds_its_cell_without_an_analysis(marked, session, add_dock, f
 def test_training_on_marks_ends_in_a_model_that_analyse_uses_when_asked(marked, viewer, add_dock, finish, tmp_path):
     _, analyse = viewer.window.add_plugin_dock_widget("napari-malaria", "Analyse")
     dock = add_dock(TrainDock)
-    dock.sources.workspace.set_reader("Reader")
+    dock.sources.state.set_reader("Reader")
     assert dock.sources.marked.text().endswith("infected and 30 other cells.")
     dock.steps.setValue(6)
     dock.start.click()

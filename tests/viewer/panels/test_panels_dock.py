@@ -1,8 +1,8 @@
 import threading
 
 from napari_malaria.learning.cutouts import class_folders
-from napari_malaria.viewer.annotate.deck import Card
-from napari_malaria.viewer.panels.dock import PanelsDock
+from napari_malaria.viewer.docks.panels.dock import PanelsDock
+from napari_malaria.viewer.widgets.gallery.tile import CellInfo
 
 
 def test_a_panel_through_the_window(analysed_slide, session, add_dock, finish, qtbot, tmp_path):
@@ -16,17 +16,17 @@ def test_a_panel_through_the_window(analysed_slide, session, add_dock, finish, q
     finish(dock.job)
 
     dock.read_assignment(0)
-    qtbot.keyClicks(dock.reading.desk.gallery, "888888")
+    qtbot.keyClicks(dock.review.gallery.grid, "888888")
     dock.send(1, tmp_path)
     finish(dock.job)
     dock.read(next(tmp_path.glob("*.cells")))
-    window = dock.reading
-    assert {window.desk.gallery.deck.card(row) for row in range(6)} == {Card(None, False)}
-    qtbot.keyClicks(window.desk.gallery, "9999kk")
+    window = dock.review
+    assert {window.gallery.grid.source.info(row) for row in range(6)} == {CellInfo(None, False)}
+    qtbot.keyClicks(window.gallery.grid, "9999kk")
     assert "every cell" in window.message.text()
-    window.desk.undo()
+    window.gallery.undo()
     assert window.bar.value() == 5
-    qtbot.keyClicks(window.desk.gallery, "k")
+    qtbot.keyClicks(window.gallery.grid, "k")
     window.save_answers(tmp_path / "ben.answers")
     window.close()
     finish(dock.job)
@@ -37,10 +37,10 @@ def test_a_panel_through_the_window(analysed_slide, session, add_dock, finish, q
     dock.adjudicate("Cy")
     finish(dock.job)
     dock.read_assignment(2)
-    qtbot.keyClicks(dock.reading.desk.gallery, "kk")
+    qtbot.keyClicks(dock.review.gallery.grid, "kk")
     dock.export_to(tmp_path / "set")
     finish(dock.job)
     assert sorted(cutout.label.key for cutout in class_folders(tmp_path / "set")) == ["infected"] * 4 + ["red_cell"] * 2
 
     session.viewer.window.remove_dock_widget(dock.parent())
-    assert dock.reading is None and not any(thread.name == "thumbnails" for thread in threading.enumerate())
+    assert dock.review is None and not any(thread.name == "thumbnails" for thread in threading.enumerate())

@@ -12,11 +12,11 @@ from napari_malaria.geometry import Region
 from napari_malaria.learning.simulator import simulate
 from napari_malaria.methods.papers.crops import crops_of_cells
 from napari_malaria.methods.papers.unet_hue import UnetHue
-from napari_malaria.viewer.papers.lenet import LenetDock
-from napari_malaria.viewer.papers.segmentation import SegmentationDock
-from napari_malaria.viewer.papers.unet_hue import UnetHueDock
-from napari_malaria.viewer.run_control import Scope
-from napari_malaria.viewer.task import Task
+from napari_malaria.viewer.docks.papers.lenet import LenetDock
+from napari_malaria.viewer.docks.papers.segmentation import SegmentationDock
+from napari_malaria.viewer.docks.papers.unet_hue import UnetHueDock
+from napari_malaria.viewer.widgets.jobs import JobThread
+from napari_malaria.viewer.widgets.run_control import Scope
 
 
 @pytest.fixture(scope="module")
@@ -240,5 +240,5 @@ def test_closing_the_dock_ends_its_training(opened, add_dock, qtbot):
     dock.adapting.button.click()
     qtbot.waitUntil(lambda: bool(dock.adapting.losses), timeout=120_000)
     opened.viewer.window.remove_dock_widget(dock.parent())
-    assert not [thread for thread in set(threading.enumerate()) - before if isinstance(thread, Task)]
+    assert not [thread for thread in set(threading.enumerate()) - before if isinstance(thread, JobThread)]
     assert dock.method().model is None

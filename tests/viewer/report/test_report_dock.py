@@ -6,13 +6,13 @@ from qtpy.QtCore import QPoint, QPointF, Qt
 from qtpy.QtGui import QWheelEvent
 from qtpy.QtWidgets import QApplication
 
+from napari_malaria.cases.details import Details, Species
+from napari_malaria.cases.report.archive import signed_records
 from napari_malaria.cells import Cells, Label, is_infected
-from napari_malaria.review.details import Details, Species
-from napari_malaria.review.report.archive import signed_records
-from napari_malaria.slides.work import work_folder
-from napari_malaria.viewer.annotate.dock import AnnotateDock
-from napari_malaria.viewer.annotate.identity import remember_reader
-from napari_malaria.viewer.report.dock import ReportDock
+from napari_malaria.slides.work_folder import work_folder
+from napari_malaria.viewer.docks.annotate.dock import AnnotateDock
+from napari_malaria.viewer.docks.report.dock import ReportDock
+from napari_malaria.viewer.review_state import remember_reader
 
 
 @pytest.fixture
@@ -30,9 +30,9 @@ def dock(film, session, add_dock):
 def test_from_review_to_a_signed_report_and_an_amendment(dock, film, qtbot, finish, tmp_path):
     slide, analysis, truth = film
     assert dock.figure.text() == f"{is_infected(analysis.cells.label).sum()} suspects to review"
-    reading = dock.counting.workspace.reading
-    reading.accept(np.flatnonzero(is_infected(truth)))
-    reading.decide(np.flatnonzero(truth != analysis.cells.label), Label.RED_CELL)
+    review = dock.live_count.state.review
+    review.accept(np.flatnonzero(is_infected(truth)))
+    review.decide(np.flatnonzero(truth != analysis.cells.label), Label.RED_CELL)
     qtbot.waitUntil(lambda: "Review can stop" in dock.guide.message.text())
     assert dock.figure.text() == f"{100 * np.mean(is_infected(truth) & (truth != Label.GAMETOCYTE)):.2f}%"
 
@@ -110,10 +110,10 @@ def test_a_heavy_infection_is_settled_by_a_sample_in_the_gallery(dock, film, ses
     y, x = np.mgrid[5:480:10, 5:640:10].reshape(2, -1)
     label = np.where(np.arange(len(x)) % 3, Label.RED_CELL, Label.RING)
     session.analysis = replace(film[1], cells=Cells.at(x, y, 4, label, 0.5), cell_diameter_px=8)
-    gallery = add_dock(AnnotateDock).desk.gallery
+    grid = add_dock(AnnotateDock).gallery.grid
     qtbot.waitUntil(lambda: not dock.guide.sample.isHidden())
     dock.guide.sample.click()
-    assert len(set(gallery.rows)) == 200 and (label[gallery.rows] == Label.RING).all()
-    dock.counting.workspace.reading.accept(gallery.rows)
+    assert len(set(grid.rows)) == 200 and (label[grid.rows] == Label.RING).all()
+    dock.live_count.state.review.accept(grid.rows)
     qtbot.waitUntil(lambda: dock.figure.text() == "About 33.3%")
     assert "Review can stop" in dock.guide.message.text()

@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from napari_malaria.cli.messages import complain, warn
-from napari_malaria.cli.progress_bar import progress_bar
+from napari_malaria.cli.terminal import complain, progress_bar, warn
 
 app = typer.Typer()
 

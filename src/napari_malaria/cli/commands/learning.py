@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from napari_malaria.cli.progress_bar import progress_bar
+from napari_malaria.cli.terminal import progress_bar
 from napari_malaria.errors import InputError
 
 app = typer.Typer()
@@ -46,7 +46,7 @@ def train(
         raise InputError(f"{out}: already exists. Choose another name, or add --overwrite.")
     from napari_malaria.learning.interpolation import K_VALUES
     from napari_malaria.learning.training import run
-    from napari_malaria.learning.training.charts import save_report
+    from napari_malaria.learning.training.outcome import save_report
     from napari_malaria.learning.training.settings import Training
 
     ks = _numbers(k) or K_VALUES
@@ -115,7 +115,7 @@ def experiments(
     """Run the interpolation paper's experiments, and draw its Figures 8 and 9."""
     from napari_malaria.learning.autoencoder import SHIPPED
     from napari_malaria.learning.experiments.charts import save_charts, tables
-    from napari_malaria.learning.experiments.results import QUICK, Plan
+    from napari_malaria.learning.experiments.results import QUICK, ExperimentPlan
     from napari_malaria.learning.experiments.run import run_experiments
 
     lines = leave_out.read_text("utf-8-sig", errors="replace").splitlines() if leave_out else []
@@ -123,7 +123,7 @@ def experiments(
         results = run_experiments(
             folder,
             out,
-            QUICK if quick else Plan(),
+            QUICK if quick else ExperimentPlan(),
             leave_out={line.strip() for line in lines},
             autoencoder=autoencoder or SHIPPED,
             progress=progress,

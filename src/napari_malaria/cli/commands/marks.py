@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from napari_malaria.cli.messages import warn
-from napari_malaria.cli.progress_bar import progress_bar
+from napari_malaria.cli.terminal import progress_bar, warn
 from napari_malaria.errors import InputError
 
 if TYPE_CHECKING:
@@ -32,8 +31,8 @@ def import_(
     image: Annotated[str | None, typer.Option(metavar="NAME", help="The field, for a file that names none.")] = None,
 ) -> None:
     """Add a file's marks to a reader's. Importing twice doubles nothing, and a failed import changes nothing."""
+    from napari_malaria.review.decisions import Review
     from napari_malaria.review.exchange.importing import class_named, read_marks, take_in
-    from napari_malaria.review.reading import Reading
     from napari_malaria.slides import open_slide
 
     if unpaired := [pair for pair in classes or () if "=" not in pair]:
@@ -42,9 +41,9 @@ def import_(
     slide = open_slide(path)
     with progress_bar("Importing") as progress:
         incoming = read_marks(file, slide, _field(slide, image), progress)
-    reading = Reading(slide, reader)
-    imported = take_in(reading, incoming, meanings)
-    warn(*reading.store.notices, *imported.warnings)
+    review = Review(slide, reader)
+    imported = take_in(review, incoming, meanings)
+    warn(*review.store.notices, *imported.warnings)
     typer.echo(imported)
 
 

@@ -1,4 +1,4 @@
-"""Remaking and measuring the shipped models: `retrain` and `accuracy`."""
+"""Remaking and measuring the shipped models: `retrain`, `accuracy` and `compare-methods`."""
 
 from enum import StrEnum
 from importlib import import_module
@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from napari_malaria.cli.progress_bar import progress_bar
+from napari_malaria.cli.terminal import progress_bar
 
 app = typer.Typer()
 
@@ -22,8 +22,8 @@ class Family(StrEnum):
 
 _TRAINERS = {
     Family.DEFAULT: "recipes.thin.retrain",
-    Family.PAPERS: "papers.retrain",
-    Family.AUTOENCODER: "autoencoder.shipped",
+    Family.PAPERS: "recipes.papers",
+    Family.AUTOENCODER: "recipes.autoencoder",
 }
 
 
@@ -58,3 +58,18 @@ def accuracy(
     typer.echo(field_table(data, source or SOURCES))
     if not source:
         typer.echo(f"\n{cutout_table(data)}")
+
+
+@app.command()
+def compare_methods(
+    data: Data,
+    page: Annotated[Path | None, typer.Option(metavar="FILE.md", help="Rewrite the tables on this page.")] = None,
+) -> None:
+    """Measure the papers' methods, as published and as repaired, beside the default one."""
+    from napari_malaria.learning.papers.comparison import rewrite, tables
+
+    with progress_bar("Methods") as progress:
+        text = tables(data, progress)
+    typer.echo(text)
+    if page:
+        rewrite(page, text)

@@ -5,9 +5,8 @@ from typing import Annotated
 
 import typer
 
-from napari_malaria.cli.commands.view import has_display
-from napari_malaria.cli.messages import warn
-from napari_malaria.cli.progress_bar import progress_bar
+from napari_malaria.cli.commands.slides import has_display
+from napari_malaria.cli.terminal import progress_bar, warn
 from napari_malaria.errors import InputError
 
 app = typer.Typer()
@@ -34,14 +33,15 @@ def create(
     seed: Annotated[int | None, typer.Option(help="To repeat a draw.")] = None,
 ) -> None:
     """Draw cells, split them into segments, and write each reader's file."""
-    from napari_malaria.review.panels.drawing import create_panel
+    from napari_malaria.cases.details import patient_of
     from napari_malaria.review.panels.plan import Design
+    from napari_malaria.review.panels.sampling import create_panel
     from napari_malaria.slides import open_slide
 
     options = {"readers": readers, "cells": cells, "segments": segments, "reads": reads, "suspect_share": suspect_share}
     design = Design().changed(seed=seed, **{name: value for name, value in options.items() if value is not None})
     with progress_bar("Drawing cells") as progress:
-        made = create_panel(folder, [open_slide(path) for path in paths], design, progress)
+        made = create_panel(folder, [open_slide(path) for path in paths], design, progress, patient_of=patient_of)
     typer.echo(f"Drew {len(made.plan.cells):,} cells. Give each reader their file:")
     for number, assignment in enumerate(made.plan.assignments):
         typer.echo(f"  {assignment.reader}, {len(assignment.cells):,} cells: {made.cells_file(number)}")
@@ -55,7 +55,7 @@ def read(file: CellsFile) -> None:
     packet = Packet(file)
     if not has_display():
         raise InputError(f"{file}: its cells are read in a window, and there is no display")
-    from napari_malaria.viewer.panels.reading_window import read_alone
+    from napari_malaria.viewer.docks.panels.review_window import read_alone
 
     read_alone(packet)
 
@@ -85,8 +85,7 @@ def status(
     disagreements: Annotated[Path | None, typer.Option(metavar="FILE.csv", help="Write the disputed cells.")] = None,
 ) -> None:
     """Each reader's progress, and their agreement."""
-    from napari_malaria.review.panels.dataset import write_disagreements
-    from napari_malaria.review.panels.panel import Panel
+    from napari_malaria.review.panels.panel import Panel, write_disagreements
 
     outcome = Panel(folder).outcome()
     warn(*outcome.notices)
@@ -113,8 +112,7 @@ def export(
     unanimous: Annotated[bool, typer.Option("--unanimous", help="Leave the adjudicated cells out.")] = False,
 ) -> None:
     """Write the dataset, which training reads directly."""
-    from napari_malaria.review.panels.dataset import export_dataset
-    from napari_malaria.review.panels.panel import Panel
+    from napari_malaria.review.panels.panel import Panel, export_dataset
 
     with progress_bar("Writing cells") as progress:
         written = export_dataset(Panel(folder), out, adjudicated=not unanimous, progress=progress)

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from napari_malaria.cli.progress_bar import progress_bar
+from napari_malaria.cli.terminal import progress_bar
 from napari_malaria.errors import InputError
 
 app = typer.Typer()
@@ -31,9 +31,9 @@ def count(
     """Print the machine's and the reader's parasitaemia, and whether review can stop. Changes nothing."""
     import json
 
-    from napari_malaria.review import wording
-    from napari_malaria.review.count.stopping import advice
-    from napari_malaria.review.findings import Findings, stored_work
+    from napari_malaria.cases import wording
+    from napari_malaria.cases.findings import Findings, stored_work
+    from napari_malaria.cases.stopping import advice
     from napari_malaria.slides import open_slide
 
     rows = []
@@ -80,8 +80,8 @@ def report(
     ] = None,
 ) -> None:
     """Write the one-page report: a draft until it is signed. What you give is remembered for the next time."""
-    from napari_malaria.review.findings import stored_work
-    from napari_malaria.review.report.making import Case, signed_report
+    from napari_malaria.cases.findings import stored_work
+    from napari_malaria.cases.report.signing import ReportDraft, signed_report
     from napari_malaria.slides import open_slide
 
     slide = open_slide(path)
@@ -102,7 +102,7 @@ def report(
             remarks=remarks,
             laboratory=_given(name=laboratory, guideline=guideline),
         )
-        case = Case.of(merged, details)
+        case = ReportDraft.of(merged, details)
         case.record.findings.require_work(path)
         with progress_bar("Report") as progress:
             made = case.sign(reason, progress) if sign else case.report(progress)

@@ -10,8 +10,7 @@ from PIL import Image
 from napari_malaria.cells import Label
 from napari_malaria.errors import InputError
 from napari_malaria.files import scratch_beside
-from napari_malaria.learning.augmentation.classic import Change
-from napari_malaria.learning.augmentation.mixing import Augmentation, Domain, Interpolations, Mixer
+from napari_malaria.learning.augmentation.mixing import Augmentation, Change, Domain, Interpolations, Mixer
 from napari_malaria.learning.autoencoder import Autoencoder
 from napari_malaria.learning.dataset import LabelledCells
 from napari_malaria.learning.interpolation import K_VALUES

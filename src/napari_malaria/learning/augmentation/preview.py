@@ -6,8 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from napari_malaria.cells import Label
-from napari_malaria.learning.augmentation.classic import CHANGES, Change
-from napari_malaria.learning.augmentation.mixing import Mixer
+from napari_malaria.learning.augmentation.mixing import CHANGES, Change, Mixer
 from napari_malaria.learning.autoencoder import Autoencoder, load_autoencoder
 from napari_malaria.learning.interpolation import K_VALUES, interpolate
 from napari_malaria.learning.simulator import simulate
@@ -17,7 +16,7 @@ from napari_malaria.methods.papers.crops import crops_of_cells
 SCORED_KS = np.linspace(0, 1, 41)
 
 
-class Preview:
+class PairPreview:
     """Every picture is RGB uint8; one of the red channel is grey. `first` and `second` are LeNet-5's crops."""
 
     def __init__(

@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 from pydantic import BaseModel
 
+from napari_malaria.json_files import Stored
 from napari_malaria.learning.interpolation import K_VALUES
-from napari_malaria.review.stored import Stored
 
 FILE_NAME = "results.json"
 PUBLISHED = Path(__file__).with_name(FILE_NAME)  # our own full run
@@ -15,7 +15,7 @@ PUBLISHED = Path(__file__).with_name(FILE_NAME)  # our own full run
 Experiment = Literal["figure 8", "figure 9", "choice"]
 
 
-class Plan(BaseModel):
+class ExperimentPlan(BaseModel):
     """The defaults are the sizes of the paper's Table 1."""
 
     infected: int = 400
@@ -25,7 +25,7 @@ class Plan(BaseModel):
     steps: int = 600
 
 
-QUICK = Plan(infected=40, normal=100, ks=(0, 0.5, 1), seeds=(0,), steps=150)
+QUICK = ExperimentPlan(infected=40, normal=100, ks=(0, 0.5, 1), seeds=(0,), steps=150)
 
 
 class Measure(BaseModel):
@@ -49,7 +49,7 @@ class Spread(NamedTuple):
 
 
 class Results(Stored):
-    plan: Plan
+    plan: ExperimentPlan
     inputs: str  # a digest of the cells and the autoencoder
     measures: tuple[Measure, ...] = ()
 

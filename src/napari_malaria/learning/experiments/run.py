@@ -1,42 +1,104 @@
-"""Runs the four rows of the paper's Table 3 at every k, and the other augmentations at equal training steps."""
+"""Builds the datasets of the paper's Tables 1 and 2, and runs Table 3 at every k beside the other augmentations."""
 
 from collections.abc import Callable, Collection, Sequence
 from functools import cached_property, partial
 from pathlib import Path
-from typing import get_args
+from typing import NamedTuple, get_args
 
 import cv2
 import numpy as np
 
 from napari_malaria.errors import InputError
-from napari_malaria.learning.augmentation.mixing import Augmentation, Augmenter, Domain
-from napari_malaria.learning.autoencoder import SHIPPED, load_autoencoder
+from napari_malaria.learning.augmentation.mixing import Augmentation, Augmenter, Domain, Interpolations, Mixer
+from napari_malaria.learning.autoencoder import SHIPPED, Autoencoder, load_autoencoder
 from napari_malaria.learning.cutouts import Cutout, class_folders
-from napari_malaria.learning.experiments.datasets import Dataset, interpolated, originals
-from napari_malaria.learning.experiments.results import FILE_NAME, Experiment, Measure, Plan, Results
+from napari_malaria.learning.experiments.results import FILE_NAME, Experiment, ExperimentPlan, Measure, Results
 from napari_malaria.learning.loop import Schedule
 from napari_malaria.learning.papers.lenet import Labelled, train_lenet
+from napari_malaria.learning.splitting import aside_by_patient
+from napari_malaria.methods.papers.crops import crops_of_cutouts
 from napari_malaria.methods.papers.lenet_network import LeNet5
 from napari_malaria.progress import Progress, unwatched
 from napari_malaria.slides.fingerprints import digest
 
+VALIDATION_SHARE = 0.2
+GROWTH = 10  # interpolated pictures for each original
 BATCH = 32
 CONTRAST = 8
 DOMAINS: tuple[Domain, ...] = ("spatial", "feature")
 Work = dict[tuple[str, float | None], Callable[[], list[Measure]]]  # by augmentation and k
 
 
+class Dataset(NamedTuple):
+    training: Labelled
+    validation: Labelled
+
+    @property
+    def whole(self) -> Labelled:
+        return Labelled(*map(np.concatenate, zip(*self, strict=True)))
+
+
+def originals(cutouts: Sequence[Cutout], infected: int, normal: int, seed: int) -> tuple[Dataset, Dataset]:
+    """Datasets 1 and 2, each with that many cells. No patient is in two of their four parts."""
+    rng = np.random.default_rng(seed)
+    patients, classes = np.array([cell.patient for cell in cutouts]), np.array([cell.infected for cell in cutouts])
+
+    def parted(rows: np.ndarray, share: float) -> tuple[np.ndarray, np.ndarray]:
+        aside = aside_by_patient(patients[rows].tolist(), classes[rows], share, seed)
+        if aside is None:
+            raise InputError(
+                "The experiments need both classes from at least four patients, "
+                "named in NIH's file names or in a manifest.csv."
+            )
+        return rows[~aside], rows[aside]
+
+    def drawn(rows: np.ndarray, share: float) -> Labelled:
+        chosen = []
+        for name, members, count in ("infected", classes[rows], infected), ("normal", ~classes[rows], normal):
+            if members.sum() < (wanted := round(share * count)):
+                raise InputError(
+                    f"Too few {name} cells: after the split by patient, one part has {members.sum()} and needs "
+                    f"{wanted}. Two datasets of {count} are drawn; the quick mode takes a tenth."
+                )
+            chosen += rng.choice(rows[members], wanted, replace=False).tolist()
+        crops = crops_of_cutouts([cutouts[row].pixels() for row in chosen])
+        return Labelled(np.ascontiguousarray(crops[..., :1]), classes[chosen])
+
+    halves = [parted(half, VALIDATION_SHARE) for half in parted(np.arange(len(cutouts)), 0.5)]
+    first, second = (Dataset(drawn(most, 1 - VALIDATION_SHARE), drawn(rest, VALIDATION_SHARE)) for most, rest in halves)
+    return first, second
+
+
+def interpolated(source: Dataset, domain: Domain, k: float, seed: int, autoencoder: Autoencoder | None) -> Dataset:
+    """Dataset 3 or 4. Parents share a class and a part, and a seed takes the same pairs in any domain, at any k."""
+
+    def grown(part: Labelled) -> Labelled:
+        pictures, classes = [], []
+        for infected in True, False:
+            cells = part.crops[part.infected == infected]
+            pairs = Interpolations(Mixer(cells, domain, autoencoder), (k,), seed)
+            count = min(GROWTH * len(cells), len(pairs))
+            pictures.append(pairs.pictures(range(count)))
+            classes.append(np.full(count, infected))
+        return Labelled(np.concatenate(pictures), np.concatenate(classes))
+
+    return Dataset(grown(source.training), grown(source.validation))
+
+
 def run_experiments(
     folder: Path,
     out: Path,
-    plan: Plan | None = None,
+    plan: ExperimentPlan | None = None,
     *,
     leave_out: Collection[str] = (),
     autoencoder: Path = SHIPPED,
     progress: Progress = unwatched,
 ) -> Results:
     """On the class folders in `folder`, less the files named in `leave_out`. Goes on from what `out` already holds."""
-    cutouts, plan = [cell for cell in class_folders(folder) if cell.path.name not in leave_out], plan or Plan()
+    cutouts, plan = (
+        [cell for cell in class_folders(folder) if cell.path.name not in leave_out],
+        plan or ExperimentPlan(),
+    )
     load_autoencoder(autoencoder)  # a wrong file is refused before any work
     names = "\n".join(f"{cell.path.name} {cell.label} {cell.patient} {cell.path.stat().st_size}" for cell in cutouts)
     inputs = digest([names.encode(errors="replace"), autoencoder.read_bytes()])
@@ -48,7 +110,7 @@ def run_experiments(
     each = len(get_args(Augmentation)) + len(DOMAINS) * len(plan.ks)
     done = {(one.seed, one.augmentation, one.k) for one in results.measures}
     for seed in plan.seeds:
-        trial = Trial(cutouts, plan, seed, autoencoder, lambda *_: progress(len(done), each * len(plan.seeds)))
+        trial = SeededRun(cutouts, plan, seed, autoencoder, lambda *_: progress(len(done), each * len(plan.seeds)))
         for (augmentation, k), work in trial.work().items():
             if (seed, augmentation, k) not in done:
                 results = results.changed(measures=(*results.measures, *work()))
@@ -57,10 +119,12 @@ def run_experiments(
     return results
 
 
-class Trial:
+class SeededRun:
     """All that one seed decides: the patients, the cells, their pairs and the networks' first weights."""
 
-    def __init__(self, cutouts: Sequence[Cutout], plan: Plan, seed: int, autoencoder: Path, progress: Progress) -> None:
+    def __init__(
+        self, cutouts: Sequence[Cutout], plan: ExperimentPlan, seed: int, autoencoder: Path, progress: Progress
+    ) -> None:
         self._cutouts, self._plan, self._seed, self._progress = cutouts, plan, seed, progress
         self._autoencoder = load_autoencoder(autoencoder)
 

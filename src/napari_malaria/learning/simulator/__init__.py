@@ -9,17 +9,15 @@ from napari_malaria.learning.simulator.lookalikes import (
     white_cell,
 )
 from napari_malaria.learning.simulator.parasites import Species, parasite
-from napari_malaria.learning.simulator.patch import Patch
-from napari_malaria.learning.simulator.sample import sample_path, write_sample
-from napari_malaria.learning.simulator.smear import Smear, simulate
-from napari_malaria.learning.simulator.stain import GIEMSA, Stain
+from napari_malaria.learning.simulator.patch import GIEMSA, Stain, StainPatch
+from napari_malaria.learning.simulator.smear import Smear, sample_path, simulate, write_sample
 
 __all__ = [
     "GIEMSA",
-    "Patch",
     "Smear",
     "Species",
     "Stain",
+    "StainPatch",
     "dust",
     "howell_jolly_body",
     "parasite",

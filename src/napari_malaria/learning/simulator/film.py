@@ -4,12 +4,11 @@ import cv2
 import numpy as np
 
 from napari_malaria.learning.simulator import red_cells
-from napari_malaria.learning.simulator.patch import Patch, mottle, overlap
-from napari_malaria.learning.simulator.red_cells import Form
-from napari_malaria.learning.simulator.stain import Stain
+from napari_malaria.learning.simulator.patch import Stain, StainPatch, mottle, overlap
+from napari_malaria.learning.simulator.red_cells import RedCellForm
 
 
-class Film:
+class Glass:
     def __init__(
         self,
         width: int,
@@ -31,7 +30,7 @@ class Film:
     ) -> np.ndarray:
         """Lays a cell on whatever is there, and returns its cover."""
         rng = self.rng
-        if form == Form.CRENATED:
+        if form == RedCellForm.CRENATED:
             shape, pallor = red_cells.crenate(shape, rng), pallor / 2
         thickness = red_cells.profile(form, min(pallor * rng.uniform(0.55, 1.35), 0.9), rng.uniform(0.36, 0.54))
         thickness *= depth * rng.lognormal(0, 0.06)
@@ -40,13 +39,13 @@ class Film:
         beneath = self.haemoglobin[there]
         # Cells that lie on one another are squeezed thinner, so two absorb less than twice as much as one.
         beneath += own[here] - 0.4 * np.minimum(beneath, own[here])
-        if form == Form.POLYCHROMATIC:
+        if form == RedCellForm.POLYCHROMATIC:
             self.amounts[there][..., 0] += own[here] * rng.uniform(0.05, 0.12)
         if self.mask is not None:
             self.mask[there][cover[here] >= 0.5] = row + 1
         return cover
 
-    def add(self, patch: Patch, x: float, y: float, within: np.ndarray | None = None) -> None:
+    def add(self, patch: StainPatch, x: float, y: float, within: np.ndarray | None = None) -> None:
         """Adds a patch, cut to the cover of the cell that it lies `within`."""
         side = len(patch.clearing)
         weight = np.ones((side, side), np.float32)

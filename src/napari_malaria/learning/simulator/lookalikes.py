@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from napari_malaria.learning.simulator.patch import Patch, Sketch, heading
+from napari_malaria.learning.simulator.patch import Sketch, StainPatch, heading
 
 PLATELET_WIDTH = 0.3  # in red-cell diameters
 LYMPHOCYTE_WIDTH = 1.15
 GRANULOCYTE_WIDTH = 1.7
 
 
-def platelet(diameter: float, rng: np.random.Generator, on_cell: bool = False) -> Patch:
+def platelet(diameter: float, rng: np.random.Generator, on_cell: bool = False) -> StainPatch:
     """Purple granules in pale blue. Lying on a red cell, it presses a clear halo into it."""
     sketch = Sketch(0.36, rng)
     radius = PLATELET_WIDTH / 2 * rng.uniform(0.65, 1.25)
@@ -23,7 +23,7 @@ def platelet(diameter: float, rng: np.random.Generator, on_cell: bool = False) -
     return sketch.patch(diameter)
 
 
-def howell_jolly_body(diameter: float, rng: np.random.Generator) -> Patch:
+def howell_jolly_body(diameter: float, rng: np.random.Generator) -> StainPatch:
     """A dense, round remnant of the nucleus with no cytoplasm, off the centre of its cell."""
     sketch = Sketch(0.5, rng)
     body = sketch.blob(sketch.point(0.1, 0.34), rng.uniform(0.04, 0.075), 0.02)
@@ -32,7 +32,7 @@ def howell_jolly_body(diameter: float, rng: np.random.Generator) -> Patch:
     return sketch.patch(diameter)
 
 
-def stippling(diameter: float, rng: np.random.Generator) -> Patch:
+def stippling(diameter: float, rng: np.random.Generator) -> StainPatch:
     """Basophilic stippling: fine blue grains all over a cell."""
     sketch = Sketch(0.5, rng)
     grains = sketch.dots(sketch.scatter(rng.integers(25, 90), 0.42), rng.uniform(0.01, 0.018))
@@ -41,7 +41,7 @@ def stippling(diameter: float, rng: np.random.Generator) -> Patch:
     return sketch.patch(diameter)
 
 
-def precipitate(diameter: float, rng: np.random.Generator) -> Patch:
+def precipitate(diameter: float, rng: np.random.Generator) -> StainPatch:
     """A straggling cluster of dark stain grains, which lies above the film and often out of focus."""
     sketch = Sketch(0.6, rng)
     walk = rng.normal(0, rng.uniform(0.02, 0.055), (rng.integers(3, 45), 2)).cumsum(axis=0)
@@ -53,7 +53,7 @@ def precipitate(diameter: float, rng: np.random.Generator) -> Patch:
     return sketch.patch(diameter)
 
 
-def dust(diameter: float, rng: np.random.Generator) -> Patch:
+def dust(diameter: float, rng: np.random.Generator) -> StainPatch:
     """A grey speck: sharp and dark on the slide, or a faint shadow from the optics."""
     sketch = Sketch(0.6, rng)
     if rng.random() < 0.5:
@@ -65,7 +65,7 @@ def dust(diameter: float, rng: np.random.Generator) -> Patch:
     return sketch.patch(diameter)
 
 
-def white_cell(diameter: float, rng: np.random.Generator, lymphocyte: bool | None = None) -> Patch:
+def white_cell(diameter: float, rng: np.random.Generator, lymphocyte: bool | None = None) -> StainPatch:
     """A small lymphocyte, or a granulocyte with a lobed nucleus."""
     lymphocyte = rng.random() < 0.35 if lymphocyte is None else lymphocyte
     radius = (LYMPHOCYTE_WIDTH if lymphocyte else GRANULOCYTE_WIDTH) / 2

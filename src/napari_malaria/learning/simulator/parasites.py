@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 
 from napari_malaria.cells import Label
-from napari_malaria.learning.simulator.patch import Patch, Sketch, heading
+from napari_malaria.learning.simulator.patch import Sketch, StainPatch, heading
 
 Species = Literal["falciparum", "vivax"]
 _VIVAX_SWELLING = {Label.RING: 1.08, Label.TROPHOZOITE: 1.25, Label.SCHIZONT: 1.38, Label.GAMETOCYTE: 1.33}
@@ -23,7 +23,7 @@ def parasite(
     species: Species = "falciparum",
     host: float | None = None,
     angle: float | None = None,
-) -> Patch:
+) -> StainPatch:
     """What a parasite adds to the cell in the patch's middle.
 
     `host` is that cell's width over `diameter`, by default what is usual for the stage and species.

@@ -1,4 +1,4 @@
-"""One small stained thing, and the sketch on which it is drawn."""
+"""What each substance absorbs, by the Beer-Lambert law, and one small stained thing."""
 
 from dataclasses import dataclass
 
@@ -7,10 +7,60 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from napari_malaria.geometry import Box
-from napari_malaria.learning.simulator.stain import GIEMSA, Stain
 
+RGB = tuple[float, float, float]
+
+# The light through bare glass and a red cell's density, as different laboratories' films and cameras show them.
+_LABORATORIES = np.array(
+    [
+        [(238, 234, 232), (0.17, 0.46, 0.35)],  # textbook pink
+        [(252, 198, 182), (0.18, 0.60, 0.12)],  # magenta under a warm lamp
+        [(172, 192, 170), (0.28, 0.52, 0.40)],  # grey under a green cast
+        [(205, 218, 202), (0.22, 1.00, 0.52)],  # heavy eosin
+        [(228, 228, 220), (0.85, 0.75, 0.40)],  # alkaline buffer: slate blue
+        [(222, 178, 166), (0.13, 0.13, 0.11)],  # pale, through a phone
+        [(232, 226, 240), (0.30, 0.48, 0.24)],  # lilac
+    ]
+)
 SKETCH_PX = 80  # to a cell diameter: 0.09 µm a pixel, finer than a light microscope resolves
 Window = tuple[slice, slice]
+
+
+@dataclass(frozen=True)
+class Stain:
+    """The light through bare glass (0 to 255), and the red, green and blue density of one unit of each substance."""
+
+    light: RGB = (238, 234, 234)
+    haemoglobin: RGB = (0.19, 0.45, 0.31)
+    cytoplasm: RGB = (0.68, 0.68, 0.19)
+    chromatin: RGB = (0.44, 1.40, 0.50)
+    pigment: RGB = (0.70, 0.85, 1.25)
+
+    @classmethod
+    def random(cls, rng: np.random.Generator) -> "Stain":
+        """A blend of the casts that real films show, with its own depth of staining."""
+        light, haemoglobin = np.tensordot(rng.dirichlet(np.full(len(_LABORATORIES), 0.25)), _LABORATORIES, 1)
+        depth = rng.uniform(0.75, 1.25)
+
+        def varied(colour: RGB | np.ndarray, factor: float, spread: float) -> RGB:
+            red, green, blue = np.multiply(colour, factor * rng.lognormal(0, spread, 3)).tolist()
+            return red, green, blue
+
+        return cls(
+            varied(light, 0.97, 0.012),
+            varied(haemoglobin, rng.uniform(0.85, 1.2), 0.05),
+            varied(cls.cytoplasm, depth * rng.uniform(0.7, 1.2), 0.1),
+            varied(cls.chromatin, depth, 0.1),
+            varied(cls.pigment, 1, 0.05),
+        )
+
+    @property
+    def dyes(self) -> np.ndarray:
+        """The densities of cytoplasm, chromatin and pigment, one a row."""
+        return np.array([self.cytoplasm, self.chromatin, self.pigment], np.float32)
+
+
+GIEMSA = Stain()
 
 
 def overlap(side: int, x: float, y: float, shape: tuple[int, ...]) -> tuple[Window, Window]:
@@ -27,7 +77,7 @@ def mottle(shape: tuple[int, ...], grain: float, rng: np.random.Generator) -> np
 
 
 @dataclass(frozen=True, eq=False)
-class Patch:
+class StainPatch:
     """A square of stained matter. What belongs inside a red cell is drawn around that cell's centre."""
 
     amounts: np.ndarray  # (side, side, 3): cytoplasm, chromatin and pigment
@@ -97,14 +147,14 @@ class Sketch:
         """A mottled factor around 1."""
         return np.exp(depth * mottle((self.side, self.side), grain * SKETCH_PX, self.rng))
 
-    def patch(self, diameter: float) -> Patch:
+    def patch(self, diameter: float) -> StainPatch:
         """The drawing, for cells of `diameter` pixels."""
         side = max(round(self.side * diameter / SKETCH_PX), 1)
         layers = cv2.merge([self.cytoplasm, self.chromatin, self.pigment, self.clearing])
         layers = cv2.resize(
             layers, (side, side), interpolation=cv2.INTER_AREA if side < self.side else cv2.INTER_LINEAR
         )
-        return Patch(np.ascontiguousarray(layers[..., :3]), layers[..., 3].clip(0, 1))
+        return StainPatch(np.ascontiguousarray(layers[..., :3]), layers[..., 3].clip(0, 1))
 
     def _sixteenths(self, points: np.ndarray) -> np.ndarray:
         return np.rint(16 * (points * SKETCH_PX + self.side / 2 - 0.5)).astype(np.int32).reshape(-1, 2)

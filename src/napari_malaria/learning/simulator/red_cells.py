@@ -10,7 +10,7 @@ ANGLES = np.arange(SPOKES) * (2 * np.pi / SPOKES)
 _FROM_CENTRE = np.linspace(0, 2, 129)  # in units of the cell's own radius
 
 
-class Form(IntEnum):
+class RedCellForm(IntEnum):
     DISC = 0
     CRENATED = 1
     ELLIPTICAL = 2
@@ -21,8 +21,8 @@ class Form(IntEnum):
 
 
 def random_forms(count: int, odd_share: float, rng: np.random.Generator) -> np.ndarray:
-    odd = rng.choice(list(Form)[1:], count, p=[0.3, 0.22, 0.12, 0.1, 0.12, 0.14])
-    return np.where(rng.random(count) < odd_share, odd, Form.DISC)
+    odd = rng.choice(list(RedCellForm)[1:], count, p=[0.3, 0.22, 0.12, 0.1, 0.12, 0.14])
+    return np.where(rng.random(count) < odd_share, odd, RedCellForm.DISC)
 
 
 def spread_out(radii: np.ndarray, size: tuple[int, int], piled_share: float, rng: np.random.Generator) -> np.ndarray:
@@ -52,7 +52,7 @@ def outlines(
     for order in range(3, 7):
         depth, phase = rng.normal(0, 0.13 / order**2, (len(radii), 1)), rng.uniform(0, 7, (len(radii), 1))
         shapes *= 1 + depth * np.cos(order * angles + phase)
-    tears = forms == Form.TEAR_DROP
+    tears = forms == RedCellForm.TEAR_DROP
     shapes[tears] *= 0.92 + 0.5 * np.exp(-6 * np.abs(np.sin(angles[tears] / 2)) ** 1.2)
     return radii[:, None] * shapes
 
@@ -83,10 +83,10 @@ def crenate(shape: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 def profile(form: int, pallor: float, width: float) -> np.ndarray:
     """Haemoglobin from the centre out to twice the radius: a biconcave disc is thinnest in the middle."""
     hollow = pallor * np.exp(-((_FROM_CENTRE / width) ** 2.8))
-    if form == Form.TARGET:
+    if form == RedCellForm.TARGET:
         hollow = 0.62 * np.exp(-(((_FROM_CENTRE - 0.47) / 0.17) ** 2))
-    elif form in (Form.SPHERICAL, Form.POLYCHROMATIC):
-        hollow = 0.12 * hollow - (0.2 if form == Form.SPHERICAL else 0) * (1 - _FROM_CENTRE.clip(0, 1) ** 2)
+    elif form in (RedCellForm.SPHERICAL, RedCellForm.POLYCHROMATIC):
+        hollow = 0.12 * hollow - (0.2 if form == RedCellForm.SPHERICAL else 0) * (1 - _FROM_CENTRE.clip(0, 1) ** 2)
     return ((1 - hollow) * (1 - 0.14 * _FROM_CENTRE.clip(0, 1) ** 8)).astype(np.float32)
 
 

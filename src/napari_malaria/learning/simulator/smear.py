@@ -1,19 +1,22 @@
-"""A whole picture: cells are laid out, stained, and seen through a microscope and a camera."""
+"""A whole picture, from cells to camera, and the simulated slide that ships with the product."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 from napari_malaria.cells import RAYS, STAGES, Cells, Label, is_infected, is_red
 from napari_malaria.learning.simulator import lookalikes as things
 from napari_malaria.learning.simulator import red_cells
-from napari_malaria.learning.simulator.film import Film
+from napari_malaria.learning.simulator.film import Glass
 from napari_malaria.learning.simulator.parasites import Species, is_crescent, parasite, swelling
-from napari_malaria.learning.simulator.red_cells import Form
-from napari_malaria.learning.simulator.stain import GIEMSA, Stain
+from napari_malaria.learning.simulator.patch import GIEMSA, Stain
+from napari_malaria.learning.simulator.red_cells import RedCellForm
+from napari_malaria.spreadsheet import write_csv
 
 USUAL_STAGES = dict(zip(STAGES, (0.55, 0.25, 0.1, 0.1), strict=True))
+SAMPLE_NAME = "simulated_smear"
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +62,7 @@ def simulate(
     kinds: tuple[Species, ...] = (species,) if species else ("falciparum", "vivax")
     parasites = {row: (Label(labels[row]), kinds[rng.integers(len(kinds))]) for row in infected.tolist()}
 
-    forms = np.where(labels == Label.RED_CELL, red_cells.random_forms(len(labels), odd_shapes, rng), Form.DISC)
+    forms = np.where(labels == Label.RED_CELL, red_cells.random_forms(len(labels), odd_shapes, rng), RedCellForm.DISC)
     widths, stretch = _sizes(labels, forms, parasites, rng)
     radii, turns = widths * diameter / 2, rng.uniform(0, 2 * np.pi, len(labels))
     places = np.rint(red_cells.spread_out(radii * stretch**0.25, (width, height), overlaps, rng))
@@ -68,12 +71,12 @@ def simulate(
     red_cells.press_together(shapes, places, rng)
     shapes[red:] = radii[red:, None]
 
-    film = Film(width, height, diameter, shapes.max(initial=1) * 1.2, stain, with_mask, rng)
+    film = Glass(width, height, diameter, shapes.max(initial=1) * 1.2, stain, with_mask, rng)
     usual_pallor = rng.uniform(0.42, 0.68)
     for row, (x, y) in enumerate(places.tolist()):
         if row >= red:
             film.add(things.white_cell(diameter, rng, widths[row] == things.LYMPHOCYTE_WIDTH), x, y)
-            film.add_red_cell(row, x, y, shapes[row], Form.DISC, pallor=0, depth=0)
+            film.add_red_cell(row, x, y, shapes[row], RedCellForm.DISC, pallor=0, depth=0)
         elif row in parasites:
             stage, kind = parasites[row]
             depth = 0.45 if is_crescent(stage, kind) else swelling(stage, kind) ** -1.2
@@ -96,8 +99,8 @@ def _sizes(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each cell's width in usual diameters, and its length over its breadth."""
     widths, stretch = rng.lognormal(0, 0.06, len(labels)), 1 + np.abs(rng.normal(0, 0.11, len(labels)))
-    widths *= np.select([forms == Form.POLYCHROMATIC, forms == Form.SPHERICAL], [1.12, 0.86], 1)
-    stretch[forms == Form.ELLIPTICAL] += rng.uniform(0.3, 0.8, np.count_nonzero(forms == Form.ELLIPTICAL))
+    widths *= np.select([forms == RedCellForm.POLYCHROMATIC, forms == RedCellForm.SPHERICAL], [1.12, 0.86], 1)
+    stretch[forms == RedCellForm.ELLIPTICAL] += rng.uniform(0.3, 0.8, np.count_nonzero(forms == RedCellForm.ELLIPTICAL))
     for row, (stage, species) in parasites.items():
         widths[row] *= swelling(stage, species)
         if is_crescent(stage, species):
@@ -107,7 +110,7 @@ def _sizes(
     return widths, stretch
 
 
-def _maybe_add_inclusion(film: Film, x: float, y: float, cover: np.ndarray, lookalikes: float) -> None:
+def _maybe_add_inclusion(film: Glass, x: float, y: float, cover: np.ndarray, lookalikes: float) -> None:
     luck = film.rng.random()
     if luck < 0.002 * lookalikes:
         film.add(things.howell_jolly_body(film.diameter, film.rng), x, y, within=cover)
@@ -118,7 +121,7 @@ def _maybe_add_inclusion(film: Film, x: float, y: float, cover: np.ndarray, look
         film.add(things.platelet(film.diameter, film.rng, on_cell=True), x + dx, y + dy)
 
 
-def _scatter_debris(film: Film, red_cell_count: float) -> Cells:
+def _scatter_debris(film: Glass, red_cell_count: float) -> Cells:
     """Adds precipitate and dust anywhere, and platelets between the cells. Returns the platelets."""
     rng, size = film.rng, film.haemoglobin.shape[::-1]
     for painter, rate in ((things.precipitate, 0.005), (things.dust, 0.01)):
@@ -132,3 +135,26 @@ def _scatter_debris(film: Film, red_cell_count: float) -> Cells:
             free.append((x, y))
     across, down = np.reshape(free, (-1, 2)).T
     return Cells.at(across, down, radius, Label.PLATELET, 0)
+
+
+def sample_path() -> Path:
+    """The sample's DeepZoom file: inside the installed package, or at the top of a checkout."""
+    package = Path(__file__).parents[2]
+    installed = package / "sample_data"
+    return (installed if installed.is_dir() else package.parents[1] / "sample_data") / f"{SAMPLE_NAME}.dzi"
+
+
+def write_sample(folder: Path, width: int = 5120, height: int = 4096, seed: int = 0) -> Path:
+    """Writes the slide, and beside it the truth as a table of marks. Returns the slide's path."""
+    from napari_malaria.slides import slide_from_array
+    from napari_malaria.slides.writing import write_deepzoom
+
+    smear = simulate(width, height, diameter=60, seed=seed, density=0.46, parasitaemia=0.02, noise=1.4)
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / f"{SAMPLE_NAME}.dzi"
+    write_deepzoom(slide_from_array(smear.image).pictures[0], path, tile_size=510, quality=85)
+    cells = smear.cells
+    places = np.column_stack([cells.x, cells.y, cells.boxes]).astype(float).round(1).tolist()
+    rows = ((x, y, Label(code).key, *box) for (x, y, *box), code in zip(places, cells.label, strict=True))
+    write_csv(folder / f"{SAMPLE_NAME}_truth.csv", ("x", "y", "label", "x0", "y0", "x1", "y1"), rows)
+    return path

@@ -17,8 +17,7 @@ from napari_malaria.learning.interpolation import as_levels
 from napari_malaria.learning.loop import OnStep, Schedule, Step, Validation, fit
 from napari_malaria.learning.recipes.thin.train_classifier import classifier_loss, save_classifier, shipped_classifier
 from napari_malaria.learning.simulator import Stain, simulate
-from napari_malaria.learning.simulator.stain import RGB
-from napari_malaria.learning.training.sampling import balanced_rows
+from napari_malaria.learning.simulator.patch import RGB
 from napari_malaria.learning.training.settings import Training
 from napari_malaria.methods.thin.classifier import CLASSIFIER, classifier_in
 from napari_malaria.methods.thin.crops import DETAIL_CELL_PX, DETAIL_SIDE, Kind, squares_at, stain_maps
@@ -32,6 +31,11 @@ TUNED_LAYERS = 2  # the last ones; tuning the early layers as well loses faint r
 HEADROOM = 2.5  # the file's 8-bit ranges are set on stains this much stronger, or they would clip a phone's rings
 _CHECKS = 15
 _COPIES = 3  # of each simulated cell, or the network would keep its old answers on those very pictures alone
+
+
+def balanced_rows(infected: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
+    """Half infected and half not, or a few parasites among many healthy cells would teach nothing."""
+    return np.concatenate([rng.choice(np.flatnonzero(kind), size // 2) for kind in (infected, ~infected)])
 
 
 class FineTuning:

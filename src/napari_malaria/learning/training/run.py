@@ -17,9 +17,8 @@ from napari_malaria.learning.loop import OnStep, Schedule, Step
 from napari_malaria.learning.papers.lenet import Labelled, save_lenet, train_lenet
 from napari_malaria.learning.splitting import set_aside
 from napari_malaria.learning.training.cards import card_of
-from napari_malaria.learning.training.fine_tuning import FineTuning
-from napari_malaria.learning.training.outcome import Calls, Outcome
-from napari_malaria.learning.training.sampling import balanced_rows
+from napari_malaria.learning.training.fine_tuning import FineTuning, balanced_rows
+from napari_malaria.learning.training.outcome import HeldOutCalls, TrainingOutcome
 from napari_malaria.learning.training.settings import Training, check_destination
 from napari_malaria.methods.papers import lenet
 from napari_malaria.methods.thin.classifier import CLASSIFIER, classify_crops
@@ -41,7 +40,7 @@ def train(
     current: Path | None = None,
     on_step: OnStep | None = None,
     progress: Progress = unwatched,
-) -> Outcome:
+) -> TrainingOutcome:
     """Writes the model to `out`, and compares it with `current`, by default the shipped model of its kind."""
     settings = settings or Training()
     settings.check()
@@ -68,7 +67,7 @@ def train(
         after = _calls(settings, held_out, draft)
         card |= {"result": after.summary(), "current_model": before.summary()}
         save(draft, card)
-    return Outcome(
+    return TrainingOutcome(
         settings, out, card, history, held_out, after, before, [] if by_patient else [_not_by_patient(cells)]
     )
 
@@ -135,7 +134,7 @@ def _trained(
     return lambda path, card: save_lenet(network, path, card)
 
 
-def _calls(settings: Training, cells: LabelledCells, model: Path | None) -> Calls:
+def _calls(settings: Training, cells: LabelledCells, model: Path | None) -> HeldOutCalls:
     """With no `model`, those of the shipped one."""
     if settings.model == "default":
         called, scores = np.zeros(len(cells), bool), np.zeros(len(cells), np.float32)
@@ -145,9 +144,9 @@ def _calls(settings: Training, cells: LabelledCells, model: Path | None) -> Call
                 cells.pictures[rows], cells.colours[rows], model or CLASSIFIER, cut_out=cut_out
             )
             called[rows] = is_infected(labels)
-        return Calls(cells.infected, called, scores)
+        return HeldOutCalls(cells.infected, called, scores)
     pictures = cells.pictures
     if settings.model == "autoencoder":
         pictures, model = load_autoencoder(model).reconstruct(pictures[..., 0])[..., None].repeat(3, axis=3), None
     scores = lenet.score_crops(pictures, model or lenet.SHIPPED["rgb" if settings.model == "lenet5" else "red"])
-    return Calls(cells.infected, scores >= 0.5, scores)
+    return HeldOutCalls(cells.infected, scores >= 0.5, scores)

@@ -8,8 +8,7 @@ from napari_malaria.cells import is_red
 from napari_malaria.methods.method import Block
 from napari_malaria.methods.papers.light import Prepared, shrunk
 from napari_malaria.methods.papers.otsu import binarised, filled, parted, pieces, stained
-from napari_malaria.methods.papers.red_cells import LARGEST, SMALLEST, only, sorted_out
-from napari_malaria.methods.papers.steps import MASK_PX, PaperMethod, Steps
+from napari_malaria.methods.papers.steps import LARGEST, MASK_PX, SMALLEST, PaperMethod, Steps, only, sorted_out
 
 
 class OtsuCells(PaperMethod):

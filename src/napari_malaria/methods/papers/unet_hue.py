@@ -11,10 +11,9 @@ from napari_malaria.cells import is_infected, is_red
 from napari_malaria.methods.method import Block
 from napari_malaria.methods.papers import hue
 from napari_malaria.methods.papers.boundaries import SHIPPED, SHIPPED_AS_PUBLISHED, Boundaries, Operator
-from napari_malaria.methods.papers.hue_evidence import CONSTANTS, CellColours, Evidence, Interiors, likelihood
+from napari_malaria.methods.papers.hue import CONSTANTS, CellColours, Evidence, Interiors, likelihood
 from napari_malaria.methods.papers.light import Prepared
-from napari_malaria.methods.papers.red_cells import only, sorted_out
-from napari_malaria.methods.papers.steps import MASK_PX, PaperMethod, Steps, called
+from napari_malaria.methods.papers.steps import MASK_PX, PaperMethod, Steps, called, only, sorted_out
 
 Level = Annotated[int, Field(ge=0, le=255)]
 Hue = Annotated[int, Field(ge=0, le=180)]

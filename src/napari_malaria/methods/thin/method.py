@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from napari_malaria.cells import Cells, Label, is_infected
-from napari_malaria.methods.method import WEIGHTS, Block, Findings, Method
+from napari_malaria.methods.method import WEIGHTS, Block, BlockCells, Method
 from napari_malaria.methods.runtime import network
 from napari_malaria.methods.thin.classifier import CLASSIFIER, classifier_in, classify_crops, sigmoid
 from napari_malaria.methods.thin.crops import (
@@ -41,7 +41,7 @@ class DefaultMethod(Method):
         classifier_in(self.model or CLASSIFIER)  # a wrong file is refused before any work
         return GAUGE, FINDER, PRESELECTOR, self.model or CLASSIFIER
 
-    def find(self, block: Block) -> Findings:
+    def find(self, block: Block) -> BlockCells:
         _, finder, preselector, classifier = self.weights()
         light = Light(_halved(block.pixels))
         evened = light.evened()
@@ -49,7 +49,7 @@ class DefaultMethod(Method):
         # A little beyond the core, so that a large cell on its edge is seen as one from both sides.
         near = block.core.grown(COARSE_CELL_PX).contains(2 * x, 2 * y)
         if not near.any():
-            return Findings(Cells.empty())
+            return BlockCells(Cells.empty())
         references, x, y = light.references(x, y)[near], 2 * x[near], 2 * y[near]
         suspicion, radii = _preselected(block.pixels, x, y, references, preselector)
         cells = Cells.at(x, y, radii, Label.RED_CELL, 2 * CLEARED_SCORE * sigmoid(np.minimum(suspicion, 0)))
@@ -66,7 +66,7 @@ class DefaultMethod(Method):
             crops = block.detail(x[rows], y[rows], DETAIL_SIDE / DETAIL_CELL_PX * block.diameter, DETAIL_SIDE)
             cells.label[rows], cells.score[rows] = classify_crops(crops, references[rows], classifier, among=len(cells))
             kept[_doubles(cells)] = False
-        return Findings(cells[kept & (sure | is_infected(cells.label))], tuple(areas))
+        return BlockCells(cells[kept & (sure | is_infected(cells.label))], tuple(areas))
 
 
 def _halved(pixels: np.ndarray) -> np.ndarray:

@@ -5,10 +5,9 @@ from pathlib import Path
 
 from napari_malaria.cells import Cells, Label
 from napari_malaria.errors import InputError
-from napari_malaria.review.anchors import GONE, Anchors
 from napari_malaria.review.consensus import consensus_of
 from napari_malaria.review.exchange.formats import write_items
-from napari_malaria.review.marks import Item, Mark
+from napari_malaria.review.marks import GONE, Anchors, Item, Mark
 from napari_malaria.review.merged import USUAL_DIAMETER_PX, Merged, analysed_diameter
 from napari_malaria.review.readers import open_marks, readers_of
 from napari_malaria.slides import Slide

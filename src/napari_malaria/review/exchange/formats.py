@@ -8,11 +8,9 @@ import numpy as np
 from shapely.errors import ShapelyError
 
 from napari_malaria.errors import InputError
-from napari_malaria.review.exchange.datasets import read_bbbc041, read_coco, write_coco
-from napari_malaria.review.exchange.drawing import Drawing
-from napari_malaria.review.exchange.files import read_whole, within_limit
-from napari_malaria.review.exchange.qupath import read_geojson, write_geojson
-from napari_malaria.review.exchange.table import read_table, write_table
+from napari_malaria.review.exchange.annotations import Annotation, read_whole, within_limit
+from napari_malaria.review.exchange.csv_format import read_table, write_table
+from napari_malaria.review.exchange.json_formats import read_bbbc041, read_coco, read_geojson, write_coco, write_geojson
 from napari_malaria.review.exchange.xml_formats import read_xml
 from napari_malaria.review.marks import Item
 from napari_malaria.slides import Slide
@@ -21,7 +19,7 @@ IMPORTED = (".csv", ".tsv", ".txt", ".geojson", ".json", ".xml")
 WRITERS = {".csv": write_table, ".geojson": write_geojson, ".json": write_coco}
 
 
-def read_drawings(path: Path, slide: Slide) -> list[Drawing]:
+def read_drawings(path: Path, slide: Slide) -> list[Annotation]:
     try:
         with np.errstate(all="ignore"):  # coordinates that are no numbers are named later, with their place
             return within_limit(path, _drawings(path, slide))
@@ -35,7 +33,7 @@ def read_drawings(path: Path, slide: Slide) -> list[Drawing]:
         raise InputError(f"{path}: not annotations that can be read ({str(error)[:200]})") from error
 
 
-def _drawings(path: Path, slide: Slide) -> Iterable[Drawing]:
+def _drawings(path: Path, slide: Slide) -> Iterable[Annotation]:
     suffix = path.suffix.lower()
     if suffix not in IMPORTED:
         raise InputError(f"{path}: marks are imported from {', '.join(IMPORTED)} files")

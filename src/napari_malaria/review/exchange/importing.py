@@ -1,30 +1,129 @@
-"""Taking a file's marks in among a reader's own."""
+"""Places another file's annotations on this slide, and takes them in among a reader's own marks."""
 
 import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
-from typing import NamedTuple
+from pathlib import Path, PureWindowsPath
+from typing import Any, NamedTuple
 
 import numpy as np
+import shapely
 
 from napari_malaria.cells import Label
+from napari_malaria.cells.index import NO_CELL, cells_under
 from napari_malaria.errors import InputError
 from napari_malaria.progress import Progress, unwatched
-from napari_malaria.review.anchors import Anchors
-from napari_malaria.review.exchange.drawing import LABELS, PURPOSES, plain
+from napari_malaria.review.decisions import Review
+from napari_malaria.review.exchange.annotations import LABELS, PURPOSES, UNCLASSIFIED, Annotation, plain
 from napari_malaria.review.exchange.formats import read_drawings
-from napari_malaria.review.exchange.placing import place
-from napari_malaria.review.marks import Area, Item, Mark, Purpose, new_id
-from napari_malaria.review.matching import NO_CELL, cells_under
+from napari_malaria.review.marks import FARTHEST_PX, Anchor, Anchors, Area, Item, Mark, Purpose, new_id, shape_of
 from napari_malaria.review.merged import Merged, analysed_diameter
-from napari_malaria.review.reading import Reading
 from napari_malaria.slides import Slide
 
+WIDEST_CELL_PX = 600  # three red cells at the highest magnification; a wider shape is a region
 SMALLEST_CELL_PX = 30
 UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 ClassMap = Mapping[str, Label | Purpose]
+
+
+def place(
+    path: Path, drawings: list[Annotation], anchors: Anchors, image: int | None, progress: Progress
+) -> tuple[list[Item], list[str]]:
+    """The items, and what the reader should know about those that were passed over or look misplaced."""
+    numbers, warnings = _picture_numbers(path, Counter(drawing.image for drawing in drawings), anchors, image)
+    items, lines, outside = [], 0, 0
+    for done, drawing in enumerate(drawings):
+        if done % 1000 == 0:
+            progress(done, len(drawings))
+        if (number := numbers.get(drawing.image)) is None:
+            continue
+        if (item := _item(drawing, anchors.anchor(number))) is None:
+            lines += 1
+            continue
+        items.append(item)
+        box = anchors.slide.pictures[number].box
+        outside += isinstance(item, Mark) and not (0 <= item.x <= box.x1 and 0 <= item.y <= box.y1)
+    if lines:
+        warnings.append(f"Passed over {lines:,} lines, rulers or empty shapes.")
+    if outside:
+        warnings.append(f"{outside:,} marks lie outside the picture and are not counted. Is this their slide?")
+    return items, warnings
+
+
+def _picture_numbers(
+    path: Path, named: Counter[str], anchors: Anchors, shown: int | None
+) -> tuple[dict[str, int], list[str]]:
+    """Which picture each name in the file means. Folders, letter case and the suffix may differ."""
+    exact = {name: number for number, name in enumerate(anchors.names)}
+    stems = Counter(_stem(name) for name in exact)
+    loose = {_stem(name): number for name, number in exact.items() if stems[_stem(name)] == 1}
+
+    def number_of(name: str) -> int | None:
+        file = PureWindowsPath(name).name
+        return exact.get(file, loose.get(_stem(file), loose.get(file.casefold())))
+
+    numbers = {name: number for name in named if name and (number := number_of(name)) is not None}
+    if "" in named:
+        meant = [
+            number for number in (0 if len(exact) == 1 else None, number_of(path.name), shown) if number is not None
+        ]
+        if not meant or (len(named) > 1 and len(exact) > 1):
+            raise InputError(f"{path}: not every mark names its field. Fill an image column, or give --image.")
+        numbers[""] = meant[0]
+    strangers = [name for name in named if name not in numbers]
+    if not strangers:
+        return numbers, []
+    if len(named) == 1 and not anchors.slide.is_folder:  # renamed or converted since
+        return {strangers[0]: 0}, [f"The file names {strangers[0]}, and this slide is {anchors.names[0]}."]
+    if not numbers:
+        raise InputError(f"{path}: its marks are on other pictures than this slide's, such as {strangers[0]}")
+    passed = sum(named[name] for name in strangers)
+    return numbers, [f"Passed over {passed:,} marks on pictures that this slide lacks, such as {strangers[0]}."]
+
+
+def _stem(name: str) -> str:
+    return PureWindowsPath(name).stem.casefold()
+
+
+def _item(drawing: Annotation, anchor: Anchor) -> Item | None:
+    """None for what is neither a cell nor a region."""
+    geometry = drawing.geometry
+    points = np.vstack([shapely.get_coordinates(geometry), drawing.centre or (0, 0)])
+    if not (np.abs(points) <= FARTHEST_PX).all():
+        raise InputError(f"{drawing.where}: a coordinate is not a number, or is beyond {FARTHEST_PX:,} pixels")
+    if geometry.is_empty or geometry.geom_type not in ("Point", "Polygon", "MultiPolygon"):
+        return None
+    try:
+        shape = shape_of(geometry) if geometry.geom_type != "Point" else ""
+    except InputError as error:
+        raise InputError(f"{drawing.where}: {error}") from error
+    x0, y0, x1, y1 = geometry.bounds
+    name = drawing.class_name.strip() or UNCLASSIFIED
+    shared: dict[str, Any] = {
+        **anchor,
+        "shape": shape,
+        "note": drawing.note,
+        "reader": drawing.reader,
+        "time": drawing.time,
+    }
+    purpose, label = PURPOSES.get(plain(name)), LABELS.get(plain(name))
+    if shape and (drawing.is_region or purpose or (max(x1 - x0, y1 - y0) > WIDEST_CELL_PX and not drawing.centre)):
+        kept_name = drawing.original_class if purpose else name
+        return Area(purpose=purpose or Purpose.NOTE, class_name=kept_name, id=drawing.id, **shared)
+    x, y = drawing.centre or (np.nan, np.nan)
+    if not (shape and x0 <= x <= x1 and y0 <= y <= y1):  # never given, or the shape was moved since
+        x, y = geometry.centroid.coords[0][:2]
+    kept_name = drawing.original_class if label else name
+    return Mark(
+        round(x, 2),
+        round(y, 2),
+        label or Label.UNSURE,
+        class_name=kept_name,
+        score=drawing.score,
+        id=drawing.id,
+        **shared,
+    )
 
 
 class Incoming(NamedTuple):
@@ -48,15 +147,15 @@ def read_marks(path: Path, slide: Slide, image: int | None = None, progress: Pro
     return Incoming(path, *place(path, read_drawings(path, slide), Anchors(slide), image, progress))
 
 
-def take_in(reading: Reading, incoming: Incoming, classes: ClassMap | None = None) -> Imported:
+def take_in(review: Review, incoming: Incoming, classes: ClassMap | None = None) -> Imported:
     """One step to undo. A mark on a cell that has one already takes its place, so nothing is ever doubled."""
-    store = reading.store
+    store = review.store
     store.refresh()
     wanted = _caseless(classes or {})
     items = list({_spot(item): _mapped(item, wanted) for item in incoming.items}.values())
     put: dict[str, Item] = {}
     new = unchanged = 0
-    for item, old in zip(items, _replaced_by(items, reading), strict=True):
+    for item, old in zip(items, _replaced_by(items, review), strict=True):
         if old is None:
             new += 1
             is_free = item.id and item.id not in put and store.item(item.id) is None
@@ -73,14 +172,14 @@ def take_in(reading: Reading, incoming: Incoming, classes: ClassMap | None = Non
     return Imported(new, len(put) - new - unchanged, unchanged, warnings)
 
 
-def unmapped_classes(reading: Reading) -> Counter[tuple[str, bool]]:
+def unmapped_classes(review: Review) -> Counter[tuple[str, bool]]:
     """How often each unknown class occurs, by its name and whether it names regions."""
-    return Counter((item.class_name, isinstance(item, Area)) for item in reading.store.items if item.unmapped)
+    return Counter((item.class_name, isinstance(item, Area)) for item in review.store.items if item.unmapped)
 
 
-def map_classes(reading: Reading, classes: ClassMap) -> None:
+def map_classes(review: Review, classes: ClassMap) -> None:
     wanted = _caseless(classes)
-    reading.store.change("Map classes", [_mapped(item, wanted) for item in reading.store.items if item.unmapped])
+    review.store.change("Map classes", [_mapped(item, wanted) for item in review.store.items if item.unmapped])
 
 
 def class_named(name: str) -> Label | Purpose:
@@ -107,12 +206,12 @@ def _spot(item: Item) -> tuple[object, ...]:
     return (item.image, item.x, item.y) if isinstance(item, Mark) else (item.image, item.shape, item.class_name)
 
 
-def _replaced_by(items: list[Item], reading: Reading) -> list[Item | None]:
+def _replaced_by(items: list[Item], review: Review) -> list[Item | None]:
     """For each item, the stored one with its id or, failing that, in its place. None is replaced twice."""
-    store = reading.store
+    store = review.store
     areas = {_spot(area): area for area in store.areas.values()}
-    diameter = analysed_diameter(reading.slide) or SMALLEST_CELL_PX
-    marked = Merged(reading.slide, None, store.marks.values(), cell_diameter=diameter)
+    diameter = analysed_diameter(review.slide) or SMALLEST_CELL_PX
+    marked = Merged(review.slide, None, store.marks.values(), cell_diameter=diameter)
     marks = {at: item for at, item in enumerate(items) if isinstance(item, Mark)}
     rows, distances = cells_under(marked.cells, *marked.positions(list(marks.values())))
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from charset_normalizer import from_bytes
 
 from napari_malaria.errors import InputError
-from napari_malaria.review.exchange.files import read_whole
+from napari_malaria.review.exchange.annotations import read_whole
 from napari_malaria.spreadsheet import from_text
 
 SEPARATORS = ",;\t|"

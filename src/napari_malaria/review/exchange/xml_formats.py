@@ -9,14 +9,13 @@ import shapely.affinity
 from defusedxml import DefusedXmlException, ElementTree
 
 from napari_malaria.errors import InputError
-from napari_malaria.review.exchange.drawing import Drawing, polygon_through
-from napari_malaria.review.exchange.files import read_whole
+from napari_malaria.review.exchange.annotations import Annotation, polygon_through, read_whole
 from napari_malaria.review.marks import Purpose
 
 IMAGESCOPE_RECTANGLE, IMAGESCOPE_ELLIPSE, IMAGESCOPE_ARROW = "1", "2", "3"
 
 
-def read_xml(path: Path) -> Iterator[Drawing]:
+def read_xml(path: Path) -> Iterator[Annotation]:
     try:
         root = ElementTree.fromstring(read_whole(path))
     except (ParseError, DefusedXmlException, LookupError) as error:
@@ -36,7 +35,7 @@ def _points(parent: Element, path: str) -> list[tuple[float, float]]:
     return [(_number(point.get("X")), _number(point.get("Y"))) for point in parent.iterfind(path)]
 
 
-def _imagescope(path: Path, root: Element) -> Iterator[Drawing]:
+def _imagescope(path: Path, root: Element) -> Iterator[Annotation]:
     for layer in root.iterfind("Annotation"):
         for region in layer.iterfind("Regions/Region"):
             points, kind, text = _points(region, "Vertices/Vertex"), region.get("Type"), region.get("Text", "")
@@ -49,22 +48,22 @@ def _imagescope(path: Path, root: Element) -> Iterator[Drawing]:
             class_name = layer.get("Name") or text or f"Layer {layer.get('Id', '')}"
             if region.get("NegativeROA") == "1":
                 class_name = Purpose.LEAVE_OUT
-            yield Drawing(f"{path}, region {region.get('Id')}", geometry, class_name, note=text)
+            yield Annotation(f"{path}, region {region.get('Id')}", geometry, class_name, note=text)
 
 
-def _asap(path: Path, root: Element) -> Iterator[Drawing]:
+def _asap(path: Path, root: Element) -> Iterator[Annotation]:
     for number, annotation in enumerate(root.iterfind("Annotations/Annotation"), 1):
         points, name = _points(annotation, "Coordinates/Coordinate"), annotation.get("Name", "")
         name = "" if name.removeprefix("Annotation ").isdigit() else name  # ASAP's own numbering
         group = annotation.get("PartOfGroup", "None")
         for part in [[point] for point in points] if annotation.get("Type") == "PointSet" else [points]:
             where = f"{path}, annotation {number}"
-            yield Drawing(where, polygon_through(part), name if group == "None" else group, note=name)
+            yield Annotation(where, polygon_through(part), name if group == "None" else group, note=name)
 
 
-def _voc(path: Path, root: Element) -> Iterator[Drawing]:
+def _voc(path: Path, root: Element) -> Iterator[Annotation]:
     for number, thing in enumerate(root.iterfind("object"), 1):
-        yield Drawing(
+        yield Annotation(
             f"{path}, object {number}",
             shapely.box(*(_number(thing.findtext(f"bndbox/{edge}")) for edge in ("xmin", "ymin", "xmax", "ymax"))),
             thing.findtext("name", "").strip(),

@@ -13,12 +13,11 @@ from pydantic import Field
 
 from napari_malaria.cells import Label
 from napari_malaria.errors import InputError
-from napari_malaria.files import replacing
+from napari_malaria.files import data_folder, replacing
+from napari_malaria.json_files import Stored
 from napari_malaria.review.marks import Mark
 from napari_malaria.review.panels.plan import MOST_CELLS
 from napari_malaria.review.store import MarkStore
-from napari_malaria.review.stored import Stored
-from napari_malaria.user_folders import data_folder
 
 CELLS_SUFFIX, ANSWERS_SUFFIX = ".cells", ".answers"
 PLAN, READERS = "panel.json", "readers"

@@ -1,12 +1,13 @@
-"""A panel's folder, as its organiser sees it."""
+"""A panel's folder, as its organiser sees it, and the dataset that comes of it."""
 
 from pathlib import Path
 
 import numpy as np
 
+from napari_malaria.cells import Label
 from napari_malaria.errors import InputError
-from napari_malaria.review.logbook import Logbook
-from napari_malaria.review.panels.outcome import Outcome
+from napari_malaria.progress import Progress, unwatched
+from napari_malaria.review.database import MarkDatabase
 from napari_malaria.review.panels.packet import (
     ANSWERS_SUFFIX,
     CELLS_SUFFIX,
@@ -19,10 +20,14 @@ from napari_malaria.review.panels.packet import (
     write_packet,
 )
 from napari_malaria.review.panels.plan import Assignment, Plan, shuffled
+from napari_malaria.review.panels.votes import Votes
 from napari_malaria.review.readers import file_stem, reader_name
 from napari_malaria.review.store import MarkStore
+from napari_malaria.spreadsheet import write_csv
 
 PICTURES = "pictures.zip"  # for each cell, N.jpg as the readers see it and N.png as the dataset gets it
+MANIFEST = "manifest.csv"
+ORIGIN = ("slide", "patient", "image", "x", "y")
 
 
 class Panel:
@@ -56,7 +61,7 @@ class Panel:
         self.plan = self._read_plan()
         if returned.suffix.lower() == CELLS_SUFFIX:
             raise InputError(f"{returned}: these are the cells. Ask for the answers, which end in {ANSWERS_SUFFIX}")
-        book = Logbook(returned)
+        book = MarkDatabase(returned)
         if not (about := book.about()):
             raise InputError(f"{returned}: {'it holds no answers' if returned.exists() else 'there is no such file'}")
         subjects = [self._subject(number) for number in range(len(self.plan.assignments))]
@@ -64,10 +69,10 @@ class Panel:
             raise InputError(f"{returned}: these answers belong to another panel")
         number = subjects.index(about[1])
         store = self._store(number)
-        Logbook(store.path).append(book.unread(), store.reader, store.subject)
+        MarkDatabase(store.path).append(book.unread(), store.reader, store.subject)
         return number
 
-    def outcome(self) -> Outcome:
+    def outcome(self) -> Votes:
         """From the answers as they are now."""
         self.plan = self._read_plan()
         votes = np.zeros((len(self.plan.cells), len(self.plan.assignments)), np.uint8)
@@ -76,7 +81,7 @@ class Panel:
             store = self._store(number)
             votes[list(assignment.cells), number] = labels_in(store, len(assignment.cells))
             notices += [f"{assignment.reader}: {notice}" for notice in store.notices]
-        return Outcome(self.plan, votes, tuple(notices))
+        return Votes(self.plan, votes, tuple(notices))
 
     def adjudicate(self, reader: str) -> int:
         """Give a third reader the disputed cells that they have never been given. Returns the assignment's number."""
@@ -104,3 +109,47 @@ class Panel:
     def _store(self, number: int) -> MarkStore:
         path = self.cells_file(number).with_suffix(ANSWERS_SUFFIX)
         return MarkStore(path, self.plan.assignments[number].reader, self._subject(number))
+
+
+def export_dataset(panel: Panel, folder: Path, *, adjudicated: bool = True, progress: Progress = unwatched) -> str:
+    """A folder of cut-outs for each label, and a manifest. It may replace this panel's own earlier export only."""
+    outcome = panel.outcome()
+    labels = outcome.labels if adjudicated else outcome.agreed
+    if not labels.any():
+        raise InputError(f"{panel.folder}: the readers agree on no cell yet. {outcome.summary()}")
+    prefix = panel.plan.id[:8]
+    earlier = {path for label in Label for path in folder.glob(f"{label.key}/{prefix}-*.png")}
+    own = earlier | {folder / MANIFEST} if earlier else set()
+    if any(path.is_file() and path not in own for path in folder.rglob("[!.]*")):
+        raise InputError(f"{folder}: it holds other files. Export to a new or empty folder.")
+
+    files = {cell: f"{Label(labels[cell]).key}/{prefix}-{cell:05}.png" for cell in np.flatnonzero(labels).tolist()}
+    for stale in earlier - {folder / file for file in files.values()}:
+        stale.unlink()
+    with picture_archive(panel.folder / PICTURES) as pictures:
+        for done, (cell, file) in enumerate(files.items()):
+            progress(done, len(files))
+            (folder / file).parent.mkdir(parents=True, exist_ok=True)
+            (folder / file).write_bytes(pictures.read(f"{cell}.png"))
+    rows = [
+        (file, Label(labels[cell]).key, *_described(outcome, cell), int(outcome.adjudicated[cell] > 0))
+        for cell, file in files.items()
+    ]
+    write_csv(folder / MANIFEST, ("file", "label", *ORIGIN, "votes", "adjudicated"), rows)
+    settled = sum(row[-1] == 1 for row in rows)
+    written = f"Wrote {len(rows):,} of {len(labels):,} cells to {folder}"
+    return f"{written}; {settled:,} of them were adjudicated."
+
+
+def write_disagreements(outcome: Votes, path: Path) -> None:
+    rows = [
+        (cell, *_described(outcome, cell), Label(label).key if (label := outcome.adjudicated[cell]) else "")
+        for cell in np.flatnonzero(outcome.disputed).tolist()
+    ]
+    write_csv(path, ("cell", *ORIGIN, "votes", "adjudicated_as"), rows)
+
+
+def _described(outcome: Votes, cell: int) -> tuple[object, ...]:
+    origin = outcome.plan.cells[cell]
+    votes = "; ".join(f"{reader}: {label.key}" for reader, label in outcome.votes_on(cell))
+    return *(getattr(origin, column) for column in ORIGIN), votes

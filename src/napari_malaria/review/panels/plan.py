@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 from pydantic import BaseModel, Field, NonNegativeInt, field_validator, model_validator
 
+from napari_malaria.json_files import Stored
 from napari_malaria.review.readers import file_stem, reader_name
-from napari_malaria.review.stored import Stored
 
 MOST_CELLS = 50_000
 MOST_READERS = 50

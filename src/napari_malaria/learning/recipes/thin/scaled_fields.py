@@ -9,7 +9,7 @@ import numpy as np
 from scipy import ndimage, spatial
 
 from napari_malaria.cells import Cells, Label, is_red
-from napari_malaria.cells.masks import radii_in_mask
+from napari_malaria.cells.table import radii_in_mask
 from napari_malaria.learning.fields import HEALTHY_SOURCES, Field
 from napari_malaria.learning.simulator import Stain, simulate
 from napari_malaria.methods.thin.light import CELL_LEVEL, FINDER_CELL_PX, GRID, Light

@@ -1,0 +1,166 @@
+"""All that one reader has established on one slide, as plain data: what a count prints and a report signs."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from napari_malaria.analysis.store import load_analysis
+from napari_malaria.cases.counts import Calls, Count, count_calls
+from napari_malaria.cases.details import Details, Species, Specimen, ThickFilm, readers_with_remarks
+from napari_malaria.cases.severity import GUIDELINES, Guideline, GuidelineName
+from napari_malaria.cells import INFECTED, STAGES, Label
+from napari_malaria.errors import InputError
+from napari_malaria.review.merged import Merged
+from napari_malaria.review.readers import open_marks, reader_name, readers_of
+from napari_malaria.slides import Slide
+
+ASEXUAL = (Label.RING, Label.TROPHOZOITE, Label.SCHIZONT, Label.INFECTED)
+
+
+class Coverage(BaseModel):
+    """How much of the slide the count speaks for, and what made it."""
+
+    model_config = ConfigDict(frozen=True)
+
+    method: str = ""  # empty for a slide that was never analysed
+    model_version: str = ""
+    region_only: bool = False
+    finished: bool = True
+    cells_left_out: int = 0
+    cells_left_out_by_reader: int = 0
+    warnings: tuple[str, ...] = ()  # they name the areas that are left out, and why
+
+    @classmethod
+    def of(cls, merged: Merged) -> "Coverage":
+        if (analysis := merged.analysis) is None:
+            return cls()
+        found = analysis.cells.counted
+        return cls(
+            method=analysis.method,
+            model_version=analysis.model_version,
+            region_only=analysis.region is not None,
+            finished=analysis.finished,
+            cells_left_out=int(np.count_nonzero(~found)),
+            cells_left_out_by_reader=int(np.count_nonzero(found & ~merged.cells.counted[: len(found)])),
+            warnings=analysis.warnings,
+        )
+
+    @property
+    def partial(self) -> bool:
+        return self.region_only or not self.finished
+
+
+class Findings(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    reader: str
+    specimen: Specimen
+    species: tuple[Species, ...]
+    comment: str
+    count: Count
+    thick_film: ThickFilm
+    coverage: Coverage
+    guideline_name: GuidelineName
+
+    @classmethod
+    def of(cls, merged: Merged, details: Details) -> "Findings":
+        remarks = details.remarks
+        return cls(
+            reader=details.reader,
+            specimen=details.specimen,
+            species=remarks.species,
+            comment=remarks.comment,
+            count=count_calls(Calls.of(merged), remarks.sample),
+            thick_film=remarks.thick_film,
+            coverage=Coverage.of(merged),
+            guideline_name=details.laboratory.guideline,
+        )
+
+    @property
+    def guideline(self) -> Guideline:
+        return GUIDELINES[self.guideline_name]
+
+    @property
+    def cells_needed(self) -> int:
+        return self.guideline.cells_needed(self.count.figure.percent if self.count.figure else 0)
+
+    def require_work(self, path: Path) -> None:
+        if not (self.coverage.method or any(self.count.confirmed.by_label.values()) or self.thick_film.started):
+            raise InputError(f"{path}: it has no analysis and no marks yet. Run `napari-malaria analyze` on it first.")
+
+    def changes_since(self, earlier: "Findings") -> list[str]:
+        """The parts that differ, by name."""
+        then = earlier._parts()
+        return [name for name, value in self._parts().items() if value != then[name]]
+
+    def _parts(self) -> dict[str, object]:
+        count = self.count  # of it, only what a report prints
+        decided = [count.confirmed.by_label[label] for label in INFECTED], count.unsure, count.unreviewed
+        return {
+            "reader": self.reader.casefold(),
+            "specimen details": self.specimen,
+            "species": self.species,
+            "count": (count.red_cells, count.machine, count.span, count.sampled, count.parasites_outside, decided),
+            "thick film": self.thick_film,
+            "analysis": self.coverage,
+            "guideline": self.guideline_name,
+            "comment": self.comment,
+        }
+
+    def summary(self) -> dict[str, Any]:
+        """One flat row, for JSON and CSV."""
+        count, specimen = self.count, self.specimen
+
+        def with_limits(name: str, values: tuple[float, float, float] | None) -> dict[str, float | None]:
+            return dict(zip((name, f"{name}_low", f"{name}_high"), values or (None, None, None), strict=True))
+
+        figure = count.figure
+        return {
+            "specimen": specimen.identifier,
+            "patient": specimen.patient,
+            "reader": self.reader,
+            "species": " + ".join(self.species),
+            "red_cells": count.red_cells,
+            "confirmed_infected_cells": count.confirmed.infected_cells,
+            **{f"confirmed_{stage.key}s": count.confirmed.by_label[stage] for stage in STAGES},
+            "unreviewed_suspects": count.unreviewed,
+            "unsure_cells": count.unsure,
+            "sample_checked": count.sampled.checked if count.sampled else 0,
+            **with_limits("confirmed_percent", figure),
+            **with_limits("per_microlitre", figure and figure.per_microlitre(specimen.red_cells_per_microlitre)),
+            "red_cell_count_assumed": specimen.red_cells is None,
+            "machine_red_cells": count.machine.red_cells,
+            "machine_infected_cells": count.machine.infected_cells,
+            "machine_gametocytes": count.machine.gametocytes,
+            **with_limits("machine_percent", count.machine_figure),
+            **with_limits("thick_per_microlitre", self.thick_film.per_microlitre(specimen.white_cells_per_microlitre)),
+            "enough_cells": count.red_cells >= self.cells_needed,
+            "severity_threshold": self.guideline.threshold,
+            "severe": self.guideline.is_severe(figure.percent) if figure and self.severity_settled else None,
+            "partial": self.coverage.partial,
+            "comment": self.comment,
+        }
+
+    @property
+    def severity_settled(self) -> bool:
+        """False while the unreviewed suspects could carry the figure across the threshold."""
+        count, is_severe = self.count, self.guideline.is_severe
+        return is_severe(100 * count.span.fewest / count.red_cells) == is_severe(
+            100 * count.span.most / count.red_cells
+        )
+
+
+def stored_work(slide: Slide, reader: str | None = None, method: str = "default") -> tuple[Merged, Details]:
+    """The kept analysis with a reader's marks and details. With no `reader`, that of the only one who has marks."""
+    if reader is None:
+        readers = readers_of(slide) or readers_with_remarks(slide)
+        if len(readers) > 1:
+            raise InputError(f"{slide.path}: say whose marks to count, with --reader: {', '.join(readers)}")
+        reader = readers[0] if readers else None
+    analysis = load_analysis(slide, method)
+    if reader is None:
+        return Merged(slide, analysis), Details(slide)
+    store = open_marks(slide, reader)
+    return Merged(slide, analysis, store.marks.values(), store.areas.values()), Details(slide, reader_name(reader))

@@ -1,0 +1,53 @@
+"""Which reader a file needs. Each is imported only then, since some take longer than analysing a field."""
+
+from pathlib import Path
+
+from napari_malaria.errors import InputError
+from napari_malaria.slides.checks import blamed_on
+from napari_malaria.slides.formats import deepzoom, scanners
+from napari_malaria.slides.formats.deepzoom import DeepZoom
+from napari_malaria.slides.formats.flat import open_flat
+from napari_malaria.slides.pixels import IMAGE_MAGICS
+from napari_malaria.slides.slide import Picture
+
+TIFF_SUFFIXES = (".tif", ".tiff", ".btf", ".tf8")
+FIELD_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".webp", *TIFF_SUFFIXES)
+SLIDE_SUFFIXES = (".dzi", ".svs", ".qptiff", ".zarr", *scanners.SUFFIXES)
+SUFFIXES = (*SLIDE_SUFFIXES, ".xml", *FIELD_SUFFIXES)
+UNREAD_SUFFIXES = (".heic", ".heif", ".avif", ".gif", ".jp2", ".jxl", ".dng", ".cr2", ".cr3", ".nef", ".arw")
+TIFF_MAGICS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+ZARR_MARKS = ("zarr.json", ".zattrs", ".zgroup", ".zarray")
+
+
+def is_zarr(folder: Path) -> bool:
+    return any((folder / mark).is_file() for mark in ZARR_MARKS)
+
+
+def open_picture(path: Path) -> Picture:
+    with blamed_on(path):
+        if path.is_dir():
+            from napari_malaria.slides.formats.omezarr import OmeZarr
+
+            return OmeZarr(path)
+        if not path.stat().st_size:
+            raise InputError(f"{path}: the file is empty")
+        suffix = path.suffix.lower()
+        if suffix in deepzoom.SUFFIXES:
+            return DeepZoom(path)
+        if suffix in scanners.SUFFIXES:
+            return scanners.Scan(path)
+        if suffix in UNREAD_SUFFIXES:
+            raise InputError(f"{path}: {suffix[1:].upper()} pictures are not supported; export it as JPEG, PNG or TIFF")
+        with path.open("rb") as file:
+            magic = file.read(4)
+        if magic.startswith(IMAGE_MAGICS):
+            return open_flat(path)
+        vendor = scanners.vendor_of(path)
+        # Other makers' TIFFs have overlapping or displaced tiles, which OpenSlide knows how to join.
+        if magic in TIFF_MAGICS and vendor in (None, "generic-tiff", "aperio"):
+            from napari_malaria.slides.formats.tiff import open_tiff
+
+            return open_tiff(path)
+        if vendor:
+            return scanners.Scan(path)
+        raise InputError(f"{path}: not a picture or a slide in a supported format")

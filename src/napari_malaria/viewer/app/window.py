@@ -1,0 +1,268 @@
+"""Our own window, with its menus: napari, with only what a pathologist needs in sight."""
+
+import gc
+import warnings
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import napari
+from napari.settings import NapariSettings, get_settings
+from npe2 import PluginManager
+from qtpy.QtCore import QEvent, QObject, Qt, QTimer
+from qtpy.QtGui import QKeySequence
+from qtpy.QtWidgets import (
+    QAction,
+    QApplication,
+    QDockWidget,
+    QFileDialog,
+    QMainWindow,
+    QMenu,
+    QMessageBox,
+    QTabBar,
+    QTabWidget,
+    QToolBar,
+    QWidget,
+)
+
+import napari_malaria
+from napari_malaria.files import config_folder
+from napari_malaria.learning.simulator import sample_path
+from napari_malaria.slides import Slide
+from napari_malaria.viewer.napari_internals import main_window_of
+from napari_malaria.viewer.session import Session
+from napari_malaria.viewer.widgets.controls import button, row
+from napari_malaria.viewer.widgets.dock import PLUGIN, STYLE, bring_up
+from napari_malaria.viewer.widgets.jobs import Job
+from napari_malaria.viewer.widgets.opening import add_recent_menu, open_soon
+
+DRAGS = (QEvent.Type.DragEnter, QEvent.Type.DragMove, QEvent.Type.Drop)
+ABOUT = (
+    "Finds, confirms and counts malaria parasites on thin blood films.\n\n"
+    "It supports a reader, and is not a certified medical device."
+)
+ZOOM_STEP = 2
+DAILY_DOCKS = ("Analyse", "Annotate", "Report")
+DOCK_WIDTH = 400
+TABS = """
+QTabBar { background: transparent; border: none; qproperty-drawBase: 0; }
+QTabBar::tab { background: transparent; border: none; border-bottom: 2px solid #808080; padding: 6px 10px; }
+QTabBar::tab:selected { border-bottom: 3px solid #0a84c9; background: rgba(10, 132, 201, 50); }
+"""
+
+
+class Drops(QObject):
+    """Takes them ahead of napari, which would ask for a reader, or open a folder as a stack."""
+
+    def __init__(self, window: QMainWindow, on_drop: Callable[[list[Path]], None]) -> None:
+        super().__init__(window)
+        self._on_drop = on_drop
+        window.setAcceptDrops(True)
+        for widget in window, *window.centralWidget().findChildren(QWidget):
+            if widget.acceptDrops():
+                widget.installEventFilter(self)
+
+    def eventFilter(self, watched: Any, event: Any) -> bool:
+        if event.type() not in DRAGS:
+            return False
+        paths = [Path(url.toLocalFile()) for url in event.mimeData().urls() if url.isLocalFile()]
+        event.setAccepted(bool(paths))
+        if paths and event.type() == QEvent.Type.Drop:
+            QTimer.singleShot(0, lambda: self._on_drop(paths))  # the file manager waits until we return
+        return True
+
+
+def add(menu: QMenu, text: str, act: Callable[[], object], keys: str = "") -> QAction:
+    action = menu.addAction(text)
+    action.setShortcut(QKeySequence(keys))
+    action.triggered.connect(lambda _checked=False: act())
+    return action
+
+
+def replace_menus(window: "Window") -> None:
+    bar, session, analyse = window.viewer.window.main_menu, window.session, window.analyse
+    for action in bar.actions():
+        bar.removeAction(action)
+
+    file = bar.addMenu("&File")
+    add(file, "Open Slide or Photograph…", window.ask_for_slide, "Ctrl+O")
+    add(file, "Open Folder of Fields…", window.ask_for_folder, "Ctrl+Shift+O")
+    add_recent_menu(file, window.open_soon)
+    add(file, "Open Sample", lambda: window.open_soon(sample_path()))
+    file.addSeparator()
+    save = add(file, "Save Results…", analyse.ask_to_save)
+    file.aboutToShow.connect(lambda: save.setEnabled(analyse.save.isEnabled()))
+    file.addSeparator()
+    add(file, "Quit", window.main.close, "Ctrl+Q")
+
+    view = bar.addMenu("&View")
+    add(view, "Zoom In", lambda: zoom(window, ZOOM_STEP), "Ctrl+=")
+    add(view, "Zoom Out", lambda: zoom(window, 1 / ZOOM_STEP), "Ctrl+-")
+    add(view, "Whole Slide", session.view.fit, "Ctrl+0")
+    add(view, "Show or Hide Cells", lambda: analyse.show_cells(not analyse.outlines.isChecked()), "F4")
+    view.addSeparator()
+    add(view, "Previous Field", lambda: session.step(-1), "Ctrl+PgUp")
+    add(view, "Next Field", lambda: session.step(1), "Ctrl+PgDown")
+    view.addSeparator()
+    add(view, "Light or Dark", lambda: switch_theme(window))
+
+    fill_research(window, bar.addMenu("&Research"))
+    version = f"napari-malaria {napari_malaria.__version__}"
+    add(bar.addMenu("&Help"), "About", lambda: window.tell(version, f"{version}\n{ABOUT}"))
+    window.main.addToolBar(tool_bar(window))
+
+
+def fill_research(window: "Window", menu: QMenu) -> None:
+    """Every dock of the manifest that is not already at hand."""
+    for widget in PluginManager.instance().get_manifest(PLUGIN).contributions.widgets or ():
+        if widget.display_name not in DAILY_DOCKS:
+            add(menu, widget.display_name, partial(window.show_dock, widget.display_name))
+    menu.addSeparator()
+    add(menu, "Show or Hide Layers", lambda: window.show_layers(all(dock.isHidden() for dock in window.napari_docks)))
+    menu.addMenu(window.viewer.window.plugins_menu)
+
+
+def tool_bar(window: "Window") -> QToolBar:
+    bar = QToolBar("Slide", objectName="slide", movable=False, styleSheet=STYLE + "QToolBar { border: none; }")
+    buttons = [
+        button("Open…", "Open a slide or a photograph. Or drop it, or a folder, on the window", window.ask_for_slide),
+        button("−", "Zoom out (or turn the mouse wheel)", lambda: zoom(window, 1 / ZOOM_STEP)),
+        button("+", "Zoom in (or turn the mouse wheel)", lambda: zoom(window, ZOOM_STEP)),
+        button("Fit", "See the whole picture", window.session.view.fit),
+        button("1:1", "See every pixel of the picture", lambda: zoom(window, 1 / window.session.view.zoom)),
+    ]
+    for widget in buttons:
+        widget.setFocusPolicy(Qt.FocusPolicy.NoFocus)  # the keys stay with the gallery
+        widget.setMinimumWidth(34)
+    bar.addWidget(row(*buttons, window.analyse.fields, None, window.opening))
+    bar.setContentsMargins(8, 2, 8, 0)
+    return bar
+
+
+def zoom(window: "Window", factor: float) -> None:
+    window.viewer.scene.camera.zoom *= factor
+
+
+def switch_theme(window: "Window") -> None:
+    window.viewer.theme = get_settings().appearance.theme = "light" if window.viewer.theme == "dark" else "dark"
+
+
+class Window:
+    def __init__(self, viewer: napari.Viewer) -> None:
+        self.viewer, self.session = viewer, Session.of(viewer)
+        self.main = main_window_of(viewer)
+        self.napari_docks = self.main.findChildren(QDockWidget)
+        self.show_layers(False)
+        self.main.statusBar().hide()
+        self.main.setTabPosition(Qt.DockWidgetArea.RightDockWidgetArea, QTabWidget.TabPosition.North)
+        self.main.setContextMenuPolicy(Qt.ContextMenuPolicy.NoContextMenu)
+        for name in DAILY_DOCKS:  # the tab names it, and it can't be closed by mistake
+            self.show_dock(name).setTitleBarWidget(QWidget())
+        self.analyse = self.show_dock(DAILY_DOCKS[0]).widget()
+        self.set_dock_width(DOCK_WIDTH)
+        self.opening = Job(self.analyse, of_slide=False, sideways=True)
+        self.opening.running_changed.connect(self._tell_failure)
+        replace_menus(self)
+        Drops(self.main, self.open_dropped)
+        viewer.keymap[...] = ignore_key
+        self.session.slide_changed.connect(self._on_slide)
+        self._on_slide()
+
+    def show_dock(self, name: str) -> QDockWidget:
+        holder = bring_up(self.viewer, name).parent()
+        holder.setWindowTitle(name)
+        for tabs in self.main.findChildren(QTabBar):
+            if tabs.parent() is self.main:
+                tabs.setStyleSheet(TABS)
+                tabs.setElideMode(Qt.TextElideMode.ElideNone)
+        return holder
+
+    def set_dock_width(self, pixels: int) -> None:
+        self.main.resizeDocks([self.analyse.parent()], [pixels], Qt.Orientation.Horizontal)
+
+    def show_layers(self, shown: bool) -> None:
+        for dock in self.napari_docks:
+            dock.hide()
+        if shown:  # as tabs: one above the other, they leave the list a single row on a laptop
+            named = {dock.objectName(): dock for dock in self.napari_docks}
+            layers, controls = named["layer list"], named["layer controls"]
+            self.main.tabifyDockWidget(layers, controls)
+            for dock in controls, layers:
+                dock.show()
+                dock.raise_()
+
+    def open_soon(self, source: Path | Slide) -> None:
+        open_soon(self.session, self.opening, source)
+
+    def open_dropped(self, paths: list[Path]) -> None:
+        # A DeepZoom slide is a file and a folder, and people drag both.
+        paths = [path for path in paths if not path.name.endswith("_files")] or paths
+        if len(paths) == 1:
+            self.open_soon(paths[0])
+        else:
+            advice = "To count several photographs as one specimen, put them in a folder and drop that."
+            self.tell("One specimen at a time", f"Drop one slide, photograph or folder. {advice}")
+
+    def ask_for_slide(self) -> None:
+        file, _ = QFileDialog.getOpenFileName(self.main, "Open a slide or a photograph", self._folder())
+        if file:
+            self.open_soon(Path(file))
+
+    def ask_for_folder(self) -> None:
+        if folder := QFileDialog.getExistingDirectory(self.main, "Open a folder of fields", self._folder()):
+            self.open_soon(Path(folder))
+
+    def tell(self, title: str, text: str) -> None:
+        box = QMessageBox(QMessageBox.Icon.Information, title, text, parent=self.main)
+        box.setTextFormat(Qt.TextFormat.PlainText)
+        box.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        box.open()
+
+    def _tell_failure(self) -> None:
+        """In a box, since the tool bar has no room for it."""
+        if failure := self.opening.message.failure:
+            self.tell("This can't be opened", failure)
+        self.opening.message.clear()
+
+    def _folder(self) -> str:
+        slide = self.session.slide
+        return str(slide.path.parent if slide and slide.path else Path.home())
+
+    def _on_slide(self) -> None:
+        slide, layer = self.session.slide, self.session.layer
+        self.viewer.title = f"{slide.name} – {PLUGIN}" if slide else PLUGIN
+        if layer is not None:
+            layer.keymap[...] = ignore_key
+
+
+def ignore_key(_owner: object) -> None:
+    """napari's own keys would delete, hide, drag or transpose the slide, or turn it to 3-D."""
+
+
+def run_window(slide: Slide) -> None:
+    warnings.filterwarnings("ignore", "System theme detection requires a Qt6")
+    # Settings of its own, so that this window and the user's napari don't rearrange each other.
+    config_folder().mkdir(parents=True, exist_ok=True)
+    settings = get_settings(config_folder() / "window.yaml")
+    window = show_window(settings)
+    window.set_dock_width(max(DOCK_WIDTH, window.main.width() * 27 // 100))  # a wider gallery on a wide screen
+    gc.freeze()  # or each full collection, and napari makes one for every layer removed, stalls the window
+    window.open_soon(slide)
+    napari.run()
+
+
+def show_window(settings: NapariSettings) -> Window:
+    settings.application.first_time = False
+    settings.application.confirm_close_window = False  # closing loses nothing
+    settings.appearance.update_status_based_on_layer = False  # the status bar is hidden
+    window = Window(napari.Viewer(show=False, show_welcome_screen=False))
+    if not settings.application.window_size:
+        window.main.setGeometry(window.main.screen().availableGeometry())
+        window.main.setWindowState(Qt.WindowState.WindowMaximized)
+    # napari greets PyQt5 users with a notice that is meant for programmers.
+    level, settings.application.gui_notification_level = settings.application.gui_notification_level, "error"
+    window.viewer.show()
+    settings.application.gui_notification_level = level
+    QApplication.processEvents()  # the canvas takes its size, so that the slide is fitted to it
+    return window

@@ -1,0 +1,307 @@
+"""The gallery of a slide's cells. It follows the analysis, and gallery and slide follow each other."""
+
+from collections.abc import Callable, Sequence
+from datetime import datetime
+
+import numpy as np
+from qtpy.QtCore import QTimer, Signal
+
+from napari_malaria.cells import Label, is_infected
+from napari_malaria.geometry import Box
+from napari_malaria.review.decisions import Review
+from napari_malaria.review.filters import Filter, Order
+from napari_malaria.review.merged import Merged, same_cells
+from napari_malaria.slides.scaled import read_scaled
+from napari_malaria.viewer.review_state import ReviewState
+from napari_malaria.viewer.session import Spot
+from napari_malaria.viewer.widgets.controls import row
+from napari_malaria.viewer.widgets.gallery.gallery import Gallery
+from napari_malaria.viewer.widgets.gallery.tile import CellInfo
+from napari_malaria.viewer.widgets.keys import RESUME
+
+SURROUNDINGS = 1.7  # a thumbnail's side, in cell diameters
+NO_CELLS = "No cells yet. Press Analyse, or mark cells yourself: click one on the slide, then press its class's key."
+NONE_PASS = "No cell passes these filters."
+MOST_HELD = 20_000
+TIME_TO_LOOK_MS = 1500
+
+
+def local_time(stamp: str) -> str:
+    try:
+        return f"{datetime.fromisoformat(stamp).astimezone():%Y-%m-%d %H:%M}"
+    except (ValueError, OverflowError, OSError):  # an imported file may say anything
+        return stamp
+
+
+class SlideCells:
+    """Over one table of cells, so that a thumbnail on its way is never of another table's row."""
+
+    def __init__(self, merged: Merged, signed: Callable[[], Review]) -> None:
+        self.merged, self._signed = merged, signed
+
+    def info(self, row: int) -> CellInfo:
+        cells, mark = self.merged.cells, self.merged.mark_at.get(row)
+        score = None if np.isnan(cells.score[row]) else float(cells.score[row])
+        lines = [f"{mark.label.caption}: {mark.reader}, {local_time(mark.time)}"] if mark else []
+        if row < len(self.merged.found):
+            scored = "" if score is None else f", score {score:.2f}"
+            lines.append(f"The machine's call: {Label(self.merged.found.label[row]).caption.lower()}{scored}")
+        if not cells.counted[row]:
+            lines.append("Left out of the count")
+        return CellInfo(
+            Label(cells.label[row]) if cells.label[row] else None,
+            mark is not None,
+            score,
+            mark.note if mark else "",
+            "\n".join(lines),
+            mark.class_name if mark and mark.unmapped else "",
+            self._square(row),
+        )
+
+    def picture(self, row: int, size: int) -> np.ndarray:
+        image, x, y, span = self._square(row)
+        picture = self.merged.anchors.slide.pictures[image]
+        square = Box(0, 0, span, span).moved(round(x - span / 2), round(y - span / 2))
+        return read_scaled(picture, square, size / span, browsing=True).pixels  # beyond the edge is blank glass
+
+    def decide(self, rows: Sequence[int], label: Label) -> None:
+        self._signed().decide(rows, label)
+
+    def undo(self) -> Sequence[int]:
+        return self._signed().undo()
+
+    def redo(self) -> Sequence[int]:
+        return self._signed().redo()
+
+    def _square(self, row: int) -> tuple[int, float, float, int]:
+        """All at one magnification, as enlargement is a sign of the species. Only a huge cell gets more room."""
+        cells = self.merged.cells
+        span = max(SURROUNDINGS * self.merged.diameter, 2.4 * float(cells.radii[row].max()))
+        return int(cells.image[row]), float(cells.x[row]), float(cells.y[row]), round(span)
+
+
+class SlideGallery(Gallery):
+    """The list is a snapshot: a decided cell keeps its place until the filter changes, so nothing jumps."""
+
+    list_changed = Signal()
+
+    def __init__(self, state: ReviewState) -> None:
+        super().__init__()
+        self.state, self.session = state, state.session
+        self.merged: Merged | None = None
+        self.filter = Filter()
+        self.given_title = ""  # of a list that is shown in place of the filter's
+        self.missed: Spot | None = None  # a click on no known cell, waiting for its class
+        self.last_label = Label.INFECTED
+        self._order: Order | None = None
+        self._begun = False  # the reader is at work on this list
+        self._on_slide = False  # the cell was picked there, so a decision must not carry the view away
+        self._areas: object = None
+        self._page_changed = QTimer(self, singleShot=True, interval=TIME_TO_LOOK_MS)
+        self._following = QTimer(self, singleShot=True, interval=0, timeout=self._follow_selection)
+        self._left_at = 0  # the position from which the reader went off to the slide
+        self.grid.picked.connect(self._centre_on)
+        self.resume_button = self.key_button("Resume", RESUME, "Back to where you were in the gallery", self.resume)
+        self.resume_button.hide()
+        self.controls.layout().insertWidget(1, self.resume_button)
+        agree = self.key_button("Agree", "Return", "The machine's call on this cell is right", self.agree)
+        tip = "The machine's calls are right on all the undecided cells that the gallery shows now"
+        self.column.addWidget(row(agree, self.key_button("Accept page", "Shift+Return", tip, self.accept_page)))
+
+    def signed(self) -> Review:
+        return self.state.signed(self)
+
+    def follow_review(self) -> None:
+        review, old = self.state.review, self.merged
+        self.merged = merged = review.merged if review else None
+        if merged is None or old is None or merged.anchors.slide is not old.anchors.slide:
+            self.given_title, self.missed, self._order = "", None, Order(merged) if merged else None
+            self.set_source(SlideCells(merged, self.signed) if merged else None)
+            self.set_filter(self.filter)
+        elif merged is not old or merged.areas is not self._areas:
+            self._order = self._order if merged is old else Order(merged)
+            self._carry_over(old, merged)
+        elif len(merged.cells) > len(merged.found):
+            self._follow_added(merged)
+        self._areas = merged and merged.areas
+        self.grid.empty_text = NONE_PASS if merged and merged.cells.label.any() else NO_CELLS
+        self.grid.refresh()
+
+    def set_filter(self, wanted: Filter) -> None:
+        self.filter, self.given_title, self._begun, self._on_slide = wanted, "", False, False
+        self._left_at = 0
+        self._come_back()
+        self.show_rows(self._order.rows(wanted) if self._order else [])
+        self.list_changed.emit()
+
+    def show_list(self, rows: np.ndarray, title: str) -> None:
+        self.given_title, self.missed = title, None
+        self.show_rows(rows)
+        self.grid.go_to(self.grid.position)
+        self.list_changed.emit()
+
+    def pick(self, row: int, *, on_slide: bool) -> None:
+        """Go to a cell's thumbnail. One that the filters hide is let in beside the current one."""
+        grid = self.grid
+        if on_slide:
+            self._go_off()
+        if (position := grid.position_of(row)) is None:
+            position = grid.position or 0
+            grid.show_rows(np.insert(grid.rows, position, row))
+        grid.go_to(position, tell=not on_slide)
+        if on_slide:
+            self.session.select_row(row, centre=False)
+        self.missed, self._begun, self._on_slide = None, True, on_slide
+        self.show_place()
+
+    def resume_at(self, row: int) -> None:
+        """Pick the cell at which the reader left off, and leave the view as it is."""
+        self.pick(row, on_slide=True)
+        self._on_slide = False
+        self._come_back()
+
+    def let_go(self) -> None:
+        """Pick nothing, so that a key can't fall on a cell that is no longer in view."""
+        self._go_off()
+        self.grid.go_to(None)
+        self.missed = self.session.selected = None
+        self.message.clear()
+        self.show_place()
+
+    def begin(self) -> None:
+        """Bring the picked cell onto the screen, ready for a key."""
+        self.grid.go_to(self.grid.position or 0)
+        self.grid.setFocus()
+
+    def resume(self) -> None:
+        self.grid.go_to(self.undecided_from(self._left_at) or self._left_at)
+
+    def point_at(self, spot: Spot) -> None:
+        self.let_go()
+        self.missed = self.session.selected = spot
+        self.message.say("To add a cell here, press its class's key.")
+
+    def add(self, spot: Spot, label: Label) -> None:
+        self.attempt(lambda: self.pick(self.signed().add(spot.x, spot.y, label, spot.image), on_slide=True))
+
+    def decide(self, label: Label) -> None:
+        self.last_label = label
+        if self.missed is not None:
+            self.add(self.missed, label)
+        elif self._ready():
+            self.settle(lambda: self.signed().decide(self.grid.chosen, label), advance=not self._on_slide)
+
+    def agree(self) -> None:
+        if self._ready():
+            self.settle(lambda: self.signed().accept(self.grid.chosen), advance=not self._on_slide)
+
+    def accept_page(self) -> None:
+        if self._page_changed.isActive():
+            self.message.warn("New cells have just come onto this page. Look at them, then accept it.")
+        elif len(self.grid.page) and self._ready(needs_cell=False):
+            self.grid.choose_page()
+            if self.settle(lambda: self.signed().accept(self.grid.chosen)):
+                self.grid.reveal(at_top=True)
+
+    def return_to(self, rows: Sequence[int]) -> None:
+        present = [row for row in rows if self.merged and self.merged.cells.label[row]]
+        if len(present) == 1:
+            self.pick(present[0], on_slide=False)
+        else:
+            super().return_to(present)
+
+    def undecided_from(self, start: int) -> int | None:
+        if self.merged is None or not len(rows := self.grid.rows[start:]):
+            return None
+        for part in rows[:1000], rows:
+            if not (reviewed := self.merged.reviewed[part]).all():
+                return start + int(reviewed.argmin())
+        return None
+
+    def _ready(self, needs_cell: bool = True) -> bool:
+        """Asks for the name first: giving it opens that reader's marks, and the list is then carried over."""
+        if needs_cell and not self.grid.chosen:
+            self.message.say("Pick a cell first, in the gallery or on the slide.")
+            return False
+        self._begun = True
+        with self.message.catching():
+            self.signed()
+            return True
+        return False
+
+    def _centre_on(self, row: int) -> None:
+        if self.missed is not None:
+            self.message.clear()
+        self.missed, self._begun, self._on_slide = None, True, False
+        if self.session.cells.image[row] == self.session.image:
+            # The gallery shows the next cell first: without a graphics card, the slide takes longer to redraw.
+            self._following.start()
+            self.session.select_row(row, centre=False)
+        else:
+            self.session.select_row(row)
+        self._come_back()
+
+    def _follow_selection(self) -> None:
+        if self.session.selected is not None and not self._on_slide:
+            self.session.centre_on(*self.session.selected)
+
+    def _go_off(self) -> None:
+        if self.resume_button.isHidden() and self.grid.position is not None and self.session.analysis:
+            self._left_at = self.grid.position
+            self.resume_button.show()
+            self.size_slider.hide()
+
+    def _come_back(self) -> None:
+        self.resume_button.hide()
+        self.size_slider.show()
+
+    def _carry_over(self, old: Merged, new: Merged) -> None:
+        """New cells join behind the chosen ones and the suspects on screen, so that no key falls on the wrong cell."""
+        assert self._order is not None
+        grid = self.grid
+        grid.source = SlideCells(new, self.signed)
+        fresh = np.empty(0, np.intp) if self.given_title else self._order.rows(self.filter)
+        page = same_cells(old, grid.page_rows, new)
+        if self._begun or self.given_title:
+            kept, chosen = same_cells(old, self._held(old), new), same_cells(old, grid.chosen[:MOST_HELD], new)
+            current = same_cells(old, [] if grid.row is None else [grid.row], new)
+            if new is old and not self.given_title:  # a region was drawn
+                kept = kept[new.cells.counted[kept] | new.reviewed[kept]]
+            rest = np.ones(len(new.cells), bool)
+            rest[kept] = False
+            grid.show_rows(np.concatenate([kept, fresh[rest[fresh]]]))
+            grid.choose(chosen, int(current[0]) if len(current) else None)
+        else:
+            grid.show_rows(fresh)
+            grid.go_to(None if self.missed else self.undecided_from(0) or 0, tell=False)
+        if len(page) and not np.isin(grid.page_rows, page).all():
+            self._page_changed.start()
+        self.show_place()
+
+    def _held(self, merged: Merged) -> np.ndarray:
+        """The rows that keep their place at the head of the list."""
+        grid = self.grid
+        if self.given_title:
+            return grid.rows
+        passed = max(grid.page.start, max(grid.chosen_positions, default=-1) + 1)
+        if passed > MOST_HELD:
+            return grid.rows[grid.chosen_positions[:MOST_HELD]]
+        ahead = grid.rows[passed : grid.page.stop]
+        return np.concatenate(
+            [grid.rows[:passed], ahead[is_infected(merged.cells.label[ahead]) | merged.reviewed[ahead]]]
+        )
+
+    def _follow_added(self, merged: Merged) -> None:
+        """Cells that the reader added come and go with their marks."""
+        grid, first = self.grid, len(merged.found)
+        listed = grid.rows[grid.rows >= first]
+        gone = listed[merged.cells.label[listed] == 0]
+        come = np.setdiff1d(first + np.flatnonzero(merged.cells.label[first:]), listed)
+        come = come[self.filter.passes(merged)[come]] if len(come) and not self.given_title else come[:0]
+        if len(gone) or len(come):
+            current = grid.row
+            grid.show_rows(np.concatenate([come, grid.rows[~np.isin(grid.rows, gone)]]))
+            grid.choose([], current)
+            if current in gone:
+                self.session.selected = None
+            self.show_place()

@@ -1,0 +1,256 @@
+"""The Augmentation dock: what interpolation makes of two cells at every k, and a dataset of such cells."""
+
+from pathlib import Path
+
+import napari
+import numpy as np
+from qtpy.QtCore import Qt, QTimer
+from qtpy.QtWidgets import QCheckBox, QComboBox, QFileDialog, QFormLayout, QHBoxLayout, QSlider, QSpinBox, QWidget
+
+from napari_malaria.learning.augmentation.export import export_augmented
+from napari_malaria.learning.augmentation.mixing import CHANGES
+from napari_malaria.learning.augmentation.preview import SCORED_KS, PairPreview
+from napari_malaria.learning.autoencoder import load_autoencoder
+from napari_malaria.learning.dataset import load_cells
+from napari_malaria.learning.experiments.charts import TITLES, draw
+from napari_malaria.learning.experiments.results import PUBLISHED, Results
+from napari_malaria.learning.interpolation import K_VALUES
+from napari_malaria.viewer.docks.learning.choices import AUGMENTATION_CAPTIONS, Choices, menu
+from napari_malaria.viewer.docks.learning.parents import ParentChooser
+from napari_malaria.viewer.docks.learning.previews import FeaturePlot, Pictures, ScorePlot
+from napari_malaria.viewer.review_state import known_reader
+from napari_malaria.viewer.widgets.controls import Message, Section, button, column_in, hint, label, row
+from napari_malaria.viewer.widgets.dock import Dock
+from napari_malaria.viewer.widgets.jobs import Job, JobThread
+from napari_malaria.viewer.widgets.plot import Plot
+
+OURS = "Classic did best, and interpolation did not help. LeNet-5 on NIH's cut-out cells, tested on other patients."
+NOTCHES = 100
+
+
+class ExperimentCurves(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self.about, self.message = hint(), Message()
+        self.plots = {name: Plot("The mean over the seeds, from the lowest to the highest", 190) for name in TITLES}
+        self.results: Results | None = None
+        column = column_in(self)
+        column.addWidget(self.about)
+        for name, title in TITLES.items():
+            column.addWidget(label(title))
+            column.addWidget(self.plots[name])
+        column.addWidget(button("Open your own run…", "The results.json of 'napari-malaria experiments'", self._ask))
+        column.addWidget(self.message)
+
+    def open(self, path: Path = PUBLISHED) -> None:
+        self.message.clear()
+        with self.message.catching():
+            self.results = Results.load(path)
+            self.about.setText(OURS if path == PUBLISHED else f"The run in {path.parent.name}.")
+            for name, plot in self.plots.items():
+                plot.begin("", "")
+                draw(plot.axes, self.results, name)
+                plot.finish()
+
+    def showEvent(self, event: object) -> None:
+        if self.results is None:
+            self.open()
+
+    def _ask(self) -> None:
+        file, _ = QFileDialog.getOpenFileName(self, "Open the results of a run", "", "Results (*.json)")
+        if file:
+            self.open(Path(file))
+
+
+class Exporting(QWidget):
+    def __init__(self, dock: Dock, parents: ParentChooser, channels: QComboBox) -> None:
+        super().__init__()
+        self._session, self._parents, self._channels = dock.session, parents, channels
+        captions = {name: caption for name, caption in AUGMENTATION_CAPTIONS.items() if name != "none"}
+        self.augmentation = menu("How the new pictures are made", captions)
+        self.augmentation.setCurrentIndex(1)
+        self.count = QSpinBox(minimum=1, maximum=1_000_000, value=1000, toolTip="The most pictures to write")
+        self.job = Job(dock, of_slide=False)
+        form, column = QFormLayout(), column_in(self)
+        form.addRow("Method", self.augmentation)
+        form.addRow("Pictures", self.count)
+        column.addWidget(hint("From the dataset chosen above, or else from your marks on this slide."))
+        column.addLayout(form)
+        column.addWidget(button("Export…", "Class folders, and a table of each picture's parents and k", self._ask))
+        column.addWidget(self.job)
+
+    def export(self, folder: Path) -> None:
+        source, choices = self._parents.dataset or self._session.slide, self._session.shared(Choices)
+        augmentation, count, colour = (
+            self.augmentation.currentData(),
+            self.count.value(),
+            self._channels.currentData() == "rgb",
+        )
+        reader, ks, autoencoder = known_reader(), choices.ks, choices.autoencoder
+
+        def work(task: JobThread) -> str:
+            cells = load_cells([source] if source else [], reader, progress=task)
+            model = load_autoencoder(autoencoder)
+            written = export_augmented(
+                cells, folder, augmentation, count=count, ks=ks, colour=colour, autoencoder=model, progress=task
+            )
+            return f"Wrote {written:,} pictures and manifest.csv in {folder}"
+
+        self.job.start(work, self.job.message.say, title="Exporting")
+
+    def _ask(self) -> None:
+        folder, _ = QFileDialog.getSaveFileName(self, "Name a new folder for the dataset", "augmented")
+        if folder:
+            self.export(Path(folder))
+
+
+class AugmentationDock(Dock):
+    def __init__(self, napari_viewer: napari.Viewer) -> None:
+        super().__init__(napari_viewer, needs_slide=False)
+        self.choices = self.session.shared(Choices)
+        self.preview: PairPreview | None = None
+        self.stack_viewer: napari.Viewer | None = None
+        self._stale = False
+        self.parents, self.job, self.saving = ParentChooser(self), Job(self, of_slide=False), Job(self, of_slide=False)
+        tip = "Mix in colour, or on the red channel as published. Feature interpolation is always red, shown grey."
+        self.channels = menu(tip, {"rgb": "Colour", "red": "Red channel"})
+        self.shipped = button(
+            "Back to the shipped autoencoder", "Stop using your own", lambda: self.choices.use_autoencoder(None)
+        )
+        self.large = Pictures(2, "A and B mixed at this k: pixel by pixel, and through the autoencoder's features")
+        self.k_label = label()
+        self.k_label.setWordWrap(False)
+        self.slider = QSlider(Qt.Orientation.Horizontal, maximum=NOTCHES, value=NOTCHES // 2)
+        self.slider.setToolTip("k = 0 takes the darker of the two cells at every point, and k = 1 the lighter")
+        self.strips = {
+            domain: Pictures(len(K_VALUES), f"{domain.capitalize()} interpolation at each k. Click one to enlarge it.")
+            for domain in ("spatial", "feature")
+        }
+        self.scores, self.features = ScorePlot(), FeaturePlot()
+        self.classic = Pictures(len(CHANGES), "Cell A under each change: none at k = 0, and the most at 1")
+        self.exporting, self.experiments = Exporting(self, self.parents, self.channels), ExperimentCurves()
+        for widget in (
+            self.parents,
+            row(self.parents.browse, self.parents.more, None, self.channels),
+            self.shipped,
+            self.large,
+            row(self.k_label, self.slider),
+            *self.strips.values(),
+            self._ticks(),
+            self.scores,
+            hint("Spatial above, feature below. Untick a k that looks unreal: training and export then skip it."),
+            self.job,
+            self._section("The 30 features", self.features, open=True),
+            self._section("Classic augmentations", self.classic, open=True),
+            row(
+                button("Open as a stack", "Both strips in a napari window, with a k axis", self.open_stack),
+                button("Save figure…", "The parents and both strips as one picture", self._ask_for_figure),
+            ),
+            self.saving,
+            self._section("Export an augmented dataset", self.exporting),
+            self._section("Does it help? The experiments", self.experiments),
+        ):
+            self.column.addWidget(widget)
+        self.column.addStretch()
+
+        self.parents.changed.connect(self._refresh_when_seen)
+        self.channels.currentIndexChanged.connect(lambda _index: self._refresh())
+        self.slider.valueChanged.connect(lambda _value: self._show_k())
+        for strip in self.strips.values():
+            strip.clicked.connect(lambda index: self.slider.setValue(round(K_VALUES[index] * NOTCHES)))
+        self.follow(self.choices.ks_changed, self._show_k)
+        self.follow(self.choices.autoencoder_changed, self._refresh)
+        self._refresh()
+
+    @property
+    def k(self) -> float:
+        return self.slider.value() / NOTCHES
+
+    def open_stack(self) -> None:
+        """In a window of its own: beside a slide, 50 pixels would be lost to sight."""
+        if self.preview is None:
+            return
+        self.stack_viewer = viewer = napari.Viewer(title="Interpolation over k", show=self.window().isVisible())
+        for column, (domain, strip) in enumerate(self.preview.strips.items()):
+            placement = {"scale": (K_VALUES[1], 1, 1), "translate": (0, 0, column * (strip.shape[2] + 2))}
+            viewer.add_image(strip, rgb=True, name=domain.capitalize(), axis_labels=("k", "y", "x"), **placement)
+        viewer.dims.axis_labels = "k", "y", "x"
+        viewer.reset_view()
+
+    def save_figure(self, path: Path) -> None:
+        if (preview := self.preview) is not None:
+            ks, say = self.choices.ks, self.saving.message.say
+            self.saving.start(
+                lambda _task: preview.save_figure(path, ks), lambda _: say(f"Saved {path}"), title="Saving"
+            )
+
+    def paintEvent(self, event: object) -> None:
+        if self._stale:
+            self._stale = False
+            QTimer.singleShot(0, self._refresh)
+
+    def _refresh_when_seen(self) -> None:
+        # Behind another tab, a reader's every key would pay for a preview that nobody sees.
+        self._stale = self.window().isVisible() and self.visibleRegion().isEmpty()
+        if not self._stale:
+            self._refresh()
+
+    def _refresh(self) -> None:
+        (first, second), colour = self.parents.pair, self.channels.currentData() == "rgb"
+        autoencoder = self.choices.autoencoder
+        self.shipped.setVisible(autoencoder is not None)
+        self.job.start(
+            lambda _task: PairPreview(first.crop(), second.crop(), colour, load_autoencoder(autoencoder)),
+            self._show,
+            title="Mixing",
+        )
+
+    def _show(self, preview: PairPreview) -> None:
+        self.preview = preview
+        self.parents.display(preview.parents, preview.reconstructions)
+        for domain, strip in self.strips.items():
+            strip.display(preview.strips[domain], [f"{k:.1f}" for k in K_VALUES])
+        self._show_k()
+
+    def _show_k(self) -> None:
+        preview, k = self.preview, self.k
+        self.k_label.setText(f"k = {k:.2f}")
+        if preview is None:
+            return
+        self.large.display(
+            [preview.pictures(domain, [k])[0] for domain in self.strips],
+            [f"{name.capitalize()}, score {np.interp(k, SCORED_KS, preview.scores[name]):.2f}" for name in self.strips],
+        )
+        self.classic.display(preview.classic(k), [name.capitalize() for name in CHANGES])
+        ruled_out = [index for index, value in enumerate(K_VALUES) if value not in self.choices.ks]
+        for strip in self.strips.values():
+            strip.mark(round(k * (len(K_VALUES) - 1)), ruled_out)
+        for plot in self.scores, self.features:
+            plot.display(preview, k)
+
+    def _ticks(self) -> QWidget:
+        holder = QWidget()
+        layout = QHBoxLayout(holder, spacing=0)
+        layout.setContentsMargins(0, 0, 0, 0)
+        self.ticks = [
+            QCheckBox(checked=k in self.choices.ks, toolTip=f"Untick if cells at k = {k:.1f} look unreal")
+            for k in K_VALUES
+        ]
+        for k, tick in zip(K_VALUES, self.ticks, strict=True):
+            tick.setStyleSheet("spacing: 0")
+            tick.toggled.connect(lambda allowed, k=k: self.choices.allow(k, allowed))
+            layout.addWidget(tick, 1, Qt.AlignmentFlag.AlignHCenter)
+        return holder
+
+    @staticmethod
+    def _section(title: str, body: QWidget, open: bool = False) -> Section:
+        section = Section(title, open)
+        section.column.addWidget(body)
+        return section
+
+    def _ask_for_figure(self) -> None:
+        file, _ = QFileDialog.getSaveFileName(
+            self, "Save the figure as", "interpolation.png", "Figures (*.png *.pdf *.svg)"
+        )
+        if file:
+            self.save_figure(Path(file) if Path(file).suffix else Path(f"{file}.png"))

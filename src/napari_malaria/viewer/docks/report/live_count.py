@@ -1,0 +1,115 @@
+"""The open slide's findings, kept up to date for whichever docks show them."""
+
+from typing import Any
+
+import psygnal
+from qtpy.QtCore import QTimer, Signal
+from qtpy.QtWidgets import QWidget
+
+from napari_malaria.cases.counts import BATCH, Calls, draw_sample
+from napari_malaria.cases.details import Details
+from napari_malaria.cases.findings import Findings
+from napari_malaria.cases.stopping import advice
+from napari_malaria.errors import InputError
+from napari_malaria.review.merged import Merged
+from napari_malaria.viewer.review_state import ReviewState, ask_reader
+from napari_malaria.viewer.session import Session
+from napari_malaria.viewer.widgets.controls import Message, button, column_in
+from napari_malaria.viewer.widgets.dock import Dock
+
+PAUSE_MS = 300
+
+
+class LiveCount:
+    """Get it with `session.shared(LiveCount)`. It counts when asked, so a reader's key never waits for a count."""
+
+    changed = psygnal.Signal()
+
+    def __init__(self, session: Session) -> None:
+        self.session, self.state = session, session.shared(ReviewState)
+        self._details: Details | None = None
+        self._findings: Findings | None = None
+        self.state.changed.connect(self._forget)
+
+    @property
+    def merged(self) -> Merged:
+        if self.state.review is None:
+            raise InputError(self.state.failure or "Open a slide first.")
+        return self.state.review.merged
+
+    @property
+    def details(self) -> Details:
+        slide, reader = self.session.slide, self.state.reader or ""
+        if slide is None:
+            raise InputError("Open a slide first.")
+        if self._details is None or self._details.slide is not slide or self._details.reader != reader:
+            self._details = Details(slide, reader)
+        return self._details
+
+    @property
+    def findings(self) -> Findings:
+        if self._findings is None:
+            self._findings = Findings.of(self.merged, self.details)
+        return self._findings
+
+    def ask_for_reader(self, parent: QWidget) -> None:
+        """Asks only the first time."""
+        if self.state.reader is None:
+            if (name := ask_reader(parent)) is None:
+                raise InputError("This is kept under the reader's name, so it needs yours.")
+            self.state.set_reader(name)
+
+    def change(self, **values: dict[str, Any]) -> None:
+        self.details.change(**values)
+        self._forget()
+
+    def sample_rows(self) -> list[int]:
+        """The cells of the random sample that are still to be reviewed. If there are none, a batch is drawn."""
+        calls, sample = Calls.of(self.merged), self.details.remarks.sample
+        if not self.findings.count.sample_left:
+            self.change(remarks={"sample": (sample := draw_sample(calls, sample))})
+        rows = sample and sample.rows(calls)
+        return rows[1][calls.decided[rows[1]] == 0].tolist() if rows else []
+
+    def _forget(self) -> None:
+        self._findings = None
+        self.changed.emit()
+
+
+class Guide(QWidget):
+    updated = Signal(object)  # the findings that it now speaks of
+
+    def __init__(self, dock: Dock) -> None:
+        super().__init__()
+        self._live_count = dock.session.shared(LiveCount)
+        self.message = Message()
+        self.message.setToolTip("What the suspects that you have not reviewed could still change")
+        tip = "Decide on every cell of it: the figure is then estimated for all suspects, with a wider interval"
+        self.sample = button("", tip, self.review_sample)
+        self.sample.hide()
+        column_in(self, self.message, self.sample)
+        self._soon = QTimer(self, singleShot=True, interval=PAUSE_MS, timeout=self.refresh)
+        dock.follow(self._live_count.changed, self._refresh_soon)
+        dock.closed.connect(self._soon.stop)
+        self._refresh_soon()
+
+    def refresh(self) -> None:
+        if self._live_count.session.slide is None:
+            return
+        with self.message.catching():
+            findings = self._live_count.findings
+            guide, left = advice(findings.count, findings.guideline), findings.count.sample_left
+            self.message.say(guide.text, "say" if guide.can_stop or not findings.count.figure else "warn")
+            self.sample.setVisible(guide.offer_sample or bool(left))
+            more = "more at random" if findings.count.sampled else "suspects at random"
+            self.sample.setText("Show the rest of the sample" if left else f"Check {BATCH} {more}")
+            self.updated.emit(findings)
+
+    def review_sample(self) -> None:
+        with self.message.catching():
+            self._live_count.ask_for_reader(self)
+            self._live_count.state.show_list(self._live_count.sample_rows(), "Random sample")
+
+    def _refresh_soon(self) -> None:
+        if not self._soon.isActive():
+            self._soon.start()

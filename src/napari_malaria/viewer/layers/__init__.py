@@ -1,0 +1,1 @@
+"""The slide and its overlays as napari layers."""

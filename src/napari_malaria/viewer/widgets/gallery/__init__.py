@@ -1,0 +1,1 @@
+"""Thumbnails of cells, with the buttons and keys that decide them."""

@@ -1,0 +1,127 @@
+"""The machine's estimate and the legend. The estimate gives way to the reader's figure once review begins."""
+
+from collections.abc import Iterable, Mapping
+
+from qtpy.QtCore import Qt, QTimer
+from qtpy.QtGui import QColor, QIcon, QPainter, QPen, QPixmap
+from qtpy.QtWidgets import QGridLayout, QLabel, QWidget
+
+from napari_malaria.analysis.result import Analysis
+from napari_malaria.cells import Label, Tally
+from napari_malaria.cells.labels import COLOURS
+from napari_malaria.number_text import percent
+from napari_malaria.viewer.widgets.controls import Message, column_in, heading, hint, label
+from napari_malaria.viewer.widgets.dock import Dock
+
+BEFORE = "Press Analyse to outline the cells and count the infected ones. There is nothing to set."
+REVIEWED = "The list follows your decisions. The parasitaemia that they give is in Report."
+KEY = "From afar only the infected cells are marked: zoom in for outlines, and point at a cell for its score."
+
+
+def swatch(label: Label) -> QIcon:
+    pixmap = QPixmap(48, 48)
+    pixmap.fill(Qt.GlobalColor.transparent)
+    painter = QPainter(pixmap)
+    painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+    painter.setPen(QPen(QColor(150, 150, 150), 3))
+    painter.setBrush(QColor(*COLOURS[label]))
+    painter.drawEllipse(3, 3, 42, 42)
+    painter.end()
+    return QIcon(pixmap)
+
+
+class Legend(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        grid = QGridLayout(self)
+        grid.setContentsMargins(0, 0, 0, 0)
+        grid.setVerticalSpacing(0)
+        grid.setColumnStretch(1, 1)
+        self._rows = {kind: (QLabel(), QLabel(kind.caption), QLabel()) for kind in Label}
+        for line, (kind, widgets) in enumerate(self._rows.items()):
+            widgets[0].setPixmap(swatch(kind).pixmap(14, 14))
+            widgets[2].setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+            for place, widget in enumerate(widgets):
+                grid.addWidget(widget, line, place)
+        self.show_labels(())
+
+    def show_labels(self, labels: Iterable[Label], counts: Mapping[Label, int] | None = None) -> None:
+        shown = set(labels)
+        for kind, widgets in self._rows.items():
+            widgets[2].setText(f"{counts[kind]:,}" if counts else "")
+            for widget in widgets:
+                widget.setVisible(kind in shown)
+
+
+def title_of(analysis: Analysis, reviewed: bool) -> str:
+    where = "" if analysis.region is None else ", one region only"
+    return ("Under review" if reviewed else "Unreviewed estimate") + (where if analysis.finished else ", partial count")
+
+
+def estimate_of(tally: Tally) -> str:
+    """Never a bare zero, which would read as a negative result."""
+    if tally.interval_percent is None or tally.percent is None:
+        return "Parasitaemia not available"
+    figure = percent(tally.percent) if tally.infected_cells else f"under {percent(tally.interval_percent[1])}"
+    return f"Parasitaemia {figure}, by the machine"
+
+
+def details_of(tally: Tally) -> str:
+    if tally.interval_percent is None:
+        return "No red cells were counted."
+    low, high = map(percent, tally.interval_percent)
+    lines = [f"95% interval {low} to {high}", f"{tally.infected_cells:,} infected of {tally.red_cells:,} red cells"]
+    if tally.gametocytes:
+        lines.append(f"Gametocytes, counted apart: {tally.gametocytes:,}")
+    return "\n".join(lines)
+
+
+class MachineCount(QWidget):
+    def __init__(self, dock: Dock) -> None:
+        super().__init__()
+        self._session = dock.session
+        self.title, self.estimate = heading(""), label()
+        self.reviewed, self.warnings, self.legend, self.key = hint(REVIEWED), Message(), Legend(), hint()
+        self.estimate.setToolTip("The interval allows for chance in the cells seen, not for the machine's errors")
+        column_in(self, self.title, self.estimate, self.reviewed, self.warnings, self.legend, self.key)
+        self._soon = QTimer(self, singleShot=True, timeout=self._update)
+        dock.follow(self._session.cells_changed, self._update_if_seen)
+        self._update()
+
+    def showEvent(self, event: object) -> None:
+        self._update()
+
+    def _update_if_seen(self) -> None:
+        # Behind another tab, a reader's every key would pay for a count that nobody sees.
+        if not self.window().isVisible() or not self.visibleRegion().isEmpty():
+            self._update()
+        else:
+            self._soon.start(500)
+
+    def _update(self) -> None:
+        session, analysis = self._session, self._session.analysis
+        cells = session.cells
+        shown = Tally.of(cells.label[cells.counted])
+        reviewed = analysis is not None and (bool(session.decided.any()) or shown != analysis.tally)
+        self.title.setVisible(analysis is not None)
+        self.estimate.setVisible(analysis is not None and not reviewed)
+        self.reviewed.setVisible(reviewed)
+        if analysis is not None:
+            self.title.setText(title_of(analysis, reviewed))
+            self.estimate.setText(f"{estimate_of(shown)}\n{details_of(shown)}")
+        self.warnings.warn(
+            "\n".join(analysis.warnings if analysis else session.slide.warnings if session.slide else ())
+        )
+        self.legend.show_labels([kind for kind in Label if shown.by_label[kind]], shown.by_label)
+        self.key.setText(self._key(analysis))
+
+    def _key(self, analysis: Analysis | None) -> str:
+        session = self._session
+        if not len(session.cells):
+            return BEFORE if analysis is None else ""
+        notes = [KEY]
+        if session.decided.any():
+            notes.append("A thick outline with a dot is the reader's decision.")
+        if session.excluded or (analysis and analysis.left_out):
+            notes.append("Grey hatching is left out of the count.")
+        return " ".join(notes)

@@ -1,0 +1,212 @@
+"""Where to analyse, the button that does it, and the analysis shown as it grows."""
+
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from enum import Enum
+from importlib import import_module
+from weakref import WeakKeyDictionary
+
+from qtpy.QtCore import Signal
+from qtpy.QtWidgets import QRadioButton, QWidget
+
+from napari_malaria.analysis.diameter import survey
+from napari_malaria.analysis.result import Analysis
+from napari_malaria.analysis.run import analyze
+from napari_malaria.cells import Cells
+from napari_malaria.geometry import Box, Region
+from napari_malaria.methods.method import Method
+from napari_malaria.slides import Slide
+from napari_malaria.viewer.session import Session
+from napari_malaria.viewer.widgets.controls import button, column_in, row
+from napari_malaria.viewer.widgets.dock import Dock
+from napari_malaria.viewer.widgets.jobs import Job, JobThread
+
+# Showing new cells takes time from finding them, so the window waits this many times as long as the last showing took.
+PATIENCE = 25
+SHORTEST_WAIT, LONGEST_WAIT = 2.0, 5.0
+GLIMPSE_CELLS = 70  # a view up to this many diameters square is analysed on its own first
+
+
+_diameters: WeakKeyDictionary[Slide, float | None] = WeakKeyDictionary()
+_measuring = threading.Lock()
+
+
+def diameter_of(slide: Slide) -> float | None:
+    """Measured once. None where the slide can't be judged, for `analyze` to say why."""
+    with _measuring:
+        if slide not in _diameters:
+            diameter, refusal = survey(slide)
+            _diameters[slide] = None if refusal else diameter
+        return _diameters[slide]
+
+
+class PartialResult:
+    """Gathers blocks on the job's thread, and hands the window the table so far whenever it is ready for one."""
+
+    def __init__(self, task: JobThread, so_far: Analysis, show: Callable[[Analysis], object]) -> None:
+        self._task, self._so_far, self._show = task, so_far, show
+        self._blocks: list[Cells] = []
+        self._glimpsed: Region | None = None
+        self._due = 0.0
+        self._started = time.monotonic()
+
+    def glimpse(self, view: Region, cells: Cells) -> None:
+        """These stand for the view's cells until the run has ended."""
+        region = self._so_far.region
+        self.add(cells[region.contains(cells.x, cells.y)] if region else cells)
+        self._glimpsed = view
+
+    def add(self, cells: Cells) -> None:
+        if view := self._glimpsed:
+            cells = cells[~view.bounds.contains(cells.x, cells.y) | (cells.image != view.image)]
+        self._blocks.append(cells)
+        if len(cells) and (now := time.monotonic()) >= self._due:
+            self._due = float("inf")
+            self._so_far = replace(self._so_far, cells=Cells.joined([self._so_far.cells, *self._blocks]))
+            self._blocks.clear()
+            self._task.post(self._deliver, self._so_far, time.monotonic() - now)
+
+    def _deliver(self, analysis: Analysis, joining: float) -> None:
+        start = time.monotonic()
+        try:
+            self._show(analysis)
+        finally:
+            now = time.monotonic()
+            eager = (now - self._started) / 2  # at first the view is filling, and the user is watching it
+            self._due = now + min(max(PATIENCE * (joining + now - start), SHORTEST_WAIT), eager, LONGEST_WAIT)
+
+
+def worth_a_glimpse(slide: Slide, view: Region, region: Region | None, diameter: float) -> bool:
+    """A block takes half a second, and the view may be a sliver of four of them."""
+    asked = region.bounds if region else slide.pictures[view.image].bounds
+    seen = view.bounds.clipped(asked).area if region is None or region.image == view.image else 0
+    return seen > 0 and view.bounds.area < min((GLIMPSE_CELLS * diameter) ** 2, asked.area / 4)
+
+
+def get_ready(session: Session, job: Job) -> None:
+    """Measure the cells, load the networks and lay the overlay ahead of time, so that Analyse answers at once."""
+    slide = session.slide
+
+    def work(task: JobThread) -> None:
+        if slide is not None and (diameter := diameter_of(slide)):
+            x, y = slide.pictures[0].bounds.centre
+            patch = Region.box(*Box.around(x, y, x, y).grown(round(2 * diameter)))
+            analyze(slide, cell_diameter=diameter, region=patch, progress=task)
+            import_module("pandas")  # or napari's first labels layer would, on the window's thread
+            task.post(session.overlay.repaint)
+
+    job.start(work)
+
+
+def start_analysis(
+    session: Session,
+    job: Job,
+    method: Method | str,
+    region: Region | None,
+    show: Callable[[Analysis], object] | None = None,
+    cell_diameter: float | None = None,
+) -> None:
+    """Begins where the user is looking, and keeps its blocks, so that a cancelled run resumes."""
+    slide, view = session.slide, session.view.region
+    if slide is None:
+        return
+    deliver = show or session.show_analysis
+
+    def work(task: JobThread) -> Analysis:
+        diameter = cell_diameter or diameter_of(slide)
+        name = method if isinstance(method, str) else method.name
+        nothing = Analysis(Cells.empty(), tuple(slide.names), name, "", diameter, region=region, finished=False)
+        growth = PartialResult(task, nothing, deliver)
+        if diameter and worth_a_glimpse(slide, view, region, diameter):
+            growth.glimpse(view, analyze(slide, method=method, cell_diameter=diameter, region=view).cells)
+        task(0, 0)  # stopped before it began, it replaces nothing
+        return analyze(
+            slide,
+            method=method,
+            cell_diameter=diameter,
+            region=region,
+            keep=True,
+            start_at=view if view.bounds.area else None,
+            progress=task,
+            on_cells=growth.add,
+        )
+
+    job.start(work, deliver, title="Analysing")
+
+
+class Scope(Enum):
+    SLIDE = "Whole slide", "Everything that is open: the whole slide, or every field of a folder"
+    VIEW = "View", "Only what is on screen now"
+    REGION = "Region", "Only an area that you draw on the slide"
+
+
+class RunControl(QWidget):
+    requested = Signal(object)  # a Region, or None for the whole slide
+
+    def __init__(self, dock: Dock, text: str = "Run", scope: Scope = Scope.VIEW) -> None:
+        super().__init__()
+        self._session = dock.session
+        self.job = Job(dock)
+        self.button = button(text, "Start on the area chosen above", self.run, primary=True)
+        self._choices = {choice: QRadioButton(choice.value[0]) for choice in Scope}
+        for choice, radio in self._choices.items():
+            radio.setToolTip(choice.value[1])
+            radio.clicked.connect(lambda _checked=False, choice=choice: self._choose(choice))
+        self._pens = row(
+            button("Draw a box", "Drag a box on the slide", lambda: self._draw("rectangle")),
+            button("Draw freehand", "Trace around an area of the slide", lambda: self._draw("lasso")),
+        )
+        self._scopes = row(*self._choices.values(), None)
+        column_in(self, self._scopes, self._pens, self.button, self.job)
+        self.scope = scope
+        self.job.running_changed.connect(self._show_running)
+        dock.follow(self._session.regions.changed, self._region_changed)
+        dock.follow(self._session.slide_changed, self._name_whole)
+        self._name_whole()
+
+    @property
+    def scope(self) -> Scope:
+        return next(choice for choice, radio in self._choices.items() if radio.isChecked())
+
+    @scope.setter
+    def scope(self, scope: Scope) -> None:
+        self._choices[scope].setChecked(True)
+        self._pens.setVisible(scope is Scope.REGION)
+
+    def run(self) -> None:
+        session, scope = self._session, self.scope
+        if session.slide is None:
+            self.job.message.warn("Open a slide first.")
+        elif scope is Scope.SLIDE:
+            self.requested.emit(None)
+        elif (region := session.view.region if scope is Scope.VIEW else session.regions.current) is None:
+            self._draw("rectangle")
+        elif not region.bounds.clipped(session.slide.pictures[region.image].box).area:
+            self.job.message.warn(f"The {scope.value[0].lower()} holds none of the slide. Choose an area on it.")
+        else:
+            self.requested.emit(region)
+
+    def _choose(self, scope: Scope) -> None:
+        self.scope = scope
+        if scope is not Scope.REGION:
+            self._session.regions.clear()
+        elif self._session.regions.current is None:
+            self._draw("rectangle")
+
+    def _draw(self, shape: str) -> None:
+        self._session.regions.draw(shape)
+        self.job.message.say(f"Drag on the slide to draw the region, then press {self.button.text()}.")
+
+    def _region_changed(self) -> None:
+        if self.job.message.text().startswith("Drag on the slide"):
+            self.job.message.clear()
+
+    def _name_whole(self) -> None:
+        slide = self._session.slide
+        several = slide is not None and len(slide.pictures) > 1
+        self._choices[Scope.SLIDE].setText("All fields" if several else Scope.SLIDE.value[0])
+
+    def _show_running(self, running: bool) -> None:
+        self.button.setEnabled(not running)
