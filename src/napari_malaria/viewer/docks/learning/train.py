@@ -220,7 +220,7 @@ class TrainDock(Dock):
             steps=self.steps.value(),
             seed=self.seed.value(),
         )
-        sources, reader, current = self.sources.chosen, self.sources.workspace.reader, self._current_model(settings)
+        sources, reader, current = self.sources.chosen, self.sources.state.reader, self._current_model(settings)
         # Kept at once, so that closing the window loses no training.
         name = f"{settings.model}-{datetime.now():%Y-%m-%d-%H%M%S}{settings.suffix}"
         out = data_folder() / "models" / name
