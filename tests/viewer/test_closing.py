@@ -28,11 +28,11 @@ def work():
     while not viewer.layers:
         yield
     report, annotate, analyse = (bring_up(viewer, name) for name in ("Report", "Annotate", "Analyse"))
-    annotate.workspace.set_reader("Ann")
+    annotate.state.set_reader("Ann")
     analyse.analyse()
     while not len(analyse.session.cells):
         yield
-    annotate.desk.agree()
+    annotate.gallery.agree()
     report.form.collected.setText("2026-03-04")  # typed, and never entered
     analyse.session.view.look_at(700, 900, 1)
     analyse.window().close()

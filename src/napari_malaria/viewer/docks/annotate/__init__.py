@@ -1,1 +1,1 @@
-"""The reader's workspace: gallery, decisions, and finding the way."""
+"""The Annotate dock: the gallery, marking on the slide, and finding the way."""
