@@ -8,9 +8,11 @@ import tifffile
 from PIL import Image
 
 from napari_malaria.errors import InputError
+from napari_malaria.files import cache_folder
 from napari_malaria.geometry import Box
+from napari_malaria.progress import Cancelled
 from napari_malaria.slides import open_slide, slide_from_array
-from napari_malaria.slides.formats import flat, tiff
+from napari_malaria.slides.formats import detection
 
 
 @pytest.fixture(scope="module")
@@ -26,8 +28,7 @@ def rgb(palette_image):
 @pytest.fixture(params=["in memory", "unpacked"])
 def either_size(request, monkeypatch):
     if request.param == "unpacked":
-        for module in flat, tiff:
-            monkeypatch.setattr(module, "MAX_IN_MEMORY_PIXELS", 1000)
+        monkeypatch.setattr(detection, "MAX_IN_MEMORY_PIXELS", 1000)
 
 
 @pytest.mark.parametrize(
@@ -111,7 +112,7 @@ def test_grey_opens_as_grey(rgb, whole, tmp_path):
 
 @pytest.mark.parametrize("suffix", ["jpg", "png"])
 def test_a_huge_flat_image_that_is_cut_off_says_so(rgb, whole, tmp_path, monkeypatch, suffix):
-    monkeypatch.setattr(flat, "MAX_IN_MEMORY_PIXELS", 1000)
+    monkeypatch.setattr(detection, "MAX_IN_MEMORY_PIXELS", 1000)
     Image.fromarray(rgb).save(path := tmp_path / f"huge.{suffix}")
     assert "convert" in open_slide(path).warnings[0]
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
@@ -119,10 +120,17 @@ def test_a_huge_flat_image_that_is_cut_off_says_so(rgb, whole, tmp_path, monkeyp
         whole(path)
 
 
-def test_a_jpeg_past_pillows_own_limit_opens(tmp_path):
+def test_a_jpeg_past_pillows_own_limit_opens_and_its_unpacking_can_be_stopped(tmp_path):
     stain = (pyvips.Image.black(14_000, 14_000) + 200).cast("uchar")
     stain.jpegsave(tmp_path / "huge.jpg")
     picture = open_slide(tmp_path / "huge.jpg").pictures[0]
+
+    def cancel(done, total):
+        raise Cancelled
+
+    with pytest.raises(Cancelled):
+        picture.prepare(cancel)
+    assert not list(cache_folder().iterdir())
     assert (picture.read(0, Box(13_900, 13_900, 14_000, 14_000)).pixels == 200).all()
 
 

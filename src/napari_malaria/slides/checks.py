@@ -15,6 +15,7 @@ MAX_TILES = 20 * 10**6
 MAX_TILE_SIDE = 8192
 MAX_TILE_BYTES = 512 * 2**20
 MAX_DESCRIPTOR_BYTES = 2**20
+NO_PYRAMID = "{} has no pyramid, so it is slow to open and to zoom out of. `napari-malaria convert` makes one."
 
 
 def check_size(path: Path, width: int, height: int, most: int = MAX_PIXELS) -> None:

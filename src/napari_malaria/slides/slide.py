@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_malaria.geometry import Box, LeftOut
+from napari_malaria.progress import Progress
 from napari_malaria.slides.checks import gone
 from napari_malaria.slides.fingerprints import file_fingerprint, file_stamp
 
@@ -79,6 +80,9 @@ class Picture(ABC):
         With `browsing`, tiles are decoded on several threads and kept for the next read. Without, they are decoded
         on the calling thread, and the viewer's cache is left alone.
         """
+
+    def prepare(self, progress: Progress) -> None:  # noqa: B027
+        """Make the pass over a large image without a pyramid that its first read would, so that it can be stopped."""
 
     def absent(self, box: Box) -> tuple[LeftOut, ...]:
         """The full-resolution tiles under `box` that the file lacks, found without decoding any."""

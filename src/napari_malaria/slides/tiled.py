@@ -6,13 +6,14 @@ from abc import abstractmethod
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import NamedTuple
 
 import numpy as np
 
 from napari_malaria.errors import InputError
 from napari_malaria.geometry import Box, LeftOut
+from napari_malaria.progress import Progress
 from napari_malaria.slides.pixels import halved
 from napari_malaria.slides.slide import Level, Patch, Picture, down_to_overview, glass, paste
 
@@ -109,6 +110,15 @@ class TiledPicture(Picture):
         level, (width, height) = self.levels[tile.level], self.tile_sizes[tile.level]
         x, y = tile.column * width, tile.row * height
         return Box(x, y, min(x + width, level.width), min(y + height, level.height))
+
+    def prepare(self, progress: Progress) -> None:
+        derived = range(self.stored_levels, len(self.levels))
+        if derived and self.levels[derived[0] - 1].box.area > KEPT_LEVEL_PIXELS:
+            level = next(index for index in derived if self.levels[index].box.area <= KEPT_LEVEL_PIXELS)
+            tiles = self.tiles(level, self.levels[level].box)
+            with ThreadPoolExecutor(DECODING_THREADS) as pool, closing(pool.map(self._derived, tiles)) as made:
+                for done, _ in enumerate(made, 1):
+                    progress(done, len(tiles))
 
     def absent(self, box: Box) -> tuple[LeftOut, ...]:
         self.check_present()

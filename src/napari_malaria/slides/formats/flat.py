@@ -1,43 +1,21 @@
-"""Images without tiles: decoded whole if they are small, and unpacked to disk if they are not."""
+"""Images that are small enough to be decoded whole."""
 
-import shutil
-import tempfile
 import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from napari_malaria.errors import InputError
-from napari_malaria.files import cache_folder
 from napari_malaria.geometry import Box, LeftOut
 from napari_malaria.slides.checks import (
-    MAX_FLAT_PIXELS,
-    MAX_IN_MEMORY_PIXELS,
-    MAX_PROGRESSIVE_PIXELS,
     check_size,
     damaged,
 )
-from napari_malaria.slides.pixels import decode, halved, header_of
+from napari_malaria.slides.pixels import halved
 from napari_malaria.slides.slide import Level, Patch, Picture, down_to_overview, glass, paste
-from napari_malaria.slides.tiled import COSTLY, Tile, TiledPicture
-
-UNPACKED_TILE = 256
-NO_PYRAMID = "{} has no pyramid, so it is slow to open and to zoom out of. `napari-malaria convert` makes one."
+from napari_malaria.slides.tiled import COSTLY
 
 # Each thread holds on to the field that it is reading, or threads on large fields would push each other's out.
 _IN_HAND = threading.local()
-
-
-def open_flat(path: Path) -> Picture:
-    """A JPEG, PNG, BMP or WebP image."""
-    kind, width, height = header_of(path)
-    if width * height > MAX_IN_MEMORY_PIXELS:
-        return Unpacked(path, width, height, loader=f"{kind}load")
-    return Photograph(
-        path, width, height, lambda: Patch(decode(path.read_bytes(), MAX_IN_MEMORY_PIXELS, is_tile=False))
-    )
 
 
 class Photograph(Picture):
@@ -93,59 +71,3 @@ class Photograph(Picture):
             self._damage = str(damaged(self.path, error))
             return Patch(glass(self.box), (LeftOut(self.box, "unreadable"),))
         return patch
-
-
-class Unpacked(TiledPicture):
-    """An image that can only be decoded from the top. The first read streams it into a temporary tiled file."""
-
-    path: Path
-
-    def __init__(self, path: Path, width: int, height: int, loader: str) -> None:
-        check_size(path, width, height, MAX_FLAT_PIXELS)
-        if loader == "bmpload":
-            raise InputError(f"{path}: a BMP this large can't be read; save it as TIFF or PNG")
-        self.path, self.name = path, path.name
-        self.warnings = (NO_PYRAMID.format(self.name),)
-        super().__init__([Level(width, height, 1)], [(UNPACKED_TILE, UNPACKED_TILE)])
-        self._loader = loader
-        if width * height > MAX_PROGRESSIVE_PIXELS and self._source().get_typeof("interlaced"):  # decoded whole
-            limit = f"the limit of {MAX_PROGRESSIVE_PIXELS // 10**6} megapixels"
-            raise InputError(f"{path}: it is progressive or interlaced, and past {limit} for those; save it without")
-        self._unpacking = threading.Lock()
-        self._unpacked: TiledPicture | None = None
-
-    def check_readable(self) -> None:
-        """Left to the first read, so that opening stays quick."""
-
-    def _decode(self, tile: Tile, box: Box) -> np.ndarray | None:
-        with self._unpacking:
-            self._unpacked = self._unpacked or self._unpack()
-        return self._unpacked._decode(tile, box)
-
-    def _source(self) -> Any:
-        import pyvips
-
-        file = pyvips.Source.new_from_file(str(self.path))
-        return getattr(pyvips.Image, f"{self._loader}_source")(file, access="sequential", fail_on="error")
-
-    def _unpack(self) -> TiledPicture:
-        import pyvips
-
-        from napari_malaria.slides.formats.tiff import Tiff
-
-        try:
-            # Not the system's temporary folder, which may lie in memory.
-            place = cache_folder()
-            place.mkdir(parents=True, exist_ok=True)
-            self._scratch = tempfile.TemporaryDirectory(dir=place, ignore_cleanup_errors=True)
-            copy = Path(self._scratch.name, "unpacked.tiff")
-            tiles = {"tile": True, "tile_width": UNPACKED_TILE, "tile_height": UNPACKED_TILE}
-            self._source().tiffsave(str(copy), bigtiff=True, **tiles)
-            unpacked = Tiff(copy)
-        except (pyvips.Error, OSError) as error:
-            self.check_present()
-            cause = " ".join(str(error).split())
-            raise InputError(f"{self.path}: it is damaged, or the disk is too full to unpack it ({cause})") from error
-        # Where an open file can be deleted, not even a crash leaves the patient's image behind.
-        shutil.rmtree(self._scratch.name, ignore_errors=True)
-        return unpacked

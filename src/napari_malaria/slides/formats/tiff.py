@@ -12,12 +12,10 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TIFF
 
 from napari_malaria.errors import InputError
 from napari_malaria.geometry import Box
-from napari_malaria.slides.checks import MAX_IN_MEMORY_PIXELS, MAX_TILE_BYTES, check_size, check_tiles, gone
-from napari_malaria.slides.formats.flat import NO_PYRAMID, Photograph, Unpacked
-from napari_malaria.slides.formats.scanners import Scan
+from napari_malaria.slides.checks import MAX_IN_MEMORY_PIXELS, MAX_TILE_BYTES, NO_PYRAMID, check_size, check_tiles, gone
 from napari_malaria.slides.formats.tiff_layout import Layout, read_layout
 from napari_malaria.slides.pixels import as_rgb, cmyk_as_rgb, decode, eight_bit, white_of
-from napari_malaria.slides.slide import Patch, Picture, pyramid_of
+from napari_malaria.slides.slide import Patch, pyramid_of
 from napari_malaria.slides.tiled import Tile, TiledPicture
 
 # Adobe's marker, saying that a JPEG's three components are RGB. A TIFF says so in a tag, which libjpeg never sees.
@@ -25,31 +23,12 @@ IS_RGB_MARKER = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"
 GREYS = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
 
 
-def open_tiff(path: Path) -> Picture:
-    layout = read_layout(path)
-    page = layout.levels[0][0]
-    if page.is_svs and page.is_tiled and page.compression != COMPRESSION.JPEG:
-        return Scan(path)  # Aperio's JPEG 2000 has a colour space of its own
-    _check_supported(path, page)
-    width, height = page.imagewidth, page.imagelength
-    picture: Picture
-    if len(layout.levels) == 1 and width * height <= MAX_IN_MEMORY_PIXELS:
-        picture = Photograph(path, width, height, lambda: _whole(Tiff(path, layout)))
-    elif page.is_tiled or len(layout.levels) > 1 or len(layout.levels[0]) > 1:
-        return Tiff(path, layout)
-    else:
-        picture = Unpacked(path, width, height, "tiffload")
-    picture.microns_per_pixel = layout.microns_per_pixel
-    picture.warnings += layout.warnings
-    return picture
-
-
-def _whole(tiff: "Tiff") -> Patch:
+def read_whole(tiff: "Tiff") -> Patch:
     tiff.check_readable()
     return tiff.read(0, tiff.box)
 
 
-def _check_supported(path: Path, page: Any) -> None:
+def check_supported(path: Path, page: Any) -> None:
     if page.compression != COMPRESSION.NONE and page.compression not in TIFF.DECOMPRESSORS:
         raise InputError(f"{path}: its compression ({getattr(page.compression, 'name', page.compression)}) is unknown")
     is_jpeg = page.compression in (COMPRESSION.JPEG, COMPRESSION.OJPEG)
