@@ -201,3 +201,27 @@ def test_nothing_of_one_slide_reaches_the_next(viewer, dock, film, slow_blocks, 
     jobs_end()
     assert dock.session.analysis is None and [layer.name for layer in viewer.layers] == ["other.png"]
     assert load_analysis(open_slide(other)) is None and len(load_analysis(open_slide(film)).cells)
+
+
+def test_a_refused_or_cancelled_run_leaves_the_good_result_on_show(dock, film, slow_blocks, analyse, finish):
+    slow_blocks[1].set()
+    dock.session.open(film)
+    good = analyse()
+    dock.diameter.setValue(8)
+    assert analyse() is good and "30 px" in dock.control.job.message.text()
+    dock.diameter.setValue(0)
+    dock.control.button.click()
+    dock.control.job.cancel_button.click()
+    finish(dock.control.job)
+    assert dock.session.analysis is good
+
+
+def test_photographs_added_to_the_open_folder_are_taken_in(dock, smear, analyse, tmp_path):
+    (folder := tmp_path / "fields").mkdir()
+    Image.fromarray(smear.image[:, :450]).save(folder / "b.png")
+    dock.session.open(folder)
+    before = analyse()
+    Image.fromarray(smear.image[:, 450:]).save(folder / "a.png")
+    after = analyse()
+    assert after.images == ("a.png", "b.png") and after.tally.red_cells > 1.6 * before.tally.red_cells
+    assert dock.session.picture.name == "b.png"

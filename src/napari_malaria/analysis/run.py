@@ -1,14 +1,15 @@
 """Analyses a slide. The window, the command line and Python all come through here."""
 
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
 from napari_malaria.analysis.blocks import Task, nearest_first, tasks_for
+from napari_malaria.analysis.covered import box_table
 from napari_malaria.analysis.diameter import MAX_DIAMETER, MIN_DIAMETER, Survey, survey, too_small
 from napari_malaria.analysis.result import Analysis
 from napari_malaria.analysis.store import RunStore
+from napari_malaria.analysis.wording import left_out_notes
 from napari_malaria.analysis.workers import Finished, on_cluster, on_threads
 from napari_malaria.cells import Cells
 from napari_malaria.errors import InputError
@@ -16,8 +17,6 @@ from napari_malaria.geometry import LeftOut, Region
 from napari_malaria.methods.method import BlockCells, Method, method_named
 from napari_malaria.progress import Cancelled, Progress, unwatched
 from napari_malaria.slides import Slide, open_slide
-
-_NAMED = 3
 
 
 def analyze(
@@ -76,7 +75,8 @@ def analyze(
     elif tasks and not len(cells):
         warnings.append("No cells were found.")
     about = method.name, method.version(), diameter, left_out, tuple(warnings), region, finished
-    return store.finish(Analysis(cells, tuple(slide.names), *about))
+    blocks = box_table((task.image, task.area) for task in tasks if task in done and len(cells))
+    return store.finish(Analysis(cells, tuple(slide.names), *about, blocks))
 
 
 def _check(slide: Slide, diameter: float | None, region: Region | None) -> None:
@@ -110,21 +110,3 @@ def _results(slide: Slide, tasks: list[Task], scheduler: str | None, store: RunS
         for task, block_cells in results:
             store.put(task, block_cells)
             yield task, block_cells
-
-
-def left_out_notes(areas: Sequence[LeftOut], images: Sequence[str]) -> list[str]:
-    by_reason = defaultdict(list)
-    for area in areas:
-        by_reason[area.reason].append(area)
-    notes = []
-    for reason, some in by_reason.items():
-        kind = "tile" if reason in ("absent", "unreadable") else "area"
-        subject = f"1 {kind} is" if len(some) == 1 else f"{len(some):,} {kind}s are"
-        places = [_place(area, images) for area in some[:_NAMED]] + ["and others"] * (len(some) > _NAMED)
-        notes.append(f"{subject} {reason} and left out of the count: {'; '.join(places)}.")
-    return notes
-
-
-def _place(area: LeftOut, images: Sequence[str]) -> str:
-    x0, y0, x1, y1 = area.box
-    return f"x {x0} to {x1}, y {y0} to {y1}" + (f" in {images[area.image]}" if len(images) > 1 else "")

@@ -4,7 +4,7 @@ import json
 import shutil
 import zipfile
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ import numpy as np
 from pydantic import PositiveFloat, TypeAdapter
 
 from napari_malaria.analysis.blocks import Task
+from napari_malaria.analysis.covered import box_table
 from napari_malaria.analysis.result import Analysis
 from napari_malaria.cells import Cells
 from napari_malaria.errors import InputError, too_new
@@ -22,7 +23,7 @@ from napari_malaria.slides import Slide
 from napari_malaria.slides.fingerprints import digest
 from napari_malaria.slides.work_folder import work_folder
 
-VERSION = 1
+VERSION = 2
 _DAMAGE = (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile)
 
 
@@ -43,7 +44,7 @@ def _about(path: Path) -> dict[str, Any]:
 def _read(path: Path) -> tuple[BlockCells, dict[str, Any]]:
     about = _about(path)
     with path.open("rb") as file, np.load(file) as stored:
-        cells = Cells.at(**{name: stored[name] for name in Cells.empty().columns()})
+        cells = Cells.at(**{name: stored[name] for name in stored.files if name != "about"})
     return BlockCells(
         cells, tuple(LeftOut(Box(*box), reason, image) for box, reason, image in about["left_out"])
     ), about
@@ -54,17 +55,17 @@ def _analysis_file(slide: Slide, method: str, *, create: bool = False) -> Path:
 
 
 def save_analysis(slide: Slide, analysis: Analysis) -> None:
-    """A partial analysis never takes the place of a whole one."""
+    """Unless the one that is stored is better."""
     path = _analysis_file(slide, analysis.method, create=True)
-    try:
-        stored = _about(path)
-    except _DAMAGE:
-        pass
-    else:
-        if analysis.partial and stored["finished"] and not stored["region"]:
-            return
-    about = {name: value for name, value in vars(analysis).items() if name != "cells"}
+    with suppress(*_DAMAGE):
+        _about(path)  # one from a later release is refused
+    if analysis.partial or not analysis.cells.counted.any():
+        with suppress(InputError):
+            if not analysis.may_replace(load_analysis(slide, analysis.method)):
+                return
+    about = {field.name: getattr(analysis, field.name) for field in fields(analysis) if field.name != "cells"}
     about["region"] = asdict(analysis.region) if analysis.region else None
+    about["blocks"] = None if analysis.blocks is None else analysis.blocks.tolist()
     about["pictures"] = [picture.fingerprint for picture in slide.pictures]
     _write(path, BlockCells(analysis.cells, analysis.left_out), about)
 
@@ -85,6 +86,13 @@ def load_analysis(slide: Slide, method: str = "default") -> Analysis | None:
         plain = [about[key] for key in ("method", "model_version", "cell_diameter_px", "warnings", "finished")]
         types = TypeAdapter(tuple[str, str, PositiveFloat | None, tuple[str, ...], bool])
         method, model_version, diameter, warnings, finished = types.validate_python(plain)
+        blocks = None
+        if about.get("blocks") is not None:
+            blocks = np.array(about["blocks"], np.int64).reshape(-1, 5)
+            blocks[:, 0] = np.array(now)[blocks[:, 0]]
+            blocks = blocks[blocks[:, 0] >= 0]
+        elif finished and len(cells):  # version 1 did not name them
+            blocks = box_table((image, slide.pictures[image].box) for image in now if image >= 0)
         return Analysis(
             cells[cells.image >= 0],
             tuple(slide.names),
@@ -95,6 +103,7 @@ def load_analysis(slide: Slide, method: str = "default") -> Analysis | None:
             warnings,
             region,
             finished and len(set(now) - {-1}) == len(slide.pictures),
+            blocks,
         )
     except (*_DAMAGE, IndexError) as error:
         raise InputError(f"{path}: this stored analysis is damaged ({error}). Analyse the slide again.") from error

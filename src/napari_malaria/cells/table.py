@@ -1,7 +1,7 @@
 """Cells as NumPy columns, so that millions cost no Python loop."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -27,7 +27,8 @@ class Cells:
     radii: np.ndarray  # the outline: from the centre to the edge along each of `directions()`
     label: np.ndarray  # `Label` codes
     score: np.ndarray  # how likely infected, 0 to 1; NaN where no model judged the cell
-    counted: np.ndarray  # False in an area that is left out of the count
+    counted: np.ndarray  # False in an area that is left out of the count, or where another field counts the cell
+    extra: dict[str, np.ndarray] = field(default_factory=dict)  # further columns by name, which a method may add
 
     @classmethod
     def at(
@@ -39,6 +40,7 @@ class Cells:
         score: ArrayLike = np.nan,
         image: ArrayLike = 0,
         counted: ArrayLike = True,
+        **extra: ArrayLike,
     ) -> "Cells":
         """`radii` is one radius, one for each cell, or `RAYS` for each cell. Single values stand for every cell."""
         x, radii = np.atleast_1d(x), np.asarray(radii)
@@ -54,7 +56,7 @@ class Cells:
             column(label, np.uint8),
             column(score, np.float32),
             column(counted, bool),
-        )
+        ).with_columns(**extra)
 
     @classmethod
     def empty(cls) -> "Cells":
@@ -62,17 +64,33 @@ class Cells:
 
     @classmethod
     def joined(cls, parts: Iterable["Cells"]) -> "Cells":
-        tables = [part.columns().values() for part in (cls.empty(), *parts)]
-        return cls(*(np.concatenate(column) for column in zip(*tables, strict=True)))
+        """A part that lacks a named column gets NaN in it, or 0 if it holds whole numbers or flags."""
+        tables = [part.columns() for part in (cls.empty(), *parts)]
+        columns = {}
+        for name, dtype in {name: column.dtype for table in tables for name, column in table.items()}.items():
+            blank = np.nan if dtype.kind == "f" else 0
+            columns[name] = np.concatenate(
+                [table[name] if name in table else np.full(len(table["x"]), blank, dtype) for table in tables]
+            )
+        return cls._of(columns)
+
+    @classmethod
+    def _of(cls, columns: dict[str, np.ndarray]) -> "Cells":
+        return cls(*[columns.pop(name) for name in _FIXED], extra=columns)  # type: ignore[misc]
 
     def columns(self) -> dict[str, np.ndarray]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: getattr(self, name) for name in _FIXED} | self.extra
+
+    def with_columns(self, **extra: ArrayLike) -> "Cells":
+        """The same cells with these named columns of numbers or flags, which are stored and exported with them."""
+        added = {name: np.broadcast_to(values, len(self)).copy() for name, values in extra.items()}
+        return replace(self, extra=self.extra | added)
 
     def __len__(self) -> int:
         return len(self.x)
 
     def __getitem__(self, rows: np.ndarray | slice | list[int]) -> "Cells":
-        return Cells(*(column[rows] for column in self.columns().values()))
+        return self._of({name: column[rows] for name, column in self.columns().items()})
 
     def transformed(self, scale: float, dx: float = 0, dy: float = 0) -> "Cells":
         """The same cells, scaled about the origin and then moved."""
@@ -100,6 +118,9 @@ class Cells:
         spectrum = np.fft.rfft(self.radii.astype(np.float32), norm="forward")
         radii = np.maximum(np.fft.irfft(spectrum[:, : RAYS // 2], vertices, norm="forward"), 0.5)
         return np.stack([self.x, self.y], axis=1)[:, None].astype(float) + radii[..., None] * directions(vertices)
+
+
+_FIXED = tuple(column.name for column in fields(Cells) if column.name != "extra")
 
 
 def cells_of_mask(mask: np.ndarray) -> tuple[Cells, np.ndarray]:

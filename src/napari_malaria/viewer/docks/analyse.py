@@ -11,6 +11,7 @@ from napari_malaria.analysis.diameter import MAX_DIAMETER
 from napari_malaria.analysis.export import write_results
 from napari_malaria.geometry import Region
 from napari_malaria.methods.method import method_named
+from napari_malaria.slides import open_slide
 from napari_malaria.viewer.widgets.controls import Section, button, form_of, heading, hint, row
 from napari_malaria.viewer.widgets.dock import Dock, bring_up
 from napari_malaria.viewer.widgets.jobs import Job
@@ -99,8 +100,20 @@ class AnalyseDock(Dock):
         job = self.control.job
         with job.message.catching():
             method = method_named("default", self.model)
+            if region is None:
+                self._take_in_new_fields()
             self.show_cells(True)
             start_analysis(self.session, job, method, region, cell_diameter=self.diameter.value() or None)
+
+    def _take_in_new_fields(self) -> None:
+        slide, image, diameter = self.session.slide, self.session.image, self.diameter.value()
+        if slide is None or slide.path is None or not slide.is_folder:
+            return
+        if (fresh := open_slide(slide.path)).names != slide.names:
+            self.session.open(fresh)
+            self.diameter.setValue(diameter)
+            if slide.names[image] in fresh.names:
+                self.session.image = fresh.names.index(slide.names[image])
 
     def show_cells(self, shown: bool) -> None:
         self.outlines.setChecked(shown)

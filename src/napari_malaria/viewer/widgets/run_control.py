@@ -112,13 +112,26 @@ def start_analysis(
     slide, view = session.slide, session.view.region
     if slide is None:
         return
-    deliver = show or session.show_analysis
+    before = None if show else session.analysis
+    show = show or session.show_analysis
+
+    def grow(analysis: Analysis) -> None:
+        if analysis.may_replace(before):
+            show(analysis)
+
+    def deliver(analysis: Analysis) -> None:
+        looked_at_a_region = analysis.finished and region is not None and analysis.cells.counted.any()
+        if looked_at_a_region or analysis.may_replace(before):
+            show(analysis)
+        else:
+            why = " ".join(analysis.warnings) if analysis.finished else "Stopped."
+            job.message.warn(f"{why} The earlier result stays.")
 
     def work(task: JobThread) -> Analysis:
         diameter = cell_diameter or diameter_of(slide)
         name = method if isinstance(method, str) else method.name
         nothing = Analysis(Cells.empty(), tuple(slide.names), name, "", diameter, region=region, finished=False)
-        growth = PartialResult(task, nothing, deliver)
+        growth = PartialResult(task, nothing, grow)
         if diameter and worth_a_glimpse(slide, view, region, diameter):
             growth.glimpse(view, analyze(slide, method=method, cell_diameter=diameter, region=view).cells)
         task(0, 0)  # stopped before it began, it replaces nothing

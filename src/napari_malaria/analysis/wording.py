@@ -1,0 +1,59 @@
+"""The machine's figure and its warnings in words, for the window, the commands, notebooks and the report alike."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from napari_malaria.cells import Tally
+from napari_malaria.geometry import LeftOut
+from napari_malaria.number_text import counted, percent
+
+_NAMED = 3
+
+
+class MachineFigure(NamedTuple):
+    """Phrases without a full stop. Those that do not apply are empty."""
+
+    figure: str  # "1.46%"; never a bare zero, which would read as a negative result
+    interval: str  # "95% interval 1.20% to 1.75%"
+    cells: str  # "50 infected of 3,425 red cells"
+    gametocytes: str  # "2 gametocytes, counted apart"
+
+    def lines(self) -> list[str]:
+        return [phrase for phrase in self if phrase]
+
+    def __str__(self) -> str:
+        figure = f"{self.figure} ({self.interval})" if self.interval else self.figure
+        return "; ".join(filter(None, [figure, self.cells, self.gametocytes]))
+
+
+def machine_figure(tally: Tally, interval: tuple[float, float] | None = None) -> MachineFigure:
+    """`interval`, in percent, stands in for the tally's own counting interval."""
+    interval = interval or tally.interval_percent
+    if interval is None or tally.percent is None:
+        return MachineFigure("not available", "", "no red cells were counted", "")
+    low, high = map(percent, interval)
+    return MachineFigure(
+        percent(tally.percent) if tally.infected_cells else f"under {high}",
+        f"95% interval {low} to {high}",
+        f"{tally.infected_cells:,} infected of {counted(tally.red_cells, 'red cell')}",
+        f"{counted(tally.gametocytes, 'gametocyte')}, counted apart" if tally.gametocytes else "",
+    )
+
+
+def left_out_notes(areas: Sequence[LeftOut], images: Sequence[str]) -> list[str]:
+    by_reason = defaultdict(list)
+    for area in areas:
+        by_reason[area.reason].append(area)
+    notes = []
+    for reason, some in by_reason.items():
+        kind = "tile" if reason in ("absent", "unreadable") else "area"
+        subject = f"1 {kind} is" if len(some) == 1 else f"{len(some):,} {kind}s are"
+        places = [_place(area, images) for area in some[:_NAMED]] + ["and others"] * (len(some) > _NAMED)
+        notes.append(f"{subject} {reason} and left out of the count: {'; '.join(places)}.")
+    return notes
+
+
+def _place(area: LeftOut, images: Sequence[str]) -> str:
+    x0, y0, x1, y1 = area.box
+    return f"x {x0} to {x1}, y {y0} to {y1}" + (f" in {images[area.image]}" if len(images) > 1 else "")
