@@ -1,9 +1,14 @@
-"""This account's folders, and writing files so that a crash or a full disk leaves the old one whole."""
+"""This account's folders, and writing files so that a crash, a power cut or a full disk leaves the old one whole."""
 
-import tempfile
+import errno
+import os
+import shutil
+import stat
+import sys
+import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
 
@@ -12,17 +17,19 @@ import platformdirs
 from napari_malaria.errors import InputError
 
 _NAME = "napari-malaria"
+_IN_USE = (5, 32)  # Windows' "access is denied" and "sharing violation"
+_PAUSES_S = (0.01, 0.02, 0.05, 0.1, 0.2, 0.4, 0.8)
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A scratch file to write, which becomes `path` in one step if the writing succeeds."""
+def replacing(path: Path, *, sync: bool = True) -> Iterator[Path]:
+    """A scratch file to write, which becomes `path` in one step if the writing succeeds. See `put_in_place`."""
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
     try:
         with _failing_as(path, scratch):
             yield scratch
-            scratch.replace(path)
+            put_in_place(scratch, path, sync=sync)
     finally:
         scratch.unlink(missing_ok=True)
 
@@ -40,11 +47,55 @@ def writing(path: Path) -> Iterator[TextIO]:
 @contextmanager
 def scratch_beside(path: Path) -> Iterator[Path]:
     """An empty folder on the disk of `path`, from which finished work can be renamed into place. The rest is lost."""
-    (parent := path.absolute().parent).mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".", dir=parent) as private:
-        (scratch := Path(private, "draft")).mkdir()  # with the usual permissions, which `private` lacks
+    # Not `mkdtemp`: on Windows, whatever is made inside its folders stays closed to colleagues.
+    (scratch := path.absolute().with_name(f".{uuid.uuid4().hex}")).mkdir(parents=True)
+    try:
         with _failing_as(path, scratch):
             yield scratch
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def put_in_place(finished: Path, path: Path, *, sync: bool = True) -> None:
+    """Rename a finished file or folder, once it is on the disk. Only what can be made again may skip the `sync`."""
+    for part in (*finished.rglob("*"), finished) if sync else ():
+        _sync(part)
+    for pause in (*_PAUSES_S, None):
+        try:
+            finished.replace(path)
+            break
+        except PermissionError as error:
+            if getattr(error, "winerror", None) not in _IN_USE:
+                raise
+            if pause is None:
+                cause = "It is open in another program, or read-only; close it there and try again"
+                raise PermissionError(errno.EACCES, cause, str(path)) from error
+            time.sleep(pause)  # a virus scanner or another window holds a file only for a moment
+    if sync:
+        _sync(path.parent)
+
+
+def _sync(path: Path) -> None:
+    is_folder = path.is_dir()
+    # Windows and some network disks can't sync a folder, and Windows syncs only a file that is open for writing.
+    with suppress(OSError if is_folder else PermissionError):
+        handle = os.open(path, os.O_RDONLY if is_folder else os.O_RDWR)
+        try:
+            os.fsync(handle)
+        finally:
+            os.close(handle)
+
+
+def is_writable(folder: Path) -> bool:
+    if sys.platform != "win32":
+        # The administrator may write anywhere, but a folder without a write bit was meant to be left alone.
+        return os.access(folder, os.W_OK) and bool(folder.stat().st_mode & (stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH))
+    # There `os.access` calls every folder writable, and "read-only" marks folders that have an icon, like Pictures.
+    try:
+        os.close(os.open(folder / f".{uuid.uuid4().hex}", os.O_CREAT | os.O_EXCL | os.O_WRONLY | os.O_TEMPORARY))
+    except OSError:
+        return False
+    return True
 
 
 @contextmanager

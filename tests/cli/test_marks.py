@@ -30,6 +30,8 @@ def test_two_readers_marks_give_a_consensus(run, tmp_path):
     assert "1 in dispute, 1 read only once" in run("marks export film.png out.csv --consensus")
     assert calls(tmp_path / "out.csv") == [(102, 101, "infected")]
     assert "These readers have: A, B" in run("marks export film.png none.csv --reader C")
+    assert "left as it is" in run("marks export film.png out.csv --reader C", status=2)
+    assert calls(tmp_path / "out.csv") == [(102, 101, "infected")]
 
 
 @pytest.mark.parametrize("suffix", ["dzi", "TIFF"])

@@ -1,5 +1,7 @@
 import json
+import os
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -10,6 +12,7 @@ from napari_malaria.slides import open_slide, slide_from_array
 from napari_malaria.slides.work_folder import work_folder, work_folders
 
 STORED = Path(__file__).parent / "stored"
+needs_chmod = pytest.mark.skipif(sys.platform == "win32", reason="a folder's mode bars no writing there")
 
 
 @pytest.fixture(autouse=True)
@@ -69,6 +72,7 @@ def test_the_override_keeps_slides_of_one_name_apart(field, tmp_path, monkeypatc
     assert [folder.parent for folder in folders] == [tmp_path / "work"] * 3
 
 
+@needs_chmod
 def test_work_on_a_read_only_slide_goes_to_the_users_folder_and_stays_in_view(field, private_folders):
     path = field()
     path.parent.chmod(0o555)
@@ -77,6 +81,7 @@ def test_work_on_a_read_only_slide_goes_to_the_users_folder_and_stays_in_view(fi
     assert has_work(path)
 
 
+@needs_chmod
 def test_work_that_came_on_a_read_only_disk_is_carried_on(field, private_folders):
     beside = leave_work(path := field())
     beside.chmod(0o555)
@@ -86,6 +91,24 @@ def test_work_that_came_on_a_read_only_disk_is_carried_on(field, private_folders
     assert (own / "marks").read_text() == "ring"
     assert work_folders(open_slide(path)) == [beside, own]
     beside.chmod(0o755)
+
+
+@pytest.mark.skipif(sys.platform != "win32", reason="only Windows calls every folder writable")
+def test_on_windows_a_folder_is_read_only_if_writing_there_is_refused(field, private_folders, monkeypatch):
+    path, really_open = field(), os.open
+
+    def refuse(file, flags, *rest):
+        if Path(file).parent == path.parent and flags & os.O_CREAT:
+            raise PermissionError
+        return really_open(file, flags, *rest)
+
+    monkeypatch.setattr(os, "open", refuse)
+    assert leave_work(path).is_relative_to(private_folders)
+
+
+def test_a_slide_among_the_programs_own_files_leaves_them_alone(field, private_folders, tmp_path, monkeypatch):
+    monkeypatch.setattr("napari_malaria.slides.work_folder.PACKAGE", tmp_path)
+    assert leave_work(field("sample_data/smear.png")).is_relative_to(private_folders)
 
 
 def test_a_folder_of_fields_keeps_its_work_when_it_gains_one(field):

@@ -11,6 +11,7 @@ import numpy as np
 
 from napari_malaria.geometry import Box, LeftOut
 from napari_malaria.progress import Progress
+from napari_malaria.slides.address import Address
 from napari_malaria.slides.checks import gone
 from napari_malaria.slides.fingerprints import file_fingerprint, file_stamp
 
@@ -43,6 +44,7 @@ class Picture(ABC):
     levels: tuple[Level, ...]  # full resolution first; each is smaller than the last
     microns_per_pixel: float | None = None
     path: Path | None = None
+    address: Address | None = None  # instead of a path, for a picture on a server
     warnings: tuple[str, ...] = ()
 
     @property
@@ -133,7 +135,7 @@ class Slide:
     def __init__(self, pictures: Sequence[Picture], name: str, path: Path | None, warnings: Sequence[str] = ()) -> None:
         self.pictures = pictures
         self.name = name
-        self.path = path  # absolute; None for an array that came from no file
+        self.path = path  # absolute; None for an array that came from no file, and for a slide on a server
         self.warnings = list(warnings)
 
     @classmethod
@@ -145,6 +147,11 @@ class Slide:
 
     def __deepcopy__(self, memo: dict) -> "Slide":
         return self  # it is only ever read, and napari copies a layer's metadata along with the layer
+
+    @property
+    def source(self) -> Path | Address | None:
+        """What `open_slide` takes to open it again. As text it holds no password or token."""
+        return self.path or self.pictures[0].address
 
     @property
     def is_folder(self) -> bool:

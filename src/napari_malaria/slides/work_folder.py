@@ -4,31 +4,31 @@ import json
 import os
 import re
 import shutil
-import stat
 from pathlib import Path
 
 from napari_malaria.errors import too_new
-from napari_malaria.files import data_folder, replacing, scratch_beside
+from napari_malaria.files import data_folder, is_writable, put_in_place, replacing, scratch_beside
 from napari_malaria.slides.fingerprints import digest
 from napari_malaria.slides.slide import Slide
 
 SUFFIX = ".malaria"
 RECORD = "slide.json"  # says which slide a work folder belongs to
 VERSION = 1
+PACKAGE = Path(__file__).parents[1]
 
 
 def work_folder(slide: Slide, *, create: bool = False) -> Path:
     """The slide's work folder, which need not exist. Pass `create` before writing there; without it nothing is made."""
     beside, store = _places(slide)
     travelling = _find(slide, beside) if beside else None
-    if travelling and _is_writable(travelling):
+    if travelling and is_writable(travelling):
         folder = travelling
     elif kept := _find(slide, store):
         folder = kept
     elif travelling and not create:
         folder = travelling
     else:
-        folder = _unused_name(slide, beside if beside and not travelling and _is_writable(beside) else store)
+        folder = _unused_name(slide, beside if beside and not travelling and is_writable(beside) else store)
         if travelling:
             _copy_writable(travelling, folder)
     if create:
@@ -45,12 +45,9 @@ def _places(slide: Slide) -> tuple[Path | None, Path]:
     """The folder that the slide lies in, if work may be kept there, and the place for work that can't."""
     if override := os.environ.get("NAPARI_MALARIA_WORK"):
         return None, Path(override).absolute()
-    return slide.path and slide.path.parent, data_folder() / "work"
-
-
-def _is_writable(folder: Path) -> bool:
-    # The administrator may write anywhere, but a folder without a write bit was meant to be left alone.
-    return os.access(folder, os.W_OK) and bool(folder.stat().st_mode & (stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH))
+    # The sample lies among the program's own files, which an update replaces.
+    has_place = slide.path and not slide.path.is_relative_to(PACKAGE)
+    return slide.path.parent if slide.path and has_place else None, data_folder() / "work"
 
 
 def _names(slide: Slide) -> tuple[str, str]:
@@ -103,7 +100,7 @@ def _copy_writable(source: Path, target: Path) -> None:
                 copy = scratch / file.relative_to(source)
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(file, copy)
-        scratch.rename(target)
+        put_in_place(scratch, target)
 
 
 def _claim(folder: Path, slide: Slide) -> None:

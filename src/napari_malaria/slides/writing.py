@@ -1,6 +1,5 @@
 """Writing a picture as a DeepZoom pyramid, in one pass from the top."""
 
-import shutil
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -10,7 +9,7 @@ import numpy as np
 import simplejpeg
 
 from napari_malaria.errors import InputError
-from napari_malaria.files import scratch_beside
+from napari_malaria.files import put_in_place, scratch_beside
 from napari_malaria.geometry import Box, LeftOut
 from napari_malaria.progress import Progress, unwatched
 from napari_malaria.slides.formats.deepzoom import TILES_SUFFIX, Descriptor
@@ -86,9 +85,9 @@ def write_deepzoom(
         descriptor.write_text(about.xml())
         final = path.with_name(path.stem + TILES_SUFFIX)
         if final.exists():
-            shutil.move(final, scratch / "replaced")
-        tiles.rename(final)
-        descriptor.replace(path)
+            put_in_place(final, scratch / "replaced", sync=False)
+        put_in_place(tiles, final, sync=False)  # a tile that a power cut empties is reported as unreadable
+        put_in_place(descriptor, path)
     return gaps
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from napari_malaria.cases.findings import Findings
 from napari_malaria.errors import InputError
-from napari_malaria.files import data_folder, scratch_beside
+from napari_malaria.files import data_folder, put_in_place, scratch_beside
 from napari_malaria.json_files import Stored
 from napari_malaria.slides import Slide
 from napari_malaria.slides.work_folder import work_folder
@@ -63,7 +63,7 @@ def keep(slide: Slide, record: Record, pages: dict[str, bytes]) -> None:
             (whole / f"report{suffix}").write_bytes(page)
         if folder.exists():
             raise InputError(f"{folder}: this report was signed meanwhile in another window. Make the report again.")
-        whole.rename(folder)
+        put_in_place(whole, folder)
     for superseded in earlier:  # it may have named the wrong patient
         _listing(superseded).unlink(missing_ok=True)
     if record.findings.specimen.patient:

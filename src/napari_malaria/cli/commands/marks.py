@@ -68,9 +68,8 @@ def export(
         return
     store = open_marks(slide, reader)
     warn(*store.notices)
-    if not store.history:
-        others = readers_of(slide)
-        warn(f"{reader} has no marks on {path}." + (f" These readers have: {', '.join(others)}." if others else ""))
+    if not store.items and (others := [other for other in readers_of(slide) if other != store.reader]):
+        warn(f"{reader} has no marks on {slide.name}. These readers have: {', '.join(others)}.")
     diameter = cell_diameter_of(slide) if file.suffix.lower() == ".json" else 0  # only COCO needs a size for points
     typer.echo(export_items(file, slide, store.items, diameter, _field(slide, image)))
 

@@ -24,6 +24,8 @@ def export_items(path: Path, slide: Slide, items: Iterable[Item], diameter: floa
     anchors = Anchors(slide)
     numbered = [(anchors.number(item), item) for item in items]
     wanted = [(number, item) for number, item in numbered if number != GONE and image in (None, number)]
+    if not wanted and path.is_file() and path.stat().st_size:
+        raise InputError(f"{path}: there are no marks to export, so this file is left as it is")
     write_items(path, slide, sorted(wanted, key=_reading_order), diameter)
     marks = sum(isinstance(item, Mark) for _, item in wanted)
     gone = sum(number == GONE for number, _ in numbered)

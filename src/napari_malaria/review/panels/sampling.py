@@ -13,7 +13,7 @@ from napari_malaria.analysis.run import analyze
 from napari_malaria.analysis.store import load_analysis
 from napari_malaria.cells import Cells, is_infected
 from napari_malaria.errors import InputError
-from napari_malaria.files import scratch_beside
+from napari_malaria.files import put_in_place, scratch_beside
 from napari_malaria.methods.thin.cutouts import cut_outs
 from napari_malaria.progress import Cancelled, Progress, unwatched
 from napari_malaria.review.merged import USUAL_DIAMETER_PX
@@ -61,7 +61,7 @@ def create_panel(
             Panel(whole).hand_out(number)
         folder.mkdir(exist_ok=True)
         for part in sorted(whole.iterdir(), key=lambda part: part.name == PLAN):  # the plan makes it a panel
-            part.rename(folder / part.name)
+            put_in_place(part, folder / part.name)
     return Panel(folder)
 
 
