@@ -1,6 +1,6 @@
 # napari reads the copy in src/napari_malaria/. A test keeps the one at the top equal to it.
 name: napari-malaria
-display_name: Malaria
+display_name: napari-malaria
 categories: [Annotation, Segmentation, Measurement]
 contributions:
   commands:

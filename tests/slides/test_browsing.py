@@ -1,5 +1,6 @@
 import copy
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import dask
 import dask.array as da
@@ -11,7 +12,7 @@ from hypothesis import strategies as st
 from napari_malaria.errors import InputError
 from napari_malaria.geometry import Box
 from napari_malaria.slides import Patch, slide_from_array
-from napari_malaria.slides.lazy import dask_levels
+from napari_malaria.slides.lazy import dask_levels, for_display
 from napari_malaria.slides.preview import Previewer
 from napari_malaria.slides.tiled import PatchCache
 
@@ -85,8 +86,11 @@ def test_only_naparis_screen_gets_a_preview(pattern):
     picture = slide_from_array(pattern()).pictures[0]
     level = dask_levels(picture, lambda level, box: np.zeros((box.height, box.width, 3), np.uint8))[0]
     assert np.array_equal(np.asarray(level[10:20, 5:50]), pattern()[10:20, 5:50])
-    with dask.config.set({"optimization.fuse.active": False}):
-        assert not np.asarray(level[10:20, 5:50]).any()
+    with dask.config.set({"optimization.fuse.active": False}):  # as napari sets it, for all threads, while it draws
+        assert np.asarray(level[10:20, 5:50]).any()
+        with for_display(), ThreadPoolExecutor(1) as other:
+            assert not np.asarray(level[10:20, 5:50]).any()
+            assert np.array_equal(other.submit(np.asarray, level[10:20, 5:50]).result(), pattern()[10:20, 5:50])
 
 
 def test_the_arrays_index_and_compute_as_any_dask_array(pattern):

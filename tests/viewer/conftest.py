@@ -1,7 +1,6 @@
 """One real napari window serves every test, because each takes seconds to make."""
 
 import gc
-import threading
 from types import SimpleNamespace
 
 import numpy as np
@@ -60,9 +59,10 @@ def finish(qtbot):
 @pytest.fixture
 def jobs_end(qtbot):
     """Wait for the threads of all jobs, dropped ones too, and for whatever they might still deliver."""
+    from napari_malaria.viewer.widgets.jobs import THREADS
 
     def wait():
-        qtbot.waitUntil(lambda: "napari-malaria job" not in [t.name for t in threading.enumerate()], timeout=60_000)
+        qtbot.waitUntil(lambda: not THREADS.activeThreadCount(), timeout=60_000)
         qtbot.wait(60)
 
     return wait

@@ -7,7 +7,7 @@ import pytest
 
 from napari_malaria.errors import InputError
 from napari_malaria.viewer.widgets.dock import Dock
-from napari_malaria.viewer.widgets.jobs import Job
+from napari_malaria.viewer.widgets.jobs import THREADS, Job
 
 
 @pytest.fixture
@@ -26,7 +26,7 @@ def endless(task):
 
 
 def job_threads():
-    return [thread for thread in threading.enumerate() if thread.name == "napari-malaria job"]
+    return THREADS.activeThreadCount()
 
 
 def test_work_runs_off_the_windows_thread_and_reports_on_it(dock, finish):

@@ -15,6 +15,7 @@ from qtpy.QtWidgets import (
 )
 
 from napari_malaria.slides.formats.detection import SUFFIXES
+from napari_malaria.viewer.widgets.dock import PLUGIN, bring_up
 
 PACKAGED = files("napari_malaria") / "napari.yaml"
 CONTRIBUTIONS = PluginManifest.from_file(str(PACKAGED)).contributions
@@ -39,6 +40,17 @@ def test_every_dock_opens_with_no_slide_and_every_control_has_a_tooltip(viewer, 
     _, dock = viewer.window.add_plugin_dock_widget("napari-malaria", name)
     assert dock.session is session
     assert [type(control).__name__ for control in dock.findChildren(CONTROLS) if not has_tooltip(control)] == []
+
+
+def test_a_dock_is_one_however_it_is_opened_and_all_share_their_tabs(viewer, qtbot):
+    (menu,) = [action.menu() for action in viewer.window.plugins_menu.actions() if action.text() == PLUGIN]
+    for action in menu.actions():
+        if action.text() in ("Analyse", "Annotate"):
+            action.trigger()
+    qtbot.wait(10)
+    analyse, annotate = viewer.window.dock_widgets.values()
+    assert bring_up(viewer, "Annotate") is annotate is viewer.window.add_plugin_dock_widget(PLUGIN, "Annotate")[1]
+    assert analyse.window().tabifiedDockWidgets(analyse.parent()) == [annotate.parent()]
 
 
 def has_tooltip(widget):

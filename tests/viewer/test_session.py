@@ -10,8 +10,7 @@ from napari_malaria.cells import Cells, Label
 from napari_malaria.errors import InputError
 from napari_malaria.geometry import Box
 from napari_malaria.slides import open_slide
-from napari_malaria.viewer.layers.viewport import describe
-from napari_malaria.viewer.session import Session, Spot
+from napari_malaria.viewer.session import Session, Spot, describe
 
 CELLS = Cells.at([100, 300], [80, 200], 25, [Label.RED_CELL, Label.RING], [0.01, 0.97])
 
@@ -91,7 +90,7 @@ def test_stepping_through_fields_keeps_the_analysis(viewer, session, folder):
 
 def test_a_field_that_has_gone_is_named_and_the_last_one_stays(session, folder, monkeypatch):
     told = []
-    monkeypatch.setattr("napari_malaria.viewer.session.show_warning", told.append)
+    monkeypatch.setattr("napari_malaria.viewer.layers.state.show_warning", told.append)
     session.open(folder)
     (folder / "1.png").unlink()
     session.step(1)

@@ -11,6 +11,8 @@ from qtpy.QtWidgets import QApplication, QDockWidget, QMessageBox, QOpenGLWidget
 from napari_malaria.analysis.result import Analysis
 from napari_malaria.cells import Cells, Label
 from napari_malaria.learning.simulator import sample_path
+from napari_malaria.viewer.app.window import DAILY_DOCKS
+from napari_malaria.viewer.napari_internals import dock_tabs_of
 
 
 def drop(window, qtbot, *paths):
@@ -78,12 +80,23 @@ def test_pointing_at_a_cell_tells_its_class_and_score(window, qtbot):
     qtbot.waitUntil(lambda: QToolTip.text().startswith("Ring\nScore 0.93"))
 
 
+def test_research_docks_leave_the_daily_tabs_in_sight(window, qtbot):
+    for name in "Segmentation", "U-Net and hue", "LeNet-5", "Panels":
+        window.show_dock(name)
+    (tabs,) = [tabs for tabs in dock_tabs_of(window.viewer) if tabs.isVisible()]
+    qtbot.waitUntil(lambda: all(tabs.rect().contains(tabs.tabRect(at).center()) for at in range(tabs.count())))
+    assert {*DAILY_DOCKS, "Panels"} <= {tabs.tabText(at) for at in range(tabs.count())}
+    assert tabs.tabText(tabs.currentIndex()) == "Panels"
+
+
 def test_deleting_a_window_ends_its_job(qapp):
     from napari_malaria.viewer.widgets.dock import Dock
-    from napari_malaria.viewer.widgets.jobs import Job
+    from napari_malaria.viewer.widgets.jobs import THREADS, Job
+
+    over = threading.Event()
 
     def endless(task):
-        while True:
+        while not over.is_set():
             task(0, 1)
             time.sleep(0.005)
 
@@ -92,11 +105,10 @@ def test_deleting_a_window_ends_its_job(qapp):
     job = Job(dock, of_slide=False)
     dock.column.addWidget(job)
     viewer.window.add_dock_widget(dock)
-    before = set(threading.enumerate())
     job.start(endless)
-    (thread,) = set(threading.enumerate()) - before
+    assert THREADS.activeThreadCount()
     viewer.close()
     QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
-    ended = not thread.is_alive()
-    thread.cancelled = True
+    ended = THREADS.waitForDone(500)
+    over.set()
     assert ended

@@ -1,10 +1,11 @@
 """A picture's levels as dask arrays."""
 
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
-import dask
 import dask.array as da
 import numpy as np
 
@@ -15,6 +16,18 @@ CHUNK = 1024
 META = np.empty((0, 0, 0), np.uint8)
 
 Preview = Callable[[int, Box], np.ndarray]
+
+_displaying = ContextVar("displaying", default=False)
+
+
+@contextmanager
+def for_display() -> Iterator[None]:
+    """What this thread reads meanwhile goes to the screen alone, and so may be a blurred preview."""
+    token = _displaying.set(True)
+    try:
+        yield
+    finally:
+        _displaying.reset(token)
 
 
 class _Window:
@@ -76,12 +89,11 @@ class LevelArray(da.Array):
         return self._window.read() if self._is_plain and not options else super().compute(**options)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None, **options: Any) -> np.ndarray:
-        # napari turns fusion off while it slices for the screen. Whoever else asks gets exact pixels.
-        if self._is_plain and self._window.preview and dask.config.get("optimization.fuse.active", None) is False:
+        if self._is_plain and self._window.preview and _displaying.get():
             return np.asarray(self._window.preview(self._window.level, self._window.box), dtype)
         return np.asarray(self.compute(), dtype)
 
 
 def dask_levels(picture: Picture, preview: Preview | None = None) -> list[da.Array]:
-    """RGB uint8 arrays, full resolution first. With `preview`, that is where napari's screen gets its pixels."""
+    """RGB uint8 arrays, full resolution first. Reads `for_display` come from `preview`, if it is given."""
     return [LevelArray.over(_Window(picture, index, level.box, preview)) for index, level in enumerate(picture.levels)]

@@ -85,9 +85,9 @@ class Previewer:
         ahead = picture.tiles(level, box.grown(AHEAD_PIXELS)) + picture.tiles(*self._same_area(level, box, level + 1))
         wanted = dict.fromkeys([*rough, *nearest, *ahead])
         self._queue = deque(t for t in wanted if t in self._awaited or (t not in self._view and not picture.cached(t)))
-        self._staff(picture)
+        self._start_workers(picture)
 
-    def _staff(self, picture: TiledPicture) -> None:
+    def _start_workers(self, picture: TiledPicture) -> None:
         self._threads = [thread for thread in self._threads if thread.is_alive()]
         while self._workers < min(SLOW_DISK_THREADS if self._is_slow else DECODING_THREADS, len(self._queue)):
             self._workers += 1
@@ -135,7 +135,7 @@ class Previewer:
                 if not self._awaited:
                     self._changed.notify_all()
             if self._is_slow:
-                self._staff(picture)
+                self._start_workers(picture)
             if self._closed or self._drawn_at is None:
                 return False
             if self._awaited and time.monotonic() - self._drawn_at < REDRAW_EVERY_S:

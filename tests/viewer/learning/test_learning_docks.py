@@ -1,5 +1,3 @@
-import threading
-
 import numpy as np
 import pytest
 from PIL import Image
@@ -12,6 +10,7 @@ from napari_malaria.methods.thin.cutouts import cut_outs
 from napari_malaria.review.decisions import Review
 from napari_malaria.viewer.docks.learning.augmentation import AugmentationDock
 from napari_malaria.viewer.docks.learning.train import TrainDock
+from napari_malaria.viewer.widgets.jobs import THREADS
 
 
 @pytest.fixture
@@ -135,4 +134,4 @@ def test_closing_the_dock_ends_its_training(marked, viewer, add_dock, qtbot):
     dock.start.click()
     qtbot.waitUntil(lambda: not dock.curves.isHidden(), timeout=120_000)
     viewer.window.remove_dock_widget(dock)
-    assert not [thread for thread in threading.enumerate() if thread.name == "napari-malaria job"]
+    assert THREADS.waitForDone(500)

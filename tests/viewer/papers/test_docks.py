@@ -1,5 +1,4 @@
 import csv
-import threading
 from dataclasses import replace
 
 import numpy as np
@@ -15,7 +14,7 @@ from napari_malaria.methods.papers.unet_hue import UnetHue
 from napari_malaria.viewer.docks.papers.lenet import LenetDock
 from napari_malaria.viewer.docks.papers.segmentation import SegmentationDock
 from napari_malaria.viewer.docks.papers.unet_hue import UnetHueDock
-from napari_malaria.viewer.widgets.jobs import JobThread
+from napari_malaria.viewer.widgets.jobs import THREADS
 from napari_malaria.viewer.widgets.run_control import Scope
 
 
@@ -236,9 +235,9 @@ def test_a_picture_without_blood_is_refused_with_the_reason(session, add_dock, f
 
 
 def test_closing_the_dock_ends_its_training(opened, add_dock, qtbot):
-    dock, before = add_dock(UnetHueDock), set(threading.enumerate())
+    dock = add_dock(UnetHueDock)
     dock.adapting.button.click()
     qtbot.waitUntil(lambda: bool(dock.adapting.losses), timeout=120_000)
     opened.viewer.window.remove_dock_widget(dock.parent())
-    assert not [thread for thread in set(threading.enumerate()) - before if isinstance(thread, JobThread)]
+    assert THREADS.waitForDone(500)
     assert dock.method().model is None

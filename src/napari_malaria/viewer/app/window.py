@@ -20,7 +20,6 @@ from qtpy.QtWidgets import (
     QMainWindow,
     QMenu,
     QMessageBox,
-    QTabBar,
     QTabWidget,
     QToolBar,
     QWidget,
@@ -30,10 +29,10 @@ import napari_malaria
 from napari_malaria.files import config_folder
 from napari_malaria.learning.simulator import sample_path
 from napari_malaria.slides import Slide
-from napari_malaria.viewer.napari_internals import main_window_of
+from napari_malaria.viewer.napari_internals import dock_tabs_of, ignore_keys, layer_docks_of, main_window_of
 from napari_malaria.viewer.session import Session
 from napari_malaria.viewer.widgets.controls import button, row
-from napari_malaria.viewer.widgets.dock import PLUGIN, STYLE, bring_up
+from napari_malaria.viewer.widgets.dock import PLUGIN, STYLE, Dock, bring_up
 from napari_malaria.viewer.widgets.jobs import Job
 from napari_malaria.viewer.widgets.opening import add_recent_menu, open_soon
 
@@ -165,18 +164,41 @@ class Window:
         self.opening.running_changed.connect(self._tell_failure)
         replace_menus(self)
         Drops(self.main, self.open_dropped)
-        viewer.keymap[...] = ignore_key
+        ignore_keys(viewer)  # they would delete, hide, drag or transpose the slide, or turn it to 3-D
+        self._research: list[QDockWidget] = []  # the one that was in front last comes last
+        self._raised = QTimer(self.main, singleShot=True, timeout=self._fit_tabs)
+        self.session.dock_raised.connect(self._on_raised)
         self.session.slide_changed.connect(self._on_slide)
         self._on_slide()
 
     def show_dock(self, name: str) -> QDockWidget:
         holder = bring_up(self.viewer, name).parent()
-        holder.setWindowTitle(name)
-        for tabs in self.main.findChildren(QTabBar):
-            if tabs.parent() is self.main:
+        self._style_tabs()
+        return holder
+
+    def _style_tabs(self) -> None:
+        for tabs in dock_tabs_of(self.viewer):
+            if tabs.styleSheet() != TABS:
                 tabs.setStyleSheet(TABS)
                 tabs.setElideMode(Qt.TextElideMode.ElideNone)
-        return holder
+
+    def _on_raised(self, dock: Dock) -> None:
+        if (holder := dock.parent()) is not None and holder.windowTitle() not in DAILY_DOCKS:
+            self._research = [*(other for other in self._research if other is not holder), holder]
+            self._raised.start()
+
+    def _fit_tabs(self) -> None:
+        """Hide the research docks that were used longest ago, until every tab is in sight. They keep their work."""
+        self._style_tabs()
+        daily = self.analyse.parent()
+        tabbed = self.main.tabifiedDockWidgets(daily)
+        self._research = [holder for holder in self._research if holder in tabbed and not holder.isHidden()]
+        for tabs in dock_tabs_of(self.viewer):
+            widths = {tabs.tabText(at): tabs.tabRect(at).width() for at in range(tabs.count())}
+            if tabs.isVisible() and daily.windowTitle() in widths:
+                while len(self._research) > 1 and sum(widths.values()) > tabs.width():
+                    self._research[0].hide()
+                    widths.pop(self._research.pop(0).windowTitle(), None)
 
     def set_dock_width(self, pixels: int) -> None:
         self.main.resizeDocks([self.analyse.parent()], [pixels], Qt.Orientation.Horizontal)
@@ -185,8 +207,7 @@ class Window:
         for dock in self.napari_docks:
             dock.hide()
         if shown:  # as tabs: one above the other, they leave the list a single row on a laptop
-            named = {dock.objectName(): dock for dock in self.napari_docks}
-            layers, controls = named["layer list"], named["layer controls"]
+            layers, controls = layer_docks_of(self.viewer)
             self.main.tabifyDockWidget(layers, controls)
             for dock in controls, layers:
                 dock.show()
@@ -233,11 +254,7 @@ class Window:
         slide, layer = self.session.slide, self.session.layer
         self.viewer.title = f"{slide.name} – {PLUGIN}" if slide else PLUGIN
         if layer is not None:
-            layer.keymap[...] = ignore_key
-
-
-def ignore_key(_owner: object) -> None:
-    """napari's own keys would delete, hide, drag or transpose the slide, or turn it to 3-D."""
+            ignore_keys(layer)
 
 
 def run_window(slide: Slide) -> None:

@@ -12,7 +12,7 @@ from napari_malaria.cells.labels import COLOURS, LEFT_OUT, SELECTED, Colour
 from napari_malaria.cells.table import directions
 from napari_malaria.viewer.layers.line_images import Ink, LineImage
 
-OUTLINED_FROM = 20  # a cell's diameter on the sheet; smaller cells get markers instead
+OUTLINED_FROM = 20  # a cell's diameter as drawn, in pixels; smaller cells get markers instead
 MARKER = 6  # radius
 CROWD = 200  # more markers than this may hide the slide
 NOTABLE = (*INFECTED, Label.UNSURE)
@@ -82,7 +82,7 @@ class CellPainter:
                     paths = np.concatenate([paths, paths + 0.7 * outwards])
                 lines.stroke(paths, ink, width)
         lines.stroke(outlines[~cells.counted & ~decided & (cells.label > 0)], LEFT_OUT_INK, 1)
-        # A reader's decision also wears a dot.
+        # A reader's decision also has a dot.
         corner, radius = vertices * 7 // 8, MARKER + close - 2 * (diameter < 50)
         for label in present if decided.any() else ():
             dots = outlines[decided & (cells.label == label), corner] + radius * outwards[corner]

@@ -58,7 +58,7 @@ class LineImage:
         return self._inks | self._tones
 
     def box(self, margin: float = 0) -> Box:
-        """The part of the slide beneath, with a margin in the sheet's pixels."""
+        """The part of the slide beneath, with a margin in its own pixels."""
         far = self.corner + self._inks.shape[::-1]
         return Box.around(*(self.corner - margin) / self.scales, *(far + margin) / self.scales)
 
@@ -70,7 +70,7 @@ class LineImage:
         if not len(lines):
             return
         fixed = list(_fixed(lines))
-        if ink.number or ink.rimmed or width > 1:  # ink 0 is on the sheet already, and draws nearly every cell
+        if ink.number or ink.rimmed or width > 1:  # ink 0 is there already, and draws nearly every cell
             band = width + (4 if ink.rimmed else 2)
             cv2.polylines(self._inks, fixed, closed, ink.number * TONES, band, cv2.LINE_8, SUBPIXEL_BITS)
             cv2.polylines(self._tones, fixed, closed, 0, band, cv2.LINE_8, SUBPIXEL_BITS)

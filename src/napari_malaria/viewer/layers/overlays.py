@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from napari.layers import Image, Labels, Layer
@@ -23,34 +23,31 @@ from napari_malaria.viewer.layers.cell_drawing import (
     paint_selection,
 )
 from napari_malaria.viewer.layers.line_images import FINEST, STEP, LineImage, Pyramid, colour_table
-
-if TYPE_CHECKING:
-    from napari_malaria.viewer.session import Session
-
-OVERLAY = "napari-malaria overlay"  # in a layer's metadata: never take this layer for a slide
+from napari_malaria.viewer.layers.slide import OVERLAY
+from napari_malaria.viewer.layers.state import SlideState
 
 
 class Overlay:
     """Owns one layer, made when there is first something to show, and made again if the user deletes it."""
 
-    def __init__(self, session: "Session", name: str) -> None:
-        self.session, self.name = session, name
+    def __init__(self, state: SlideState, name: str) -> None:
+        self.state, self.name = state, name
         self._layer: Layer | None = None
         self._origin, self._scale = (0.0, 0.0), 1.0
-        session.slide_leaving.connect(self.clear)
-        session.slide_moved.connect(self._place)
+        state.slide_leaving.connect(self.clear)
+        state.slide_moved.connect(self._place)
 
     @property
     def layer(self) -> Layer | None:
-        return self._layer if self._layer in self.session.viewer.layers else None
+        return self._layer if self._layer in self.state.viewer.layers else None
 
     def clear(self) -> None:
         layer, self._layer = self.layer, None
-        self.session.overlays.discard(self)
+        self.state.overlays.discard(self)
         if layer is None:
             return
-        layers = self.session.viewer.layers
-        if layer in layers.selection and self.session.layer not in layers:
+        layers = self.state.viewer.layers
+        if layer in layers.selection and self.state.layer not in layers:
             # The user is deleting this layer along with the slide, and napari expects to find it still there.
             QTimer.singleShot(0, lambda: layer in layers and layers.remove(layer))
         else:
@@ -60,27 +57,27 @@ class Overlay:
     @contextmanager
     def _keeping_active(self) -> Iterator[None]:
         """A result that arrives mid-drawing must not take the pen away, nor make another image the slide."""
-        layers = self.session.viewer.layers
+        layers = self.state.viewer.layers
         active = layers.selection.active
-        with self.session.follower.paused():
+        with self.state.follower.paused():
             yield
-            for layer in active, self.session.layer:
+            for layer in active, self.state.layer:
                 if layer in layers:
                     layers.selection.active = layer
                     break
 
     def _add(self, kind: type[Layer], data: Any, **keywords: Any) -> None:
-        placement = self.session.view.placement(self._origin, self._scale)
+        placement = self.state.view.placement(self._origin, self._scale)
         # With napari's usual depth test, a layer that lies flat on the slide sometimes loses to it and vanishes.
         keywords.setdefault("blending", "translucent_no_depth")
         self._layer = kind(data, name=self.name, metadata={OVERLAY: True}, **placement, **keywords)
-        self.session.overlays.add(self)
+        self.state.overlays.add(self)
         with self._keeping_active():
-            self.session.viewer.layers.append(self._layer)
+            self.state.viewer.layers.append(self._layer)
 
     def _place(self) -> None:
         if self.layer is not None:
-            placement = self.session.view.placement(self._origin, self._scale)
+            placement = self.state.view.placement(self._origin, self._scale)
             self.layer.affine = placement["affine"]
             if self.layer.units != placement["units"]:
                 self.layer.units = placement["units"]
@@ -89,10 +86,10 @@ class Overlay:
 class PictureOverlay(Overlay):
     """An intermediate picture of some method, over the place it was made from."""
 
-    def __init__(self, session: "Session", name: str, labels: bool = False, **keywords: Any) -> None:
-        super().__init__(session, name)
+    def __init__(self, state: SlideState, name: str, labels: bool = False, **keywords: Any) -> None:
+        super().__init__(state, name)
         self._kind, self._keywords = Labels if labels else Image, keywords
-        session.image_changed.connect(self.clear)
+        state.image_changed.connect(self.clear)
 
     def show(self, pixels: np.ndarray, origin: tuple[float, float] = (0, 0), scale: float = 1) -> None:
         self._origin, self._scale = origin, scale
@@ -101,16 +98,16 @@ class PictureOverlay(Overlay):
         if self.layer is None:
             colour = {"rgb": pixels.ndim == 3} if self._kind is Image else {}
             self._add(self._kind, pixels, **colour | self._keywords)
-            self._sink()
+            self._move_under_outlines()
             return
         self.layer.data = pixels
         self._place()
         if self._kind is Image and "contrast_limits" not in self._keywords:
             self.layer.reset_contrast_limits()
 
-    def _sink(self) -> None:
-        """Below every outline, which it would hide."""
-        layers = self.session.viewer.layers
+    def _move_under_outlines(self) -> None:
+        """It would hide them."""
+        layers = self.state.viewer.layers
         outlines = [at for at, layer in enumerate(layers) if OVERLAY in layer.metadata and layer.multiscale]
         if outlines:
             with self._keeping_active():
@@ -120,14 +117,14 @@ class PictureOverlay(Overlay):
 class CellOverlay(Overlay):
     """A table of cells. Only what is on screen is ever painted, so a million cost what a thousand do."""
 
-    def __init__(self, session: "Session", name: str, colour: Colour | None = None, inset: float = 0) -> None:
-        super().__init__(session, name)
+    def __init__(self, state: SlideState, name: str, colour: Colour | None = None, inset: float = 0) -> None:
+        super().__init__(state, name)
         self._colour, self._inset = colour, inset
         self._painter: CellPainter | None = None
         self._left_out: Sequence[LeftOut] = ()
         self._pyramid: Pyramid | None = None
         self._soon = QTimer(singleShot=True, timeout=self._redraw)
-        session.image_changed.connect(self._fit_picture)
+        state.image_changed.connect(self._fit_picture)
 
     def show(
         self,
@@ -146,8 +143,8 @@ class CellOverlay(Overlay):
         if self.layer is not None and self._pyramid is not None:
             self._pyramid.forget()
             self._soon.start(0)
-        elif self.session.picture is not None:
-            self._scale, self._pyramid = FINEST, Pyramid(self.session.picture.box, self._paint)
+        elif self.state.picture is not None:
+            self._scale, self._pyramid = FINEST, Pyramid(self.state.picture.box, self._paint)
             table = colour_table([*label_inks(self._colour).values(), LEFT_OUT_INK, SELECTED_INK, HALO_INK])
             colours = DirectLabelColormap(color_dict=dict(enumerate(table)) | {None: table[0]})
             self._add(Labels, self._pyramid.levels, multiscale=True, cache=False, colormap=colours, opacity=1)
@@ -162,56 +159,57 @@ class CellOverlay(Overlay):
             self.layer.refresh(extent=False, thumbnail=False)
 
     def _fit_picture(self) -> None:
-        if self.layer is not None and self.session.picture is not None:
-            self._pyramid = Pyramid(self.session.picture.box, self._paint)
+        if self.layer is not None and self.state.picture is not None:
+            self._pyramid = Pyramid(self.state.picture.box, self._paint)
             self.layer.data = self._pyramid.levels
 
     def _paint(self, lines: LineImage) -> None:
         if self._painter is not None:
-            self._painter.paint(lines, self.session.image)
+            self._painter.paint(lines, self.state.image)
         if areas := self._areas_left_out(lines):
             lines.hatch([lines.place(np.array(area.vertices)) for area in areas], LEFT_OUT_INK)
 
     def _areas_left_out(self, lines: LineImage) -> list[Region]:
-        box, image = lines.box(), self.session.image
+        box, image = lines.box(), self.state.image
         return [Region.box(*area.box) for area in self._left_out if area.image == image and area.box.clipped(box).area]
 
 
 class SessionOverlay(CellOverlay):
     """The session's own cells, with the reader's left-out regions and the selection, all in one layer."""
 
-    def __init__(self, session: "Session") -> None:
-        super().__init__(session, "Cells")
-        session.cells_changed.connect(self.follow_cells)
-        session.selection_changed.connect(self._follow_selection)
+    def __init__(self, state: SlideState) -> None:
+        super().__init__(state, "Cells")
+        state.cells_changed.connect(self.follow_cells)
+        state.excluded_changed.connect(self.follow_cells)
+        state.selection_changed.connect(self._follow_selection)
 
     def follow_cells(self) -> None:
-        session = self.session
-        left_out = session.analysis.left_out if session.analysis else ()
-        if not (len(session.cells) or left_out or session.excluded or session.selected):
+        state = self.state
+        left_out = state.analysis.left_out if state.analysis else ()
+        if not (len(state.cells) or left_out or state.excluded or state.selected):
             self.clear()
         else:
-            self._painter, self._left_out = CellPainter(session.cells, session.decided, lambda: session.index), left_out
+            self._painter, self._left_out = CellPainter(state.cells, state.decided, lambda: state.index), left_out
             self.repaint()
 
     @property
     def shows_markers(self) -> bool:
-        return self._painter is not None and not self._painter.outlines_at(self.session.view.zoom * STEP)
+        return self._painter is not None and not self._painter.outlines_at(self.state.view.zoom * STEP)
 
     def marker_near(self, x: float, y: float, reach: float) -> int | None:
         shown = self._painter.marked if self._painter else None
-        return self.session.index.nearest(x, y, reach, self.session.image, shown)
+        return self.state.index.nearest(x, y, reach, self.state.image, shown)
 
     def _follow_selection(self) -> None:
-        if self.layer is not None or self.session.selected is not None:
+        if self.layer is not None or self.state.selected is not None:
             self.repaint()
 
     def _paint(self, lines: LineImage) -> None:
         super()._paint(lines)
-        spot = self.session.selected
-        if spot is not None and spot.image == self.session.image:
-            paint_selection(lines, spot.x, spot.y, self.session.cell_diameter or 0)
+        spot = self.state.selected
+        if spot is not None and spot.image == self.state.image:
+            paint_selection(lines, spot.x, spot.y, self.state.cell_diameter or 0)
 
     def _areas_left_out(self, lines: LineImage) -> list[Region]:
-        excluded = [region for region in self.session.excluded if region.image == self.session.image]
+        excluded = [region for region in self.state.excluded if region.image == self.state.image]
         return super()._areas_left_out(lines) + excluded

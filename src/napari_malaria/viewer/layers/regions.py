@@ -1,7 +1,7 @@
 """Drawing on the slide, with no need to know napari's layer controls."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from napari.layers import Shapes
@@ -10,9 +10,7 @@ from qtpy.QtCore import QTimer
 
 from napari_malaria.geometry import Region
 from napari_malaria.viewer.layers.overlays import Overlay
-
-if TYPE_CHECKING:
-    from napari_malaria.viewer.session import Session
+from napari_malaria.viewer.layers.state import SlideState
 
 MODES = {"rectangle": "add_rectangle", "polygon": "add_polygon", "lasso": "add_polygon_lasso", "line": "add_line"}
 LINE_WIDTH = 2.5  # on screen
@@ -23,20 +21,20 @@ class RegionPen(Overlay):
 
     drawn = Signal(Region)
 
-    def __init__(self, session: "Session", name: str, colour: str = "#0072b2") -> None:
-        super().__init__(session, name)
+    def __init__(self, state: SlideState, name: str, colour: str = "#0072b2") -> None:
+        super().__init__(state, name)
         self._colour = colour
         self._regions: tuple[Region, ...] = ()
         self._drawing = False
         self._zoom = 0.0
         self._shape_done = QTimer(singleShot=True, timeout=self._take_shape)
-        session.image_changed.connect(self._redraw)
-        session.view_changed.connect(self._keep_line_width)
+        state.image_changed.connect(self._redraw)
+        state.view_changed.connect(self._keep_line_width)
 
     def draw(self, shape: str = "rectangle") -> None:
-        if self.session.slide is not None:
+        if self.state.slide is not None:
             layer = self._shapes()
-            self.session.viewer.layers.selection.active = layer
+            self.state.viewer.layers.selection.active = layer
             layer.mode = MODES[shape]
             self._drawing = True
 
@@ -49,7 +47,7 @@ class RegionPen(Overlay):
         drawing, self._drawing = self._drawing, False
         if drawing and self.layer is not None:
             self.layer.mode = "pan_zoom"
-            self.session.viewer.layers.selection.active = self.session.layer
+            self.state.viewer.layers.selection.active = self.state.layer
 
     def clear(self) -> None:
         self.cancel()
@@ -67,7 +65,7 @@ class RegionPen(Overlay):
 
     def _redraw(self) -> None:
         self.cancel()
-        here = [region for region in self._regions if region.image == self.session.image]
+        here = [region for region in self._regions if region.image == self.state.image]
         if here or self.layer is not None:
             layer = self._shapes()
             layer.data = []
@@ -82,12 +80,12 @@ class RegionPen(Overlay):
     def _take_shape(self) -> None:
         if self._drawing and self.layer is not None and self.layer.nshapes:
             vertices = self.layer.data[-1][:, ::-1] + 0.5
-            region = Region(tuple((float(x), float(y)) for x, y in vertices), self.session.image)
+            region = Region(tuple((float(x), float(y)) for x, y in vertices), self.state.image)
             self.cancel()
             self.drawn.emit(region)
 
     def _keep_line_width(self) -> None:
-        zoom = self.session.view.zoom
+        zoom = self.state.view.zoom
         if self.layer is not None and not 0.7 < self._zoom / zoom < 1.4:
             self._zoom = zoom
             self.layer.current_edge_width = self.layer.edge_width = LINE_WIDTH / zoom
@@ -98,8 +96,8 @@ class RunRegion(RegionPen):
 
     changed = Signal()
 
-    def __init__(self, session: "Session") -> None:
-        super().__init__(session, "Region")
+    def __init__(self, state: SlideState) -> None:
+        super().__init__(state, "Region")
         self.drawn.connect(self.choose)
 
     @property

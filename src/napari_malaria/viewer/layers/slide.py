@@ -11,10 +11,12 @@ from napari.utils.notifications import show_warning
 from qtpy.QtCore import QObject, Qt, QTimer, Signal
 
 from napari_malaria.slides import Slide, slide_from_array
+from napari_malaria.slides.lazy import for_display
 from napari_malaria.slides.preview import Previewer
-from napari_malaria.viewer.layers.overlays import OVERLAY
+from napari_malaria.viewer.napari_internals import wrap_slicing
 from napari_malaria.viewer.reader import layer_data
 
+OVERLAY = "napari-malaria overlay"  # in a layer's metadata: never take this layer for a slide
 SHARPEN_MS = 30  # tiles that arrive within this time are drawn together
 PLACEMENT = ("scale", "translate", "rotate", "shear", "affine", "units")
 
@@ -72,6 +74,7 @@ class SlideLayer(QObject):
         else:
             self.layer = layer
             self.turn_to(self.image)
+        wrap_slicing(self.layer, for_display)
 
     @property
     def image(self) -> int:
@@ -107,7 +110,7 @@ class SlideLayer(QObject):
         self._fault = fault
 
 
-def taken_up(viewer: napari.Viewer, layer: Image) -> ArrayLayer | SlideLayer:
+def slide_layer_for(viewer: napari.Viewer, layer: Image) -> ArrayLayer | SlideLayer:
     slide = layer.metadata.get("slide")
     return SlideLayer(slide, layer) if isinstance(slide, Slide) else ArrayLayer(viewer, layer)
 

@@ -1,34 +1,30 @@
-"""Between slide pixels, napari's world and the screen: the view, clicks and the pointer."""
+"""Between slide pixels, napari's world and the screen: the view, and a click."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
+import napari
 import numpy as np
+from napari.layers import Image
 from numpy.typing import ArrayLike
-from qtpy.QtGui import QCursor
-from qtpy.QtWidgets import QToolTip
 
-from napari_malaria.cells import Label
 from napari_malaria.geometry import Box, Region
-
-if TYPE_CHECKING:
-    from napari_malaria.viewer.session import Session
-
-DRAG = 4  # screen pixels that a hand may slip during a click
+from napari_malaria.slides import Picture
 
 
 class Viewport:
     """Slide positions are (x, y) from the first pixel's corner; napari's are (row, column) from its centre."""
 
-    def __init__(self, session: "Session") -> None:
-        self._session = session
-        self._camera = session.viewer.scene.camera
+    def __init__(self, viewer: napari.Viewer) -> None:
+        self._canvas, self._camera = viewer.canvas, viewer.scene.camera
+        self._layer: Image | None = None
+        self._picture: Picture | None = None
+        self._image = 0
         self._matrix = np.eye(3)  # from a slide's (y, x, 1) to the world
         self.covered = (0, 0)  # the width and height of the canvas's top-left corner that lie under the map
 
-    def follow_layer(self) -> None:
+    def follow(self, layer: Image | None, picture: Picture | None, image: int) -> None:
         """Take up the slide layer's scale, offset and rotation."""
-        layer = self._session.layer
+        self._layer, self._picture, self._image = layer, picture, image
         if layer is not None:
             corners = (-0.5, -0.5), (0.5, -0.5), (-0.5, 0.5)
             origin, down, across = (np.array(layer.data_to_world(corner))[-2:] for corner in corners)
@@ -45,7 +41,7 @@ class Viewport:
         """Keywords for a layer whose top-left corner is at `origin`, with `scale` pixels to each of the slide's."""
         x, y = np.add(origin, 0.5 / scale)
         to_slide = np.array([[1 / scale, 0, y], [0, 1 / scale, x], [0, 0, 1]])
-        layer = self._session.layer
+        layer = self._layer
         return {"affine": self._matrix @ to_slide, "units": None if layer is None else layer.units[-2:]}
 
     @property
@@ -60,7 +56,7 @@ class Viewport:
 
     @property
     def screen_size(self) -> tuple[int, int]:
-        height, width = self._session.viewer.canvas.size
+        height, width = self._canvas.size
         return width, height
 
     @property
@@ -74,12 +70,12 @@ class Viewport:
         """The part of the picture that is on screen."""
         half = np.array(self.screen_size[::-1]) / (2 * self._camera.zoom)
         corners = self.to_slide(self._camera.center[-2:] + half * [(-1, -1), (-1, 1), (1, -1), (1, 1)])
-        picture = self._session.picture
+        picture = self._picture
         return Box.around(*corners.min(0), *corners.max(0)).clipped(picture.box if picture else Box(0, 0, 0, 0))
 
     @property
     def region(self) -> Region:
-        return Region.box(*self.box, image=self._session.image)
+        return Region.box(*self.box, image=self._image)
 
     def look_at(self, x: float, y: float, zoom: float | None = None) -> None:
         if zoom is not None:
@@ -91,7 +87,7 @@ class Viewport:
 
     def fit(self) -> None:
         """Show all of the scanned area, with none of it under the map."""
-        if picture := self._session.picture:
+        if picture := self._picture:
             bounds, (width, height) = picture.bounds, self.clear_size
             self.look_beside_map(*bounds.centre, 0.98 * min(width / bounds.width, height / bounds.height))
 
@@ -107,49 +103,3 @@ class Click(NamedTuple):
     row: int | None  # of the session's cells
     button: int = 1
     modifiers: frozenset[str] = frozenset()
-
-
-class Pointer:
-    def __init__(self, session: "Session") -> None:
-        self.session = session
-        self._told = ""
-        session.viewer.mouse_drag_callbacks.append(self.on_press)
-        session.viewer.mouse_move_callbacks.append(self.on_move)
-
-    def disconnect(self) -> None:
-        self.session.viewer.mouse_drag_callbacks.remove(self.on_press)
-        self.session.viewer.mouse_move_callbacks.remove(self.on_move)
-
-    def on_press(self, viewer: Any, event: Any) -> Iterator[None]:
-        session, active = self.session, viewer.layers.selection.active
-        drawing = active is not None and active.mode != "pan_zoom"
-        start, button, dragged = np.array(event.pos), event.button, False
-        x, y = map(float, session.view.to_slide(event.position))
-        yield
-        while event.type == "mouse_move":
-            dragged |= bool(np.abs(event.pos - start).max() > DRAG)
-            yield
-        if dragged or drawing or session.picture is None or not session.picture.box.contains(*np.array([x, y])):
-            return
-        row = session.cell_at(x, y)
-        if button == 1:
-            session.select_row(row, centre=False)
-        modifiers = frozenset(getattr(key, "name", key) for key in event.modifiers)
-        session.clicked.emit(Click(x, y, session.image, row, button, modifiers))
-
-    def on_move(self, viewer: Any, event: Any) -> None:
-        row = None if event.is_dragging else self.session.cell_at(*self.session.view.to_slide(event.position))
-        text = "" if row is None else describe(self.session, row)
-        if text != self._told:
-            self._told = text
-            QToolTip.showText(QCursor.pos(), text)
-
-
-def describe(session: "Session", row: int) -> str:
-    cells = session.cells
-    lines = [Label(cells.label[row]).caption + (", by the reader" if session.decided[row] else "")]
-    if not np.isnan(cells.score[row]):
-        lines.append(f"Score {cells.score[row]:.2f} (1 is surely infected)")
-    if not cells.counted[row]:
-        lines.append("Left out of the count")
-    return "\n".join(lines)

@@ -1,20 +1,22 @@
-"""The small widgets and layouts that docks are made of. `dock.STYLE` dresses them by their roles."""
+"""The small widgets and layouts that docks are made of. `dock.STYLE` styles them by their roles."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from qtpy.QtCore import Qt
+from qtpy.QtGui import QIcon
 from qtpy.QtWidgets import (
+    QWIDGETSIZE_MAX,
     QFormLayout,
     QHBoxLayout,
     QLabel,
     QLayout,
     QPushButton,
     QTextEdit,
-    QToolButton,
     QVBoxLayout,
     QWidget,
 )
+from superqt import QCollapsible
 
 from napari_malaria.errors import InputError
 
@@ -51,7 +53,7 @@ def button(text: str, tip: str, on_click: Callable[[], object], primary: bool = 
 
 def text_box(tip: str, height: int) -> QTextEdit:
     box = QTextEdit(toolTip=tip, acceptRichText=False, tabChangesFocus=True)
-    box.setProperty("role", "entry")  # napari would dress it as a console
+    box.setProperty("role", "entry")  # napari would style it as a console
     box.setFixedHeight(height)
     return box
 
@@ -93,22 +95,31 @@ def empty_out(layout: QLayout) -> None:
         item.widget().deleteLater()
 
 
-class Section(QWidget):
+class Section(QCollapsible):
     """Controls that most users never need, folded away under a title."""
 
     def __init__(self, title: str, open: bool = False) -> None:
-        super().__init__()
-        self._title, self._toggle, self._body = title, QToolButton(), QWidget()
-        self.column = column_in(self._body)
-        self._toggle.setProperty("role", "section")
-        self._toggle.setToolTip("Show or hide these controls")
-        self._toggle.clicked.connect(lambda: self.unfold(self._body.isHidden()))
-        column_in(self, self._toggle, self._body)
+        super().__init__(title, expandedIcon=QIcon(), collapsedIcon=QIcon())  # its own ignore the theme
+        self._title = title
+        self.column = self.content().layout()
+        for layout in self.layout(), self.column:
+            layout.setContentsMargins(0, 0, 0, 0)
+            layout.setSpacing(6)
+        toggle = self.toggleButton()
+        toggle.setProperty("role", "section")
+        toggle.setToolTip("Show or hide these controls")
+        self.setDuration(0)
+        self.toggled.connect(self._show_content)
         self.unfold(open)
 
     def unfold(self, open: bool = True) -> None:
-        self._toggle.setText(f"{'▾' if open else '▸'} {self._title}")
-        self._body.setVisible(open)
+        (self.expand if open else self.collapse)(animate=False)
+
+    def _show_content(self, open: bool) -> None:
+        """superqt only limits its height: that clips text which grows later, and leaves folded controls to Tab."""
+        self.content().setVisible(open)
+        self.content().setMaximumHeight(QWIDGETSIZE_MAX)
+        self.setText(f"{'▾' if open else '▸'} {self._title}")
 
 
 class Message(QLabel):

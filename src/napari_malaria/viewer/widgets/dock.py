@@ -6,7 +6,7 @@ from typing import Any
 import napari
 from napari.utils.theme import get_theme
 from psygnal import SignalInstance
-from qtpy.QtCore import QEvent, QSize, Qt, Signal
+from qtpy.QtCore import QEvent, QSize, Qt, QTimer, Signal
 from qtpy.QtWidgets import (
     QDockWidget,
     QFrame,
@@ -16,6 +16,7 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
+from napari_malaria.viewer.napari_internals import main_window_of
 from napari_malaria.viewer.session import Session
 from napari_malaria.viewer.widgets.controls import column_in, hint
 
@@ -33,15 +34,18 @@ QPushButton[primary="true"] { background: #0072b2; color: white; font-weight: bo
 QPushButton[primary="true"]:hover { background: #0a84c9; }
 QPushButton[primary="true"]:disabled { background: rgba(128, 128, 128, 60); color: #8a9099; }
 QProgressBar::chunk { background: #0a84c9; }
-QToolButton[role="section"] { border: none; background: transparent; font-weight: bold; padding: 4px 0; }
+QPushButton[role="section"] { background: transparent; font-weight: bold; padding: 4px 0; }
 """
+# Also the manifest's display name: napari names a dock by the one in its menus and by the other in its API, and would
+# open two if they differed.
 PLUGIN = "napari-malaria"
 NO_SLIDE = "Drop a slide, a photograph or a folder of fields on the window, or open one from the File menu."
 
 
 def bring_up(viewer: napari.Viewer, name: str) -> Any:
     """The dock of that name in the manifest: opened if it is not, and put in front."""
-    holder, dock = viewer.window.add_plugin_dock_widget(PLUGIN, name, tabify=True)
+    holder, dock = viewer.window.add_plugin_dock_widget(PLUGIN, name)
+    dock.join_tabs()
     holder.show()
     holder.raise_()
     return dock
@@ -56,8 +60,9 @@ class Dock(QWidget):
     def __init__(self, napari_viewer: napari.Viewer, *, scrolls: bool = True, needs_slide: bool = True) -> None:
         super().__init__()
         self.session = Session.of(napari_viewer)
-        self.in_front = True
-        self._suit_theme()
+        self.in_front, self._has_tab = True, False
+        self._docked = QTimer(self, singleShot=True, timeout=self.join_tabs)
+        self._follow_theme()
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
         connections: list[tuple[SignalInstance, Callable[..., Any]]] = []
         self._connections = connections
@@ -67,7 +72,7 @@ class Dock(QWidget):
                 signal, slot = connections.pop()
                 signal.disconnect(slot)
 
-        self.follow(self.session.theme_changed, self._suit_theme)
+        self.follow(self.session.theme_changed, self._follow_theme)
         self.closed.connect(disconnect)
         self.destroyed.connect(disconnect)
 
@@ -82,8 +87,8 @@ class Dock(QWidget):
             self.without_slide = column_in(more)
             column_in(page, advice, more, margin=6).addStretch()
             self._pages.addWidget(self._scrolling(page))
-            self.follow(self.session.slide_changed, self._turn_page)
-            self._turn_page()
+            self.follow(self.session.slide_changed, self._show_page)
+            self._show_page()
 
     def follow(self, signal: SignalInstance, slot: Callable[..., Any]) -> None:
         """Connect for as long as this dock is open."""
@@ -99,17 +104,33 @@ class Dock(QWidget):
                 self.closed.emit()
             elif isinstance(holder, QDockWidget):
                 holder.visibilityChanged.connect(self._on_visibility)
+                self._docked.start()
         super().changeEvent(event)
+
+    def join_tabs(self) -> None:
+        """Once, as soon as napari has docked it: its menu would stack our docks, each too short to use."""
+        holder, main = self.parent(), main_window_of(self.session.viewer)
+        if not isinstance(holder, QDockWidget) or self._has_tab:
+            return
+        self._has_tab = True
+        holder.setWindowTitle(holder.windowTitle().removesuffix(f" ({PLUGIN})"))
+        others = [dock.parent() for dock in main.findChildren(Dock) if dock is not self and dock._has_tab]
+        if docked := [other for other in others if not other.isFloating() and not other.isHidden()]:
+            main.tabifyDockWidget(docked[-1], holder)
+            holder.show()
+            holder.raise_()
 
     def _on_visibility(self, in_front: bool) -> None:
         self.in_front = in_front
         self.front_changed.emit(in_front)
+        if in_front:
+            self.session.dock_raised.emit(self)
 
-    def _suit_theme(self) -> None:
+    def _follow_theme(self) -> None:
         red, green, blue = get_theme(self.session.viewer.theme).text.as_rgb_tuple()[:3]
         self.setStyleSheet(f'{STYLE} QLabel[role="hint"] {{ color: rgba({red}, {green}, {blue}, 175); }}')
 
-    def _turn_page(self) -> None:
+    def _show_page(self) -> None:
         self._pages.setCurrentIndex(int(self.session.slide is None))
 
     @staticmethod

@@ -1,15 +1,15 @@
 """Long work in the window: progress, time left, Cancel, and no result in the wrong place."""
 
+import atexit
 import logging
-import queue
 import threading
 import time
-import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from qtpy.QtCore import QCoreApplication, QTimer, Signal
+from napari.qt.threading import WorkerBase, WorkerBaseSignals
+from qtpy.QtCore import QCoreApplication, QThreadPool, QTimer, Signal
 from qtpy.QtWidgets import QBoxLayout, QProgressBar, QWidget
 
 from napari_malaria.errors import InputError
@@ -17,23 +17,28 @@ from napari_malaria.progress import Cancelled
 from napari_malaria.viewer.widgets.controls import Message, button, column_in, hint, row
 from napari_malaria.viewer.widgets.dock import Dock
 
-POLL_MS = 25
 # Without a graphics card, any change of a widget redraws the whole window, at the expense of the work.
-SHOW_EVERY_S = 0.5
+SHOW_EVERY_MS = 500
+
+# Not Qt's global pool, where opening a slide would queue behind as few long jobs as there are cores.
+THREADS = QThreadPool(maxThreadCount=64, stackSize=16 * 2**20)  # macOS's default stack is too small for NumPy
+atexit.register(THREADS.waitForDone)
 
 
-class JobThread(threading.Thread):
-    """Also the work's `Progress`."""
+class JobSignals(WorkerBaseSignals):
+    posted = Signal(object)
+
+
+class JobThread(WorkerBase):
+    """A job's work, on a thread. Also the work's `Progress`."""
 
     def __init__(self, work: Callable[["JobThread"], Any], on_done: Callable[[Any], object] | None) -> None:
-        super().__init__(name="napari-malaria job")
+        super().__init__(SignalsClass=JobSignals)
         self._work, self._on_done = work, on_done
-        self._posted: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
         self._first_step: tuple[float, int] | None = None
         self.steps = (0, 0)  # done, and in all
         self.cancelled = False
-        self.warnings: list[str] = []
-        self.error = ""
+        self.ended = threading.Event()
 
     def __call__(self, done: int, total: int) -> None:
         # Timed from the first step done here, so that neither setting up nor resuming skews the time left.
@@ -47,10 +52,7 @@ class JobThread(threading.Thread):
 
     def post(self, callback: Callable[..., object], *arguments: Any) -> None:
         """Have the window's thread call this, unless the job has been dropped by then."""
-        self._posted.put(partial(callback, *arguments))
-
-    def take_posted(self) -> list[Callable[[], object]]:
-        return [self._posted.get() for _ in range(self._posted.qsize())]
+        self.posted.emit(partial(callback, *arguments))
 
     @property
     def seconds_left(self) -> float | None:
@@ -59,37 +61,15 @@ class JobThread(threading.Thread):
             return None
         return spent * (total - done) / (done - first[1])
 
-    def start(self) -> None:
-        if not isinstance(warnings.showwarning, WarningRouter):
-            warnings.showwarning = WarningRouter(warnings.showwarning)
-        super().start()
-
-    def run(self) -> None:
+    def work(self) -> None:
         try:
             result = self._work(self)
             if self._on_done is not None:
                 self.post(self._on_done, result)
         except Cancelled:
             self.cancelled = True
-        except (InputError, OSError) as error:
-            self.error = str(error)
-        except Exception as error:
-            logging.getLogger(__name__).exception("A job failed")
-            self.error = f"This stopped on a fault in the program ({type(error).__name__}: {error})."
-
-
-class WarningRouter:
-    """Gives a task its own warnings, and passes on all others. `catch_warnings` can't: it ignores threads."""
-
-    def __init__(self, others: Callable[..., None]) -> None:
-        self._others = others
-
-    def __call__(self, message: Warning | str, *details: Any, **keywords: Any) -> None:
-        thread = threading.current_thread()
-        if not isinstance(thread, JobThread):
-            self._others(message, *details, **keywords)
-        elif str(message) not in thread.warnings:
-            thread.warnings.append(str(message))
+        finally:
+            self.ended.set()
 
 
 def time_left(seconds: float) -> str:
@@ -106,8 +86,9 @@ class Job(QWidget):
     def __init__(self, dock: Dock, *, of_slide: bool = True, sideways: bool = False) -> None:
         super().__init__()
         self._task: JobThread | None = None
-        self._title, self._started, self._shown = "", 0.0, 0.0
-        self._timer = QTimer(self, interval=POLL_MS, timeout=self._poll)
+        self._title, self._started, self._error = "", 0.0, ""
+        self._warnings: list[str] = []
+        self._timer = QTimer(self, interval=SHOW_EVERY_MS, timeout=self._show_progress)
         self.bar, self.status, self.message = QProgressBar(), hint(), Message()
         self.bar.setTextVisible(False)
         self.bar.setRange(0, 1000)
@@ -128,7 +109,7 @@ class Job(QWidget):
             for thread in threads:
                 thread.cancelled = True
             while threads:
-                threads.pop().join()
+                threads.pop().ended.wait()
 
         dock.closed.connect(self.drop)
         for ending in dock.closed, self.destroyed, QCoreApplication.instance().aboutToQuit:
@@ -150,17 +131,21 @@ class Job(QWidget):
         if self._task is not None:
             self._task.cancelled = True
         task = JobThread(work, on_done)
-        self._threads[:] = [*filter(JobThread.is_alive, self._threads), task]
-        self._title, self._started = title, time.monotonic()
+        self._threads[:] = [*(thread for thread in self._threads if not thread.ended.is_set()), task]
+        self._title, self._started, self._error, self._warnings = title, time.monotonic(), "", []
         self.message.clear()
-        task.start()
+        task.posted.connect(self._on_posted)
+        task.warned.connect(self._on_warning)
+        task.errored.connect(self._on_error)
+        task.finished.connect(self._on_finished)
+        THREADS.start(task)
         self._watch(task)
 
     def cancel(self) -> None:
         """Ask the work to stop. What it still returns is delivered."""
         if self._task is not None:
             self._task.cancelled = True
-            self._show_progress(self._task)
+            self._show_progress()
 
     def drop(self) -> None:
         """Stop the work, and hear no more of it."""
@@ -173,39 +158,47 @@ class Job(QWidget):
         if task is None:
             self._timer.stop()
         else:
-            self._show_progress(task)
+            self._show_progress()
             self._timer.start()
         self._controls.setVisible(self.running)
         self.status.setVisible(self.running)
         if self.running != was_running:
             self.running_changed.emit(self.running)
 
-    def _poll(self) -> None:
-        task = self._task
-        if task is None:
-            return
-        ended = not task.is_alive()
-        try:
-            for callback in task.take_posted():
-                if self._task is task:
-                    with self.message.catching():
-                        callback()
-        finally:
-            if self._task is task and ended:
-                self._finish(task)
-            elif self._task is task and time.monotonic() > self._shown + SHOW_EVERY_S:
-                self._show_progress(task)
+    def _is_heard(self) -> bool:
+        return self._task is not None and self.sender() is self._task.signals
 
-    def _finish(self, task: JobThread) -> None:
-        if task.error:
-            self.message.fail(task.error)
-        elif task.warnings and not self.message.text():
-            self.message.warn("\n".join(task.warnings))
+    def _on_posted(self, callback: Callable[[], object]) -> None:
+        if self._is_heard():
+            with self.message.catching():
+                callback()
+
+    def _on_warning(self, details: tuple[Any, ...]) -> None:
+        warning, category = details[:2]
+        if self._is_heard() and issubclass(category, UserWarning | RuntimeWarning):  # the rest are for programmers
+            self._warnings.append(str(warning))
+
+    def _on_error(self, error: Exception) -> None:
+        expected = isinstance(error, InputError | OSError)
+        if not expected:
+            logging.getLogger(__name__).error("A job failed", exc_info=error)
+        if self._is_heard():
+            fault = f"This stopped on a fault in the program ({type(error).__name__}: {error})."
+            self._error = str(error) if expected else fault
+
+    def _on_finished(self) -> None:
+        if not self._is_heard():
+            return
+        if self._error:
+            self.message.fail(self._error)
+        elif self._warnings and not self.message.text():
+            self.message.warn("\n".join(dict.fromkeys(self._warnings)))
         self._watch(None)
 
-    def _show_progress(self, task: JobThread) -> None:
+    def _show_progress(self) -> None:
+        if (task := self._task) is None:
+            return
         (done, total), seconds = task.steps, task.seconds_left
-        self._shown = time.monotonic()
         self.bar.setValue(1000 * done // max(total, 1))
         self.cancel_button.setEnabled(not task.cancelled)
         if task.cancelled:
@@ -213,6 +206,6 @@ class Job(QWidget):
         elif total:
             text = f"{self._title}: {done / total:.0%}" + (f", {time_left(seconds)}" if seconds else "")
         else:
-            spent = int(self._shown - self._started)
+            spent = int(time.monotonic() - self._started)
             text = f"{self._title}…" + (f" {spent} s" if spent else "")
         self.status.setText(text)

@@ -24,7 +24,7 @@ from napari_malaria.progress import Progress
 from napari_malaria.viewer.docks.papers.comparison import Comparison
 from napari_malaria.viewer.docks.papers.dock import MethodDock
 from napari_malaria.viewer.docks.papers.method_view import Chosen, SettingsForm, judged_diameter, middle_of
-from napari_malaria.viewer.layers.overlays import OVERLAY
+from napari_malaria.viewer.layers.slide import OVERLAY
 from napari_malaria.viewer.session import Session
 from napari_malaria.viewer.widgets.controls import button
 from napari_malaria.viewer.widgets.jobs import Job, JobThread
