@@ -6,12 +6,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_malaria.cells import Cells, Label, is_infected
+from napari_malaria.cells import STAGES, Cells, Label, is_infected
 
 
 def finding(labels: np.ndarray) -> np.ndarray:
     """Labels with every stage as `INFECTED`: what readers have to agree on."""
     return np.where(is_infected(labels), Label.INFECTED, labels).astype(np.uint8)
+
+
+def stages_of(votes: np.ndarray) -> np.ndarray:
+    """Only the votes that name a stage; the others become 0."""
+    return votes * np.isin(votes, STAGES)
+
+
+def differ_on_stage(votes: np.ndarray) -> np.ndarray:
+    """For (cell, reader) votes: which cells all call infected, though with two stages or more."""
+    stages = stages_of(votes)
+    differing = ((stages > 0) & (stages != stages.max(axis=1, initial=0)[:, None])).any(axis=1)
+    return differing & (agreed_labels(votes) > 0)
 
 
 def agreed_labels(votes: np.ndarray, fewest: int = 2) -> np.ndarray:

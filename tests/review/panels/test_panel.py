@@ -83,10 +83,10 @@ def test_four_readers_with_known_errors_give_exactly_the_expected_dataset(drawn,
     for cell, (one, other) in votes.items():
         if one is other is not UNSURE:
             expected[cell] = one.key, "0"
-        elif {one, other} == {RING, SCHIZONT}:
+            continue
+        if {one, other} == {RING, SCHIZONT}:
             expected[cell] = "infected", "0"
-        else:
-            disputed.append(cell)
+        disputed.append(cell)
     assert len(disputed) > 8 and ("infected", "0") in expected.values()
     place = {(origin.slide, origin.x, origin.y): cell for cell, origin in enumerate(panel.plan.cells)}
 
@@ -154,9 +154,21 @@ def test_kappa_on_a_worked_example():
     assert outcome.pairs() == [(("A", "B"), 50, 35, pytest.approx(0.4))]
     assert outcome.kappa() == pytest.approx(0.195 / 0.495)
     assert outcome.progress(1) == "B: 50 of 51 read"
-    assert (
-        outcome.summary() == "51 cells: 35 agreed, 0 adjudicated, 15 waiting for a third reader, 1 not yet read twice."
+    assert outcome.summary() == (
+        "51 cells: 15 agreed, 0 adjudicated, 35 waiting for a third reader (20 over the stage), 1 not yet read twice."
     )
+
+
+def test_stages_have_their_own_kappa_and_a_third_reader_settles_only_the_stage():
+    """Of 8 cells with two stages, 6 are alike; by chance, half would be."""
+    first = [(RING, RING, 0)] * 3 + [(SCHIZONT, SCHIZONT, 0)] * 3 + [(RING, Label.INFECTED, 0)]
+    votes = np.array([*first, (RING, SCHIZONT, SCHIZONT), (SCHIZONT, RING, RED)], np.uint8)
+    readers = [Assignment(reader=name, cells=range(9), adjudicates=name == "C") for name in "ABC"]
+    origin = Origin(slide="s", patient="", image="s", x=0, y=0)
+    outcome = Votes(Plan(id="0" * 32, cells=[origin] * 9, assignments=readers), votes)
+    assert outcome.agreement()[2:] == ["Kappa on the stage, all readers: 0.50", "    A and B: 0.50 (6 of 8 alike)"]
+    assert np.flatnonzero(outcome.disputed).tolist() == [7, 8] and not outcome.queued.any()
+    assert outcome.labels[6:].tolist() == [Label.INFECTED, SCHIZONT, Label.INFECTED]
 
 
 @pytest.fixture

@@ -33,11 +33,12 @@ def test_a_panel_through_the_window(analysed_slide, session, add_dock, finish, q
 
     dock.collect([tmp_path / "ben.answers"])
     finish(dock.job)
-    assert "4 agreed" in dock.summary.text() and dock.disagreements.count() == 2
+    assert "6 waiting for a third reader (4 over the stage)" in dock.summary.text()
+    assert dock.disagreements.count() == 6 and "on the stage" in dock.agreement.text()
     dock.adjudicate("Cy")
     finish(dock.job)
     dock.read_assignment(2)
-    qtbot.keyClicks(dock.review.gallery.grid, "kk")
+    qtbot.keyClicks(dock.review.gallery.grid, "kkkkkk")
     dock.export_to(tmp_path / "set")
     finish(dock.job)
     assert sorted(cutout.label.key for cutout in class_folders(tmp_path / "set")) == ["infected"] * 4 + ["red_cell"] * 2

@@ -109,7 +109,7 @@ def adjudicate(folder: Folder, reader: Annotated[str, typer.Option(metavar="NAME
 def export(
     folder: Folder,
     out: Annotated[Path, typer.Option(metavar="DIR", help="Gets a folder for each label, and manifest.csv.")],
-    unanimous: Annotated[bool, typer.Option("--unanimous", help="Leave the adjudicated cells out.")] = False,
+    unanimous: Annotated[bool, typer.Option("--unanimous", help="Only what the first readers agree on.")] = False,
 ) -> None:
     """Write the dataset, which training reads directly."""
     from napari_malaria.review.panels.panel import Panel, export_dataset

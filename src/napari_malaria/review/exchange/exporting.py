@@ -5,7 +5,7 @@ from pathlib import Path
 
 from napari_malaria.cells import Cells, Label
 from napari_malaria.errors import InputError
-from napari_malaria.review.consensus import consensus_of
+from napari_malaria.review.consensus import consensus_of, differ_on_stage
 from napari_malaria.review.exchange.formats import write_items
 from napari_malaria.review.marks import GONE, Anchors, Item, Mark
 from napari_malaria.review.merged import USUAL_DIAMETER_PX, Merged, analysed_diameter
@@ -58,4 +58,6 @@ def export_consensus(path: Path, slide: Slide, diameter: float, image: int | Non
         for row, votes in enumerate(agreed.votes)
     ]
     written = export_items(path, slide, marks, diameter, image)
+    if on_stage := differ_on_stage(agreed.votes).sum():
+        written += f" The readers differ on the stage of {on_stage:,}, written as infected."
     return f"{written} Left out: {agreed.disputed:,} in dispute, {agreed.read_once:,} read only once."

@@ -114,7 +114,7 @@ class Panel:
 def export_dataset(panel: Panel, folder: Path, *, adjudicated: bool = True, progress: Progress = unwatched) -> str:
     """A folder of cut-outs for each label, and a manifest. It may replace this panel's own earlier export only."""
     outcome = panel.outcome()
-    labels = outcome.labels if adjudicated else outcome.agreed
+    labels = outcome.labels if adjudicated else outcome.unanimous
     if not labels.any():
         raise InputError(f"{panel.folder}: the readers agree on no cell yet. {outcome.summary()}")
     prefix = panel.plan.id[:8]
@@ -132,7 +132,7 @@ def export_dataset(panel: Panel, folder: Path, *, adjudicated: bool = True, prog
             (folder / file).parent.mkdir(parents=True, exist_ok=True)
             (folder / file).write_bytes(pictures.read(f"{cell}.png"))
     rows = [
-        (file, Label(labels[cell]).key, *_described(outcome, cell), int(outcome.adjudicated[cell] > 0))
+        (file, Label(labels[cell]).key, *_described(outcome, cell), int(adjudicated and outcome.adjudicated[cell] > 0))
         for cell, file in files.items()
     ]
     write_csv(folder / MANIFEST, ("file", "label", *ORIGIN, "votes", "adjudicated"), rows)

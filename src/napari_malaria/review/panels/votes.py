@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_malaria.cells import Label
+from napari_malaria.cells import Label, is_infected
 from napari_malaria.number_text import counted
-from napari_malaria.review.consensus import agreed_labels, finding
+from napari_malaria.review.consensus import agreed_labels, differ_on_stage, finding, stages_of
 from napari_malaria.review.panels.plan import Plan
 
 
@@ -39,19 +39,25 @@ class Votes:
         return self.votes * ~self._adjudicates
 
     @cached_property
-    def agreed(self) -> np.ndarray:
-        """The label that the first readers agree on, or 0."""
+    def unanimous(self) -> np.ndarray:
+        """As much as the first readers agree on, or 0. Where they differ on the stage, that is `INFECTED`."""
         return agreed_labels(self._first_votes)
 
     @cached_property
+    def stage_disputed(self) -> np.ndarray:
+        return differ_on_stage(self._first_votes)
+
+    @cached_property
     def disputed(self) -> np.ndarray:
-        return (np.count_nonzero(self._first_votes, axis=1) >= 2) & (self.agreed == 0)
+        return ((np.count_nonzero(self._first_votes, axis=1) >= 2) & (self.unanimous == 0)) | self.stage_disputed
 
     @cached_property
     def adjudicated(self) -> np.ndarray:
         """The label that a third reader gave a disputed cell, or 0. Several third readers have to agree."""
         sure = self.votes * (self._adjudicates & (self.votes != Label.UNSURE))
-        return agreed_labels(sure, fewest=1) * self.disputed
+        given = agreed_labels(sure, fewest=1) * self.disputed
+        # Asked for a stage, one reader does not overrule two who saw a parasite.
+        return np.where(self.stage_disputed & (given > 0) & ~is_infected(given), self.unanimous, given)
 
     @property
     def queued(self) -> np.ndarray:
@@ -59,7 +65,7 @@ class Votes:
 
     @property
     def labels(self) -> np.ndarray:
-        return self.agreed + self.adjudicated
+        return np.where(self.adjudicated > 0, self.adjudicated, self.unanimous)
 
     def answered(self, number: int) -> int:
         return int(np.count_nonzero(self.votes[:, number]))
@@ -73,12 +79,11 @@ class Votes:
         cast = zip(self.plan.assignments, self.votes[cell].tolist(), strict=True)
         return [(assignment.reader, Label(vote)) for assignment, vote in cast if vote]
 
-    def pairs(self) -> list[Pair]:
-        """Every two first readers who have read a cell in common. Stages count as one label."""
-        findings = finding(self._first_votes)
-        pairs = []
-        for one, other in combinations(np.flatnonzero(findings.any(axis=0)).tolist(), 2):
-            both = findings[:, [one, other]]
+    def pairs(self, *, stages: bool = False) -> list[Pair]:
+        """Every two first readers who have read a cell in common: on what it is, or on the stages that both gave."""
+        votes, pairs = self._compared(stages), []
+        for one, other in combinations(np.flatnonzero(votes.any(axis=0)).tolist(), 2):
+            both = votes[:, [one, other]]
             if len(both := both[both.all(axis=1)]):
                 agreed = int((both[:, 0] == both[:, 1]).sum())
                 shares = [np.bincount(labels, minlength=max(Label) + 1) / len(both) for labels in both.T]
@@ -86,28 +91,38 @@ class Votes:
                 pairs.append(Pair(readers, len(both), agreed, _kappa(agreed / len(both), float(shares[0] @ shares[1]))))
         return pairs
 
-    def kappa(self) -> float | None:
-        """Fleiss's, over the cells that first readers have read at least twice."""
-        findings = finding(self._first_votes)
-        findings = findings[np.count_nonzero(findings, axis=1) >= 2]
-        if not len(findings):
+    def kappa(self, *, stages: bool = False) -> float | None:
+        """Fleiss's, over the cells that first readers have read, or have given a stage, at least twice."""
+        votes = self._compared(stages)
+        votes = votes[np.count_nonzero(votes, axis=1) >= 2]
+        if not len(votes):
             return None
-        counts = np.stack([(findings == label).sum(axis=1) for label in Label], axis=1)
+        counts = np.stack([(votes == label).sum(axis=1) for label in Label], axis=1)
         reads = counts.sum(axis=1)
         observed = ((counts * (counts - 1)).sum(axis=1) / (reads * (reads - 1))).mean()
         return _kappa(observed, ((counts.sum(axis=0) / reads.sum()) ** 2).sum())
 
     def summary(self) -> str:
-        agreed, adjudicated, queued = map(np.count_nonzero, (self.agreed, self.adjudicated, self.queued))
-        waiting = len(self.votes) - agreed - adjudicated - queued
+        agreed = np.count_nonzero(self.unanimous * ~self.disputed)
+        adjudicated, queued, on_stage = map(
+            np.count_nonzero, (self.adjudicated, self.queued, self.queued & self.stage_disputed)
+        )
+        waiting, why = len(self.votes) - agreed - adjudicated - queued, f" ({on_stage:,} over the stage)"
         return (
             f"{counted(len(self.votes), 'cell')}: {agreed:,} agreed, {adjudicated:,} adjudicated, "
-            f"{queued:,} waiting for a third reader, {waiting:,} not yet read twice."
+            f"{queued:,} waiting for a third reader{why if on_stage else ''}, {waiting:,} not yet read twice."
         )
 
     def agreement(self) -> list[str]:
-        pairs = self.pairs()
-        return [f"Kappa, all readers: {kappa_text(self.kappa())}", *map(str, pairs)] if pairs else []
+        lines = []
+        for stages, title in (False, "Kappa on what the cell is"), (True, "Kappa on the stage"):
+            if pairs := self.pairs(stages=stages):
+                lines += [f"{title}, all readers: {kappa_text(self.kappa(stages=stages))}"]
+                lines += [f"    {pair}" for pair in pairs]
+        return lines
+
+    def _compared(self, stages: bool) -> np.ndarray:
+        return (stages_of if stages else finding)(self._first_votes)
 
 
 def _kappa(observed: float, by_chance: float) -> float | None:

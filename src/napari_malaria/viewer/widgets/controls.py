@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from qtpy.QtCore import Qt
 from qtpy.QtGui import QIcon
 from qtpy.QtWidgets import (
     QWIDGETSIZE_MAX,
+    QFileDialog,
     QFormLayout,
     QHBoxLayout,
     QLabel,
@@ -87,6 +89,12 @@ def form_of(fields: dict[str, QWidget | QLayout]) -> QFormLayout:
     for title, field in fields.items():
         form.addRow(title, field)
     return form
+
+
+def ask_for_new_folder(parent: QWidget, title: str, name: str) -> Path | None:
+    """A dialog for folders takes only those that exist, so this asks as for a file to save."""
+    typed = QFileDialog.getSaveFileName(parent, title, name, options=QFileDialog.Option.DontConfirmOverwrite)[0]
+    return Path(typed) if typed else None
 
 
 def empty_out(layout: QLayout) -> None:

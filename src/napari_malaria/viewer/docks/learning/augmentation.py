@@ -19,7 +19,16 @@ from napari_malaria.viewer.docks.learning.choices import AUGMENTATION_CAPTIONS, 
 from napari_malaria.viewer.docks.learning.parents import ParentChooser
 from napari_malaria.viewer.docks.learning.previews import FeaturePlot, Pictures, ScorePlot
 from napari_malaria.viewer.review_state import known_reader
-from napari_malaria.viewer.widgets.controls import Message, Section, button, column_in, hint, label, row
+from napari_malaria.viewer.widgets.controls import (
+    Message,
+    Section,
+    ask_for_new_folder,
+    button,
+    column_in,
+    hint,
+    label,
+    row,
+)
 from napari_malaria.viewer.widgets.dock import Dock
 from napari_malaria.viewer.widgets.jobs import Job, JobThread
 from napari_malaria.viewer.widgets.plot import Plot
@@ -99,9 +108,8 @@ class Exporting(QWidget):
         self.job.start(work, self.job.message.say, title="Exporting")
 
     def _ask(self) -> None:
-        folder, _ = QFileDialog.getSaveFileName(self, "Name a new folder for the dataset", "augmented")
-        if folder:
-            self.export(Path(folder))
+        if folder := ask_for_new_folder(self, "Name a new folder for the dataset", "augmented"):
+            self.export(folder)
 
 
 class AugmentationDock(Dock):

@@ -24,6 +24,7 @@ from napari_malaria.slides import open_slide
 from napari_malaria.viewer.docks.panels.review_window import ReviewWindow
 from napari_malaria.viewer.widgets.controls import (
     Section,
+    ask_for_new_folder,
     button,
     column_in,
     empty_out,
@@ -136,7 +137,7 @@ class PanelsDock(Dock):
         self.job, self.form, self.welcome = Job(self, of_slide=False), DesignForm(), hint(WELCOME)
         self.new = Section("New panel", open=True)
         self.new.column.addWidget(self.form)
-        self.new.column.addWidget(button("Draw cells…", "Choose a folder for the panel", self._ask_to_create, True))
+        self.new.column.addWidget(button("Draw cells…", "Name a folder for the panel", self._ask_to_create, True))
         opening = row(
             button("Open a panel…", "The folder of a panel that was drawn before", self._ask_for_panel),
             button("Read my cells…", f"The {CELLS_SUFFIX} file that the organiser sent you", self._ask_for_cells),
@@ -149,7 +150,7 @@ class PanelsDock(Dock):
     def _open_panel_controls(self) -> QWidget:
         self.name, self.summary, self.agreement, self.readers = heading(""), label(), label(), QWidget()
         self.name.setMinimumWidth(1)
-        self.agreement.setToolTip("Kappa is agreement beyond chance: 1 is perfect, 0 none. Stages count as one label")
+        self.agreement.setToolTip("Kappa is agreement beyond chance: 1 is perfect, 0 none")
         column_in(self.readers).setSpacing(2)
         self.third = button("Third reader…", "Give the disputed cells to another reader", self._ask_for_third_reader)
         collect = button("Collect answers…", "Take in the files that readers returned", self._ask_to_collect)
@@ -263,13 +264,15 @@ class PanelsDock(Dock):
             use(Path(folder))
 
     def _ask_to_create(self) -> None:
-        self._with_folder("Choose a new or empty folder for the panel", self.draw)
+        if folder := ask_for_new_folder(self, "Name a new folder for the panel", "panel"):
+            self.draw(folder)
 
     def _ask_for_panel(self) -> None:
         self._with_folder("Open a panel's folder", self.open_panel)
 
     def _ask_to_export(self) -> None:
-        self._with_folder("Choose a new or empty folder for the dataset", self.export_to)
+        if folder := ask_for_new_folder(self, "Name a new folder for the dataset", "dataset"):
+            self.export_to(folder)
 
     def _ask_to_send(self, number: int) -> None:
         self._with_folder("Save the reader's file in", partial(self.send, number))
