@@ -13,7 +13,7 @@ from napari_malaria.learning.simulator import simulate
 from napari_malaria.methods.thin.classifier import classify_crops
 from napari_malaria.methods.thin.cutouts import in_context
 from napari_malaria.methods.thin.method import DefaultMethod
-from napari_malaria.slides import slide_from_array
+from napari_malaria.slides import scaled, slide_from_array
 
 
 def analysed(pixels, **options):
@@ -53,7 +53,8 @@ def test_blocks_change_no_cell(smear, paired, monkeypatch):
 
 def test_a_coarse_level_gives_the_cells_of_full_resolution(deepzoom, paired, monkeypatch):
     full = analyze(deepzoom).cells
-    monkeypatch.setattr(blocks, "FULL_RESOLUTION_PIXELS", 0)
+    for module in blocks, scaled:
+        monkeypatch.setattr(module, "FULL_RESOLUTION_PIXELS", 0)
     coarse = analyze(deepzoom).cells
     rows, others = paired(full, coarse, 5)
     assert len(rows) > 0.98 * max(len(full), len(coarse))

@@ -9,22 +9,16 @@ import numpy as np
 
 from napari_malaria.cells import Cells
 from napari_malaria.geometry import Box, LeftOut, Region
-from napari_malaria.methods.method import BLOCK_GRID, MARGIN_GRID, Block, BlockCells, Method
+from napari_malaria.methods.method import BLOCK_GRID, MARGIN_GRID, Block, Method, Scale
 from napari_malaria.slides import Slide
-from napari_malaria.slides.scaled import SHORTFALL, level_for, read_scaled, read_squares
+from napari_malaria.slides.scaled import FULL_RESOLUTION_PIXELS, SHORTFALL, analysed_level, read_scaled, read_squares
 from napari_malaria.slides.slide import Picture
 
 MARGIN_CELLS = 3
-# Up to here the stored pixels are read, which is quick, finds every damaged tile, and is the same in any container.
-FULL_RESOLUTION_PIXELS = 32_000_000
 GLANCE_CELL_PX = 4
 FAINTEST_CELL = 6  # grey levels against the glass
 _NEAR = np.ones((3, 3), np.uint8)
 _UNIT = 16
-
-
-def analysed_level(picture: Picture, scale: float) -> int:
-    return level_for(picture, scale) if picture.box.area > FULL_RESOLUTION_PIXELS else 0
 
 
 class Placed(NamedTuple):
@@ -108,6 +102,14 @@ def read_block(picture: Picture, box: Box, diameter: float, cell_px: float) -> P
     return canvas.read(box.clipped(picture.box).scaled(canvas.scale))
 
 
+class Part(NamedTuple):
+    """What one task found, in full-resolution pixels."""
+
+    cells: Cells
+    left_out: tuple[LeftOut, ...]
+    scale: Scale
+
+
 @dataclass(frozen=True, eq=False)
 class Task:
     method: Method
@@ -121,7 +123,7 @@ class Task:
     def name(self) -> str:
         return "_".join(map(str, (self.image, *self.core)))
 
-    def run(self, slide: Slide) -> BlockCells:
+    def run(self, slide: Slide) -> Part:
         picture = slide.pictures[self.image]
         canvas = Canvas.of(picture, self.diameter, self.method.cell_px)
         cells, gaps, poor = Cells.empty(), [*picture.absent(self.area)], []
@@ -141,25 +143,14 @@ class Task:
             kept &= self.region.contains(cells.x, cells.y)
             within = within.clipped(self.region.bounds)
         left_out = (area._replace(image=self.image) for area in gaps + poor if area.box.clipped(within).area)
-        return BlockCells(replace(cells, image=np.full_like(cells.image, self.image))[kept], tuple(left_out))
+        return Part(
+            replace(cells, image=np.full_like(cells.image, self.image))[kept], tuple(left_out), Scale(self.diameter)
+        )
 
 
-def tasks_for(slide: Slide, method: Method, diameter: float, region: Region | None) -> list[Task]:
-    tasks = []
-    for image in [region.image] if region else range(len(slide.pictures)):
-        picture = slide.pictures[image]
-        canvas = Canvas.of(picture, diameter, method.cell_px)
-        for core in canvas.cores(region.bounds if region else picture.bounds, method.block_cells):
-            tasks.append(
-                Task(method, diameter, image, core, core.scaled(1 / canvas.scale).clipped(picture.box), region)
-            )
-    return tasks
-
-
-def nearest_first(tasks: list[Task], place: Region) -> list[Task]:
-    x, y = place.bounds.centre
-
-    def remoteness(task: Task) -> tuple[int, float]:
-        return abs(task.image - place.image), max(abs(task.area.centre[0] - x), abs(task.area.centre[1] - y))
-
-    return sorted(tasks, key=remoteness)
+def block_tasks(picture: Picture, image: int, method: Method, diameter: float, region: Region | None) -> list[Task]:
+    canvas = Canvas.of(picture, diameter, method.cell_px)
+    return [
+        Task(method, diameter, image, core, core.scaled(1 / canvas.scale).clipped(picture.box), region)
+        for core in canvas.cores(region.bounds if region else picture.bounds, method.block_cells)
+    ]

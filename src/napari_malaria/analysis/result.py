@@ -1,17 +1,20 @@
 """What an analysis found."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from napari_malaria.analysis.covered import CoveredArea, box_table, squares_with_cells
 from napari_malaria.analysis.wording import MachineFigure, machine_figure
-from napari_malaria.cells import STAGES, Cells, Tally
+from napari_malaria.cells import STAGES, Cells, Tally, exact_interval
 from napari_malaria.cells.labels import KEYS
 from napari_malaria.geometry import Box, LeftOut, Region
+from napari_malaria.number_text import significant
+from napari_malaria.slides import Slide
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -19,7 +22,21 @@ if TYPE_CHECKING:
 _EVERYWHERE = Box(-(2**31), -(2**31), 2**31, 2**31)
 
 
-@dataclass(frozen=True, eq=False)
+class Overlap(NamedTuple):
+    """A part of one field whose cells an earlier field counts."""
+
+    region: Region
+    counted_in: int
+
+
+class Sample(NamedTuple):
+    """Of a run that stopped early, with its blocks spread over the film."""
+
+    share: float  # of the area that was asked for
+    design_effect: float  # its cells tell as much as so many times fewer would, drawn one by one
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Analysis:
     """Cells in full-resolution pixels, with all that is needed to read their count rightly."""
 
@@ -27,12 +44,32 @@ class Analysis:
     images: tuple[str, ...]  # the names behind `cells.image`
     method: str = "default"
     model_version: str = ""
-    cell_diameter_px: float | None = None
+    cell_diameter_px: float | None = None  # the usual one
     left_out: tuple[LeftOut, ...] = ()
     warnings: tuple[str, ...] = ()
     region: Region | None = None  # what was asked for; None is the whole slide
     finished: bool = True  # False while it runs, and after a cancel
     blocks: np.ndarray | None = None  # those that ran, as rows of image, x0, y0, x1, y1; None if they are not known
+    sample: Sample | None = None
+    overlaps: tuple[Overlap, ...] = ()
+    # Of each picture, from `on`:
+    sizes: tuple[tuple[int, int], ...] = ()  # width and height
+    diameters: tuple[float | None, ...] = ()  # None where it was not judged
+    microns_per_pixel: tuple[float | None, ...] = ()
+
+    def on(self, slide: Slide, diameters: Mapping[int, float | None]) -> "Analysis":
+        """The same analysis, knowing its pictures."""
+        pictures = list(slide.pictures)
+        return replace(
+            self,
+            sizes=tuple((picture.box.width, picture.box.height) for picture in pictures),
+            diameters=tuple(diameters.get(image) for image in range(len(pictures))),
+            microns_per_pixel=tuple(picture.microns_per_pixel for picture in pictures),
+        )
+
+    def __repr__(self) -> str:
+        pictures = self.images[0] if len(self.images) == 1 else f"{len(self.images):,} fields"
+        return f"<Analysis of {pictures}: {len(self.cells):,} cells. {self.headline()}>"
 
     @property
     def partial(self) -> bool:
@@ -63,6 +100,9 @@ class Analysis:
         covered = self._covered.contains(image, x, y)
         if self.region:
             covered &= (image == self.region.image) & self.region.contains(x, y)
+        for region, _ in self.overlaps:
+            if len(rows := np.flatnonzero(image == region.image)):
+                covered[rows] &= ~region.contains(x[rows], y[rows])
         return covered
 
     def may_replace(self, other: "Analysis | None") -> bool:
@@ -88,7 +128,12 @@ class Analysis:
 
     @property
     def interval_percent(self) -> tuple[float, float] | None:
-        return self.tally.interval_percent
+        """95%. A sample's allows for the differences between its blocks too."""
+        tally, effect = self.tally, self.sample.design_effect if self.sample else 1
+        if not tally.red_cells:
+            return None
+        low, high = exact_interval(tally.infected_cells / effect, tally.red_cells / effect)
+        return 100 * low, 100 * high
 
     @property
     def figure(self) -> MachineFigure:
@@ -97,6 +142,9 @@ class Analysis:
     @property
     def extent(self) -> str:
         """What the figure describes, unless that is the whole specimen."""
+        if self.sample:
+            whole = "the region" if self.region else "the fields" if len(self.images) > 1 else "the slide"
+            return f"a sample of {significant(100 * self.sample.share, 2)}% of {whole}"
         if not self.finished:
             return "partial count"
         return "one region only" if self.region else ""
@@ -117,6 +165,7 @@ class Analysis:
             "cells_left_out": int((~self.cells.counted).sum()),
             "cell_diameter_px": self.cell_diameter_px,
             "partial": self.partial,
+            "sampled_percent": 100 * self.sample.share if self.sample else None,
             "method": self.method,
             "model_version": self.model_version,
             "warnings": list(self.warnings),

@@ -1,112 +1,191 @@
 """Analyses a slide. The window, the command line and Python all come through here."""
 
+import os
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from napari_malaria.analysis.blocks import Task, nearest_first, tasks_for
+import numpy as np
+
+from napari_malaria.analysis.blocks import Part
 from napari_malaria.analysis.covered import box_table
-from napari_malaria.analysis.diameter import MAX_DIAMETER, MIN_DIAMETER, Survey, survey, too_small
+from napari_malaria.analysis.plan import NOT_JUDGED, AnyTask, Plan, Settings, plan
 from napari_malaria.analysis.result import Analysis
+from napari_malaria.analysis.sampling import Enough, Order, counts_of, sample_of, spread_order
 from napari_malaria.analysis.store import RunStore
-from napari_malaria.analysis.wording import left_out_notes
+from napari_malaria.analysis.wording import left_out_notes, overlap_notes, refusal_notes, stopped_note
 from napari_malaria.analysis.workers import Finished, on_cluster, on_threads
-from napari_malaria.cells import Cells
+from napari_malaria.cells import Cells, Tally
 from napari_malaria.errors import InputError
 from napari_malaria.geometry import LeftOut, Region
-from napari_malaria.methods.method import BlockCells, Method, method_named
+from napari_malaria.methods.method import Method, method_named
 from napari_malaria.progress import Cancelled, Progress, unwatched
-from napari_malaria.slides import Slide, open_slide
+from napari_malaria.slides import Slide, open_slide, slide_from_array
+from napari_malaria.slides.address import Address
 
 
 def analyze(
-    slide: Slide | Path | str,
+    slide: Any,
     *,
     method: Method | str = "default",
+    model: Path | str | None = None,
     cell_diameter: float | None = None,
     region: Region | None = None,
+    precision: float | None = None,
+    red_cells: int | None = None,
     scheduler: str | None = None,
     keep: bool = False,
     start_at: Region | None = None,
     progress: Progress = unwatched,
-    on_cells: Callable[[Cells], None] | None = None,
+    watch: Callable[[Callable[[], Analysis]], None] | None = None,
 ) -> Analysis:
     """Find and judge every cell of a slide, or of one `region` of it.
 
-    `cell_diameter`, in full-resolution pixels, is estimated from the picture unless given. `scheduler` is the address
-    of a Dask cluster. With `keep`, the result goes to the slide's work folder, and a run that is stopped resumes.
-    Blocks near `start_at` come first, and `on_cells` gets the cells of each. If `progress` raises `Cancelled`, the
-    result holds the cells so far and is not `finished`.
+    `slide` is a `Slide`, a path or an address, an RGB array, or a napari layer's data. `model` is a file that you
+    trained. `cell_diameter`, in full-resolution pixels, is measured on each picture unless given.
+
+    Blocks are taken from all over the film, after those in `start_at`, so a run that stops early is a sample. It stops
+    when the 95% interval is within `precision` of the figure (0.1 for a tenth), or after so many `red_cells`, unless
+    the film may have no parasite. It also stops if `progress` raises `Cancelled`. Such a result is not `finished`.
+
+    `scheduler` is the address of a Dask cluster. With `keep`, the result goes to the slide's work folder, and a run
+    that was stopped resumes. After each block, `watch` gets a function that gives the analysis so far.
     """
-    slide = slide if isinstance(slide, Slide) else open_slide(slide)
-    method = method_named(method) if isinstance(method, str) else method
-    _check(slide, cell_diameter, region)
-    if cell_diameter is None:
-        diameter, refusal = survey(slide, region)
-    else:
-        diameter, refusal = Survey(cell_diameter, too_small(cell_diameter) if cell_diameter < MIN_DIAMETER else None)
-    tasks = tasks_for(slide, method, diameter, region) if diameter and not refusal else []
-
-    done: dict[Task, BlockCells] = {}
-    store = RunStore(slide, tasks, keep)
-    queue = nearest_first(tasks, start_at) if start_at else tasks
+    slide, enough = _as_slide(slide), Enough(precision, red_cells)
+    settings = Settings(_as_method(method, model), cell_diameter, region)
+    settings.check(slide)
     try:
-        progress(0, len(tasks))
-        with closing(_results(slide, queue, scheduler, store)) as results:
-            for task, block_cells in results:
-                done[task] = block_cells
-                if on_cells:
-                    on_cells(block_cells.cells)
-                progress(len(done), len(tasks))
+        if len(slide.pictures) == 1:
+            slide.pictures[0].prepare(progress)
     except Cancelled:
-        pass
+        return Analysis(Cells.empty(), tuple(slide.names), settings.method.name, region=region, finished=False)
 
-    # In the tasks' own order, so that the table is the same however the work was scheduled.
-    found = [done[task] for task in tasks if task in done]
-    cells = Cells.joined(block_cells.cells for block_cells in found)
-    areas = [area for block_cells in found for area in block_cells.left_out]
-    if not tasks:
-        areas += _absent_tiles(slide, region)
-    left_out = tuple(dict.fromkeys(areas))
-    finished = len(done) == len(tasks)
-    warnings = [*slide.warnings, *([refusal] if refusal else []), *left_out_notes(left_out, slide.names)]
-    if not finished:
-        warnings.append(f"Stopped after {len(done):,} of {len(tasks):,} blocks: the count is partial.")
-    elif tasks and not len(cells):
-        warnings.append("No cells were found.")
-    about = method.name, method.version(), diameter, left_out, tuple(warnings), region, finished
-    blocks = box_table((task.image, task.area) for task in tasks if task in done and len(cells))
-    return store.finish(Analysis(cells, tuple(slide.names), *about, blocks))
+    run = _Run(slide, settings, plan(slide, settings), start_at)
+    tasks = run.order.tasks
+    store = RunStore(slide, settings, tasks, keep)
+    with suppress(Cancelled), closing(_results(slide, tasks, scheduler, store)) as results:
+        progress(0, len(tasks))
+        for task, part in results:
+            run.add(task, part)
+            if enough and run.stop_at(enough):
+                break
+            if watch:
+                watch(run.so_far)
+            progress(len(run.done), len(tasks))
+    return store.finish(run.result())
 
 
-def _check(slide: Slide, diameter: float | None, region: Region | None) -> None:
-    if diameter is not None and not 0 < diameter <= MAX_DIAMETER:
-        raise InputError(
-            f"{slide.name}: the cell diameter must be above 0 and at most {MAX_DIAMETER} px, not {diameter}"
-        )
-    if region is None:
-        return
-    if len(region.vertices) < 3 or not region.bounds.area:
-        raise InputError(f"{slide.name}: that region has no area")
-    if not (0 <= region.image < len(slide.pictures) and region.bounds.clipped(slide.pictures[region.image].box).area):
-        raise InputError(f"{slide.name}: that region lies outside the picture")
+def _as_slide(given: Any) -> Slide:
+    if isinstance(given, Slide):
+        return given
+    if isinstance(given, str | os.PathLike | Address):
+        return open_slide(given)
+    if not all(hasattr(level, "shape") for level in (given if isinstance(given, list | tuple) else [given])):
+        raise InputError(f"A {type(given).__name__} can't be analysed. Give a path, an RGB array, or a layer's data.")
+    return slide_from_array(given)
 
 
-def _absent_tiles(slide: Slide, region: Region | None) -> list[LeftOut]:
-    if region:
-        return [gap._replace(image=region.image) for gap in slide.pictures[region.image].absent(region.bounds)]
-    pictures = enumerate(slide.pictures)
-    return [gap._replace(image=image) for image, picture in pictures for gap in picture.absent(picture.bounds)]
+def _as_method(method: Method | str, model: Path | str | None) -> Method:
+    if isinstance(method, str):
+        return method_named(method, Path(model) if model else None)
+    if model:
+        raise InputError(f"{model}: give a model with a method's name, or in the method's own settings")
+    return method
 
 
-def _results(slide: Slide, tasks: list[Task], scheduler: str | None, store: RunStore) -> Finished:
+def _results(slide: Slide, tasks: list[AnyTask], scheduler: str | None, store: RunStore) -> Finished:
     fresh = []
     for task in tasks:
-        if (block_cells := store.get(task)) is not None:
-            yield task, block_cells
+        if (part := store.get(task)) is not None:
+            yield task, part
         else:
             fresh.append(task)
     with closing(on_cluster(slide, fresh, scheduler) if scheduler else on_threads(slide, fresh)) as results:
-        for task, block_cells in results:
-            store.put(task, block_cells)
-            yield task, block_cells
+        for task, part in results:
+            store.put(task, part)
+            yield task, part
+
+
+class _Run:
+    """Gathers the finished tasks into an analysis."""
+
+    def __init__(self, slide: Slide, settings: Settings, planned: Plan, view: Region | None) -> None:
+        self._slide, self._settings, self._plan = slide, settings, planned
+        self.order = spread_order(planned.tasks, view, planned.scale.diameter or 0) if planned.tasks else Order([], 0)
+        self.done: dict[AnyTask, Part] = {}
+        self._counts = np.zeros((len(planned.tasks), 2), np.int64)  # in the tasks' `order`; 0 until they are done
+        self._turn = {task: turn for turn, task in enumerate(self.order.tasks)}
+        self._judged = 0  # the longest first part of the order that was not enough
+        self._area = sum(task.area.area for task in planned.tasks)
+        self._area_judged = 0
+        self._version = settings.method.version()
+
+    def add(self, task: AnyTask, part: Part) -> None:
+        self.done[task] = part
+        self._counts[self._turn[task]] = counts_of(Tally.of(part.cells.label[part.cells.counted]))
+
+    def stop_at(self, enough: Enough) -> bool:
+        """Only a first part of the order is judged and kept, so the result is the same on any number of cores."""
+        tasks = self.order.tasks
+        while self._judged < len(tasks) - 1 and tasks[self._judged] in self.done:
+            self._area_judged += tasks[self._judged].area.area
+            self._judged += 1
+            is_spread = self._judged > 2 * self.order.in_view
+            if is_spread and enough.is_reached(self._counts[: self._judged], self._area_judged / self._area):
+                self.done = {task: self.done[task] for task in tasks[: self._judged]}
+                self._counts[self._judged :] = 0
+                return True
+        return False
+
+    def so_far(self) -> Analysis:
+        """Rows keep their places as the table grows."""
+        return replace(self._joined(self.done), finished=False)
+
+    def result(self) -> Analysis:
+        """In the tasks' own order, so that the table is the same however the work was scheduled."""
+        slide, tasks = self._slide, self._plan.tasks
+        done = {task: self.done[task] for task in tasks if task in self.done}
+        analysis = self._joined(done)
+        if len(done) > 1 and len(slide.pictures) > 1 and not self._settings.region:
+            from napari_malaria.analysis.overlaps import counted_once  # SciPy's geometry is slow to import
+
+            analysis = counted_once(analysis, [picture.fingerprint for picture in slide.pictures])
+        if not tasks:
+            analysis = replace(analysis, left_out=self._absent_tiles())
+
+        refusals = {task.image: part.scale.refusal for task, part in done.items() if part.scale.refusal}
+        notes = refusal_notes(refusals, slide.names) if tasks else [self._plan.scale.refusal or ""]
+        notes += left_out_notes([area for area in analysis.left_out if area.reason != NOT_JUDGED], slide.names)
+        notes += overlap_notes([(each.region.image, each.counted_in) for each in analysis.overlaps], slide.names)
+        notes += self._settings.method.warnings(analysis.cells)
+        if not analysis.finished:
+            notes.append(stopped_note(len(done), len(tasks), len(slide.pictures) > 1, analysis.sample is not None))
+        elif tasks and not len(analysis.cells) and not refusals:
+            notes.append("No cells were found.")
+        return replace(analysis, warnings=(*slide.warnings, *notes))
+
+    def _joined(self, done: dict[AnyTask, Part]) -> Analysis:
+        slide, cells = self._slide, Cells.joined(part.cells for part in done.values())
+        finished = len(done) == len(self._plan.tasks)
+        is_sample = not finished and len(done) > max(2 * self.order.in_view, 1)
+        diameters = {task.image: part.scale.diameter for task, part in done.items() if not part.scale.refusal}
+        known = sorted(filter(None, diameters.values()))
+        return Analysis(
+            cells,
+            tuple(slide.names),
+            self._settings.method.name,
+            self._version,
+            known[len(known) // 2] if known else self._plan.scale.diameter,
+            tuple(dict.fromkeys(area for part in done.values() for area in part.left_out)),
+            region=self._settings.region,
+            finished=finished,
+            blocks=box_table((task.image, task.area) for task in done if len(cells)),
+            sample=sample_of(self._counts, sum(task.area.area for task in done) / self._area) if is_sample else None,
+        ).on(slide, diameters)
+
+    def _absent_tiles(self) -> tuple[LeftOut, ...]:
+        region = self._settings.region
+        picture = self._slide.pictures[image := region.image if region else 0]
+        return tuple(gap._replace(image=image) for gap in picture.absent(region.bounds if region else picture.bounds))

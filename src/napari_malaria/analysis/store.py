@@ -1,36 +1,56 @@
-"""Analyses, and the finished blocks of an unfinished one, in the slide's work folder."""
+"""Analyses, and the finished tasks of a run that may go on, in the slide's work folder."""
 
 import json
 import shutil
 import zipfile
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict, fields, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic import PositiveFloat, TypeAdapter
+from pydantic import BaseModel, PositiveFloat
 
-from napari_malaria.analysis.blocks import Task
+from napari_malaria.analysis.blocks import Part, Task
 from napari_malaria.analysis.covered import box_table
-from napari_malaria.analysis.result import Analysis
+from napari_malaria.analysis.plan import AnyTask, Settings
+from napari_malaria.analysis.result import Analysis, Overlap, Sample
 from napari_malaria.cells import Cells
 from napari_malaria.errors import InputError, too_new
 from napari_malaria.files import replacing
 from napari_malaria.geometry import Box, LeftOut, Region
-from napari_malaria.methods.method import BlockCells
+from napari_malaria.methods.method import Scale
 from napari_malaria.slides import Slide
 from napari_malaria.slides.fingerprints import digest
 from napari_malaria.slides.work_folder import work_folder
 
 VERSION = 2
-_DAMAGE = (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile)
+_DAMAGE = (OSError, ValueError, KeyError, TypeError, EOFError, IndexError, zipfile.BadZipFile)
 
 
-def _write(path: Path, findings: BlockCells, about: dict[str, Any]) -> None:
-    text = json.dumps(about | {"version": VERSION, "left_out": findings.left_out})
-    with replacing(path) as scratch:
-        np.savez(scratch, allow_pickle=False, about=np.frombuffer(text.encode(), np.uint8), **findings.cells.columns())
+class StoredAnalysis(BaseModel):
+    """All of an analysis but its cells. Version 1 lacks the fields that have a default."""
+
+    images: tuple[str, ...]
+    pictures: tuple[str, ...]  # their fingerprints
+    method: str
+    model_version: str
+    cell_diameter_px: PositiveFloat | None
+    left_out: tuple[LeftOut, ...]
+    warnings: tuple[str, ...]
+    region: Region | None
+    finished: bool
+    blocks: list[tuple[int, int, int, int, int]] | None = None
+    sample: Sample | None = None
+    overlaps: tuple[Overlap, ...] = ()
+    diameters: tuple[PositiveFloat | None, ...] = ()
+
+
+def _write(path: Path, cells: Cells, about: dict[str, Any], *, sync: bool = True) -> None:
+    text = json.dumps(about | {"version": VERSION})
+    with replacing(path, sync=sync) as scratch:
+        np.savez(scratch, allow_pickle=False, about=np.frombuffer(text.encode(), np.uint8), **cells.columns())
 
 
 def _about(path: Path) -> dict[str, Any]:
@@ -41,13 +61,9 @@ def _about(path: Path) -> dict[str, Any]:
     return about
 
 
-def _read(path: Path) -> tuple[BlockCells, dict[str, Any]]:
-    about = _about(path)
+def _cells(path: Path) -> Cells:
     with path.open("rb") as file, np.load(file) as stored:
-        cells = Cells.at(**{name: stored[name] for name in stored.files if name != "about"})
-    return BlockCells(
-        cells, tuple(LeftOut(Box(*box), reason, image) for box, reason, image in about["left_out"])
-    ), about
+        return Cells.at(**{name: stored[name] for name in stored.files if name != "about"})
 
 
 def _analysis_file(slide: Slide, method: str, *, create: bool = False) -> Path:
@@ -63,11 +79,9 @@ def save_analysis(slide: Slide, analysis: Analysis) -> None:
         with suppress(InputError):
             if not analysis.may_replace(load_analysis(slide, analysis.method)):
                 return
-    about = {field.name: getattr(analysis, field.name) for field in fields(analysis) if field.name != "cells"}
-    about["region"] = asdict(analysis.region) if analysis.region else None
+    about = vars(analysis) | {"pictures": [picture.fingerprint for picture in slide.pictures]}
     about["blocks"] = None if analysis.blocks is None else analysis.blocks.tolist()
-    about["pictures"] = [picture.fingerprint for picture in slide.pictures]
-    _write(path, BlockCells(analysis.cells, analysis.left_out), about)
+    _write(path, analysis.cells, StoredAnalysis.model_validate(about).model_dump())
 
 
 def load_analysis(slide: Slide, method: str = "default") -> Analysis | None:
@@ -75,96 +89,98 @@ def load_analysis(slide: Slide, method: str = "default") -> Analysis | None:
     if not path.exists():
         return None
     try:
-        (cells, left_out), about = _read(path)
-        now = _positions_now(slide, about["images"], about["pictures"])
-        region = about["region"] and Region(
-            tuple(map(tuple, about["region"]["vertices"])), now[about["region"]["image"]]
-        )
-        if max(now) < 0 or (region and region.image < 0):
-            return None
-        cells = replace(cells, image=np.array(now, np.int32)[cells.image])
-        plain = [about[key] for key in ("method", "model_version", "cell_diameter_px", "warnings", "finished")]
-        types = TypeAdapter(tuple[str, str, PositiveFloat | None, tuple[str, ...], bool])
-        method, model_version, diameter, warnings, finished = types.validate_python(plain)
-        blocks = None
-        if about.get("blocks") is not None:
-            blocks = np.array(about["blocks"], np.int64).reshape(-1, 5)
-            blocks[:, 0] = np.array(now)[blocks[:, 0]]
-            blocks = blocks[blocks[:, 0] >= 0]
-        elif finished and len(cells):  # version 1 did not name them
-            blocks = box_table((image, slide.pictures[image].box) for image in now if image >= 0)
-        return Analysis(
-            cells[cells.image >= 0],
-            tuple(slide.names),
-            method,
-            model_version,
-            diameter,
-            tuple(area._replace(image=now[area.image]) for area in left_out if now[area.image] >= 0),
-            warnings,
-            region,
-            finished and len(set(now) - {-1}) == len(slide.pictures),
-            blocks,
-        )
-    except (*_DAMAGE, IndexError) as error:
+        return _on_todays_pictures(slide, StoredAnalysis.model_validate(_about(path)), _cells(path))
+    except _DAMAGE as error:
         raise InputError(f"{path}: this stored analysis is damaged ({error}). Analyse the slide again.") from error
 
 
-def _positions_now(slide: Slide, names: list[str], fingerprints: list[str]) -> list[int]:
-    """Where each stored picture is today, or -1: a folder's fields may be added, renamed or removed."""
+def _on_todays_pictures(slide: Slide, stored: StoredAnalysis, cells: Cells) -> Analysis | None:
+    """A folder's fields may have been added, renamed or removed."""
+    now = _positions_now(slide, stored.images, stored.pictures)
+    region = stored.region and replace(stored.region, image=now[stored.region.image])
+    if max(now) < 0 or (region and region.image < 0):
+        return None
+    blocks = None
+    if stored.blocks is not None:
+        blocks = box_table((now[image], Box(*box)) for image, *box in stored.blocks if now[image] >= 0)
+    elif stored.finished and len(cells):
+        blocks = box_table((image, slide.pictures[image].box) for image in now if image >= 0)
+    overlaps = [Overlap(replace(part, image=now[part.image]), now[first]) for part, first in stored.overlaps]
+    overlaps = [overlap for overlap in overlaps if overlap.region.image >= 0]
+    has_all = len(set(now) - {-1}) == len(slide.pictures) and all(first >= 0 for _, first in overlaps)
+    cells = replace(cells, image=np.array(now, np.int32)[cells.image])
+    changed = {
+        "images": tuple(slide.names),
+        "left_out": tuple(area._replace(image=now[area.image]) for area in stored.left_out if now[area.image] >= 0),
+        "region": region,
+        "finished": stored.finished and has_all,
+        "blocks": blocks,
+        "overlaps": tuple(overlaps),
+    }
+    same = {name: value for name, value in stored if name != "pictures"}
+    diameters = dict(zip(now, stored.diameters or [stored.cell_diameter_px] * len(now), strict=True))
+    return Analysis(cells[cells.image >= 0], **same | changed).on(slide, diameters)
+
+
+def _positions_now(slide: Slide, names: Sequence[str], fingerprints: Sequence[str]) -> list[int]:
+    """Where each stored picture is today, or -1."""
     free = {(picture.name, picture.fingerprint): at for at, picture in enumerate(slide.pictures)}
     same = [free.pop(stored, -1) for stored in zip(names, fingerprints, strict=True)]
     renamed = {fingerprint: at for (_, fingerprint), at in free.items()}
     return [at if at >= 0 else renamed.pop(fingerprint, -1) for at, fingerprint in zip(same, fingerprints, strict=True)]
 
 
-class KeptBlocks:
-    """The finished blocks of one run. Other settings, weights, program or slide data have a folder of their own."""
+class RunStore:
+    """Keeps a run's tasks and its result. A disk that fails costs the keeping, never the run.
 
-    def __init__(self, slide: Slide, task: Task) -> None:
-        method = task.method
-        run = slide.stamp, method.identity(), task.diameter, task.region
-        self._all = work_folder(slide, create=True) / f"blocks-{method.name}"
-        self._folder = self._all / digest([ascii(run).encode()])
-        self._whole = task.region is None
+    A slide's blocks are kept until the run ends. A folder's fields stay, so that only added ones need analysing.
+    """
 
-    def get(self, task: Task) -> BlockCells | None:
+    def __init__(self, slide: Slide, settings: Settings, tasks: Sequence[AnyTask], keep: bool) -> None:
+        self._slide, self._settings, self._keep = slide, settings, keep
+        self._files: dict[AnyTask, Path] = {}
+        if not keep or len(tasks) < 2:
+            return
+        with suppress(OSError):
+            self._folder = work_folder(slide, create=True) / f"blocks-{settings.method.name}"
+            self._folder /= digest([settings.identity().encode()])
+            pictures = {image: slide.pictures[image] for image in {task.image for task in tasks}}
+            stamps = {image: (picture.fingerprint, picture.stamp) for image, picture in pictures.items()}
+            for task in tasks:
+                block = (task.core, task.diameter, task.method.name) if isinstance(task, Task) else ()
+                self._files[task] = self._folder / f"{digest([ascii((stamps[task.image], block)).encode()])}.npz"
+            if all(file.exists() for file in self._files.values()):  # nothing is new, so the user means "again"
+                shutil.rmtree(self._folder)
+
+    def get(self, task: AnyTask) -> Part | None:
         try:
-            return _read(self._folder / f"{task.name}.npz")[0]
+            about, cells = _about(self._files[task]), _cells(self._files[task])
+            left_out = tuple(LeftOut(Box(*box), reason, task.image) for box, reason, _ in about["left_out"])
+            return Part(replace(cells, image=np.full_like(cells.image, task.image)), left_out, Scale(*about["scale"]))
         except _DAMAGE:
             return None
 
-    def put(self, task: Task, findings: BlockCells) -> None:
-        # A tile that could not be read may be there next time.
-        if not any(area.reason in ("absent", "unreadable") for area in findings.left_out):
-            _write(self._folder / f"{task.name}.npz", findings, {})
-
-    def discard(self) -> None:
-        shutil.rmtree(self._all if self._whole else self._folder, ignore_errors=True)
-
-
-class RunStore:
-    def __init__(self, slide: Slide, tasks: list[Task], keep: bool) -> None:
-        self._slide, self._keep = slide, keep
-        self._blocks: KeptBlocks | None = None
-        if keep and len(tasks) > 1:
+    def put(self, task: AnyTask, part: Part) -> None:
+        # A tile that could not be read may be there next time, and a field may be judged in other company.
+        may_change = part.scale.diameter is None or any(gap.reason in ("absent", "unreadable") for gap in part.left_out)
+        if task in self._files and not may_change:
             with suppress(OSError):
-                self._blocks = KeptBlocks(slide, tasks[0])
-
-    def get(self, task: Task) -> BlockCells | None:
-        return self._blocks.get(task) if self._blocks else None
-
-    def put(self, task: Task, findings: BlockCells) -> None:
-        if self._blocks:
-            with suppress(OSError):
-                self._blocks.put(task, findings)
+                _write(self._files[task], part.cells, {"left_out": part.left_out, "scale": part.scale}, sync=False)
 
     def finish(self, analysis: Analysis) -> Analysis:
         if not self._keep:
             return analysis
         try:
             save_analysis(self._slide, analysis)
+            if self._files and analysis.finished and analysis.cells.counted.any():
+                self._tidy()
         except OSError as error:
             return replace(analysis, warnings=(*analysis.warnings, f"This analysis could not be kept: {error}."))
-        if self._blocks and analysis.finished:
-            self._blocks.discard()
         return analysis
+
+    def _tidy(self) -> None:
+        if self._settings.region or len(self._slide.pictures) == 1:
+            shutil.rmtree(self._folder if self._settings.region else self._folder.parent, ignore_errors=True)
+            return
+        for other in set(self._folder.parent.glob("*")) - {self._folder}:
+            shutil.rmtree(other, ignore_errors=True)

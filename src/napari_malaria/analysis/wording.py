@@ -1,7 +1,7 @@
 """The machine's figure and its warnings in words, for the window, the commands, notebooks and the report alike."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from napari_malaria.cells import Tally
@@ -49,11 +49,38 @@ def left_out_notes(areas: Sequence[LeftOut], images: Sequence[str]) -> list[str]
     for reason, some in by_reason.items():
         kind = "tile" if reason in ("absent", "unreadable") else "area"
         subject = f"1 {kind} is" if len(some) == 1 else f"{len(some):,} {kind}s are"
-        places = [_place(area, images) for area in some[:_NAMED]] + ["and others"] * (len(some) > _NAMED)
-        notes.append(f"{subject} {reason} and left out of the count: {'; '.join(places)}.")
+        places = _some([_place(area, images) for area in some[: _NAMED + 1]])
+        notes.append(f"{subject} {reason} and left out of the count: {places}.")
     return notes
 
 
 def _place(area: LeftOut, images: Sequence[str]) -> str:
     x0, y0, x1, y1 = area.box
     return f"x {x0} to {x1}, y {y0} to {y1}" + (f" in {images[area.image]}" if len(images) > 1 else "")
+
+
+def _some(names: Sequence[str]) -> str:
+    return "; ".join(names[:_NAMED]) + "; and others" * (len(names) > _NAMED)
+
+
+def refusal_notes(refusals: Mapping[int, str], images: Sequence[str]) -> list[str]:
+    """A note for each reason why fields were not judged."""
+    by_reason = defaultdict(list)
+    for image, refusal in refusals.items():
+        by_reason[refusal].append(images[image])
+    return [
+        f"{reason} This leaves out {len(names):,} of {len(images):,} fields: {_some(names)}."
+        if len(names) < len(images)
+        else reason
+        for reason, names in by_reason.items()
+    ]
+
+
+def overlap_notes(pairs: Sequence[tuple[int, int]], images: Sequence[str]) -> list[str]:
+    named = _some([f"{images[later]} with {images[earlier]}" for later, earlier in pairs])
+    return [f"Fields overlap, and the cells that they share are counted once: {named}."] if pairs else []
+
+
+def stopped_note(done: int, total: int, of_fields: bool, is_sample: bool) -> str:
+    count = "a sample, taken from all over the film" if is_sample else "partial"
+    return f"Stopped after {done:,} of {total:,} {'fields' if of_fields else 'blocks'}: the count is {count}."

@@ -7,19 +7,19 @@ from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
-from napari_malaria.analysis.blocks import Task
+from napari_malaria.analysis.blocks import Part
+from napari_malaria.analysis.plan import AnyTask
 from napari_malaria.errors import InputError
-from napari_malaria.methods.method import BlockCells
 from napari_malaria.slides import Slide, open_slide
 
-Finished = Generator[tuple[Task, BlockCells], None, None]
+Finished = Generator[tuple[AnyTask, Part], None, None]
 
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def on_threads(slide: Slide, tasks: Iterable[Task]) -> Finished:
+def on_threads(slide: Slide, tasks: Iterable[AnyTask]) -> Finished:
     pool = ThreadPoolExecutor(cores(), "analysis")
     try:
         yield from _finished(tasks, lambda task: pool.submit(task.run, slide), lambda: 2 * cores())
@@ -27,7 +27,7 @@ def on_threads(slide: Slide, tasks: Iterable[Task]) -> Finished:
         pool.shutdown(cancel_futures=True)
 
 
-def on_cluster(slide: Slide, tasks: Iterable[Task], address: str) -> Finished:
+def on_cluster(slide: Slide, tasks: Iterable[AnyTask], address: str) -> Finished:
     """Workers open the slide themselves, by the same path, and send back only cells."""
     from distributed import Client
 
@@ -50,7 +50,7 @@ def on_cluster(slide: Slide, tasks: Iterable[Task], address: str) -> Finished:
         yield from _finished(tasks, lambda task: pool.submit(_run_on_worker, task, *identity), room)
 
 
-def _run_on_worker(task: Task, path: Path, fingerprint: str, stamp: str) -> BlockCells:
+def _run_on_worker(task: AnyTask, path: Path, fingerprint: str, stamp: str) -> Part:
     return task.run(_opened(path, fingerprint, stamp))
 
 
@@ -62,8 +62,8 @@ def _opened(path: Path, fingerprint: str, stamp: str) -> Slide:
     return slide
 
 
-def _finished(tasks: Iterable[Task], submit: Callable[[Task], Future], room: Callable[[], int]) -> Finished:
-    waiting, running = iter(tasks), dict[Future, Task]()
+def _finished(tasks: Iterable[AnyTask], submit: Callable[[AnyTask], Future], room: Callable[[], int]) -> Finished:
+    waiting, running = iter(tasks), dict[Future, AnyTask]()
     while True:
         running |= {submit(task): task for task in islice(waiting, max(room() - len(running), 0))}
         if not running:

@@ -7,7 +7,7 @@ import numpy as np
 from napari_malaria.cells.labels import INFECTED, RED, Label
 
 
-def exact_interval(hits: int, trials: int, confidence: float = 0.95) -> tuple[float, float]:
+def exact_interval(hits: float, trials: float, confidence: float = 0.95) -> tuple[float, float]:
     """The Clopper-Pearson interval of a proportion."""
     from scipy.special import betaincinv
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_malaria.analysis.diameter import estimate_diameter
+from napari_malaria.analysis.plan import estimate_diameter
 from napari_malaria.analysis.store import load_analysis
 from napari_malaria.cells import Label, is_infected
 from napari_malaria.errors import InputError

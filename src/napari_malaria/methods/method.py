@@ -2,7 +2,7 @@
 
 import os
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -14,7 +14,8 @@ from pydantic import BaseModel, ConfigDict
 import napari_malaria
 from napari_malaria.cells import Cells
 from napari_malaria.errors import InputError
-from napari_malaria.geometry import Box, LeftOut
+from napari_malaria.geometry import Box, LeftOut, Region
+from napari_malaria.slides import Picture
 from napari_malaria.slides.fingerprints import digest
 
 SHIPPED_WEIGHTS = Path(__file__).parents[1] / "weights"
@@ -48,6 +49,13 @@ class BlockCells(NamedTuple):
     left_out: tuple[LeftOut, ...] = ()
 
 
+class Scale(NamedTuple):
+    """How large a picture's cells are, and whether a method can judge them."""
+
+    diameter: float | None  # in full-resolution pixels; None only with a refusal
+    refusal: str | None = None  # a sentence that says why no cell is judged
+
+
 class Method(BaseModel):
     """A method is its settings: its fields make the dock's controls, and tell one run's blocks from another's."""
 
@@ -56,6 +64,22 @@ class Method(BaseModel):
     name: ClassVar[str]
     cell_px: ClassVar[float]  # the cell diameter at which it wants its blocks
     block_cells: ClassVar[int] = 32  # the side of a block, in cell diameters
+
+    @abstractmethod
+    def measure(self, pictures: Sequence[Picture], region: Region | None = None) -> Scale:
+        """The usual scale of a specimen's pictures. The `region` is looked at if they show no cells at large."""
+
+    def measure_field(self, picture: Picture, usual: Scale) -> Scale:
+        """The scale of one picture among several, which most often is their `usual` one."""
+        return usual
+
+    def accept(self, picture: Picture, diameter: float) -> Scale:
+        """The scale of a picture for which the user gave the diameter."""
+        return Scale(diameter)
+
+    def warnings(self, cells: Cells) -> list[str]:
+        """What a reader should know, judging by all the cells of an analysis."""
+        return []
 
     @abstractmethod
     def find(self, block: Block) -> BlockCells:

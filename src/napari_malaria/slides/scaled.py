@@ -11,6 +11,8 @@ from napari_malaria.slides.slide import Picture
 
 # A level that falls this little short of the wanted detail still serves: the next has four times the pixels.
 SHORTFALL = 0.9
+# Up to here the stored pixels are read, which is quick, finds every damaged tile, and is the same in any container.
+FULL_RESOLUTION_PIXELS = 32_000_000
 
 
 class Scaled(NamedTuple):
@@ -25,6 +27,10 @@ class Scaled(NamedTuple):
 def level_for(picture: Picture, scale: float) -> int:
     serving = [index for index, level in enumerate(picture.levels) if level.downsample * scale * SHORTFALL <= 1]
     return serving[-1] if serving else 0
+
+
+def analysed_level(picture: Picture, scale: float) -> int:
+    return level_for(picture, scale) if picture.box.area > FULL_RESOLUTION_PIXELS else 0
 
 
 def resized(pixels: np.ndarray, width: int, height: int) -> np.ndarray:

@@ -42,7 +42,7 @@ def data(tmp_path_factory):
 def test_retraining_gives_models_that_the_analysis_takes(data, tmp_path, monkeypatch):
     monkeypatch.setattr(retrain, "SIMULATED_FIELDS", 1)
     retrain.retrain(data, tmp_path, without={*MALARIA_SOURCES, *HEALTHY_SOURCES} - {"nih"}, effort=0.001)
-    assert {file.stem for file in tmp_path.glob("*.onnx")} == {"gauge", "finder", "preselector", "classifier"}
+    assert {file.stem for file in tmp_path.glob("*.onnx")} == {"inspector", "finder", "preselector", "classifier"}
     field = data / "fields/train/nih/images/0.png"
     own, shipped = analyze(field, method=DefaultMethod(model=tmp_path / "classifier.onnx")), analyze(field)
     assert own.model_version != shipped.model_version

@@ -10,7 +10,7 @@ import numpy as np
 from skimage.morphology import skeletonize
 
 from napari_malaria.analysis.classify import cutout_classifier
-from napari_malaria.analysis.diameter import estimate_diameter
+from napari_malaria.analysis.plan import estimate_diameter
 from napari_malaria.analysis.run import analyze
 from napari_malaria.cells import INFECTED, Cells, is_infected
 from napari_malaria.errors import InputError

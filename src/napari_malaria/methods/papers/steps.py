@@ -9,7 +9,8 @@ import numpy as np
 
 from napari_malaria.cells import Cells, Label, is_red
 from napari_malaria.cells.table import cells_of_mask
-from napari_malaria.methods.method import Block, BlockCells, Method
+from napari_malaria.methods.method import Block, BlockCells
+from napari_malaria.methods.thin.scale import ThinFilmMethod
 
 MASK_PX = 24  # the cell diameter at which masks are made: finer ones cost more and part cells no better
 SMALLEST, LARGEST = 0.5, 2.0  # widths of a red cell, in typical diameters; P. vivax enlarges it
@@ -21,7 +22,7 @@ class Steps:
     pictures: Mapping[str, Callable[[], np.ndarray]]  # by title, at `MASK_PX` a cell; drawn only when asked for
 
 
-class PaperMethod(Method):
+class PaperMethod(ThinFilmMethod):
     as_published: ClassVar[dict[str, Any]]  # the settings that undo our repairs
 
     @classmethod

@@ -1,1 +1,1 @@
-"""The default method: a gauge, a finder, a preselector that clears most cells, and a classifier for the rest."""
+"""The default method: an inspector, a finder, a preselector that clears most cells, and a classifier for the rest."""

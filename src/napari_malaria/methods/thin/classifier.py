@@ -10,7 +10,7 @@ from napari_malaria.errors import InputError
 from napari_malaria.methods.method import WEIGHTS
 from napari_malaria.methods.runtime import Network, network
 from napari_malaria.methods.thin.crops import Kind, stain_maps
-from napari_malaria.methods.thin.gauge import softmax
+from napari_malaria.methods.thin.inspector import softmax
 
 CLASSIFIER = WEIGHTS / "classifier.onnx"
 # A cell is looked at again, after so many quarter turns, while its logit is this far from the threshold.

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from napari_malaria.cells import Cells, Label, is_infected
-from napari_malaria.methods.method import WEIGHTS, Block, BlockCells, Method
+from napari_malaria.methods.method import WEIGHTS, Block, BlockCells
 from napari_malaria.methods.runtime import network
 from napari_malaria.methods.thin.classifier import CLASSIFIER, classifier_in, classify_crops, sigmoid
 from napari_malaria.methods.thin.crops import (
@@ -20,9 +20,9 @@ from napari_malaria.methods.thin.crops import (
     stain_maps,
 )
 from napari_malaria.methods.thin.finder import FAINTEST_PEAK, FINDER, LEAST_PEAK, centres
-from napari_malaria.methods.thin.gauge import GAUGE
+from napari_malaria.methods.thin.inspector import INSPECTOR, NOT_BLOOD, poor_areas
 from napari_malaria.methods.thin.light import GRID, Light
-from napari_malaria.methods.thin.quality import NOT_BLOOD, poor_areas
+from napari_malaria.methods.thin.scale import ThinFilmMethod
 
 PRESELECTOR = WEIGHTS / "preselector.onnx"
 CLEARED_SCORE = 0.001  # the most that a cell can score without a closer look
@@ -30,7 +30,7 @@ SAME_CELL = 0.7  # two infected finds closer than this share of their diameter a
 _BATCH = 64
 
 
-class DefaultMethod(Method):
+class DefaultMethod(ThinFilmMethod):
     name: ClassVar[str] = "default"
     cell_px: ClassVar[float] = COARSE_CELL_PX
     block_cells: ClassVar[int] = 96
@@ -39,7 +39,7 @@ class DefaultMethod(Method):
 
     def weights(self) -> tuple[Path, ...]:
         classifier_in(self.model or CLASSIFIER)  # a wrong file is refused before any work
-        return GAUGE, FINDER, PRESELECTOR, self.model or CLASSIFIER
+        return INSPECTOR, FINDER, PRESELECTOR, self.model or CLASSIFIER
 
     def find(self, block: Block) -> BlockCells:
         _, finder, preselector, classifier = self.weights()

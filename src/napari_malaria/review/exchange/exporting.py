@@ -14,7 +14,7 @@ from napari_malaria.slides import Slide
 
 
 def cell_diameter_of(slide: Slide) -> float:
-    from napari_malaria.analysis.diameter import estimate_diameter
+    from napari_malaria.analysis.plan import estimate_diameter
 
     return analysed_diameter(slide) or estimate_diameter(slide) or USUAL_DIAMETER_PX
 

@@ -71,15 +71,15 @@ def _picture_numbers(
         if not meant or (len(named) > 1 and len(exact) > 1):
             raise InputError(f"{path}: not every mark names its field. Fill an image column, or give --image.")
         numbers[""] = meant[0]
-    strangers = [name for name in named if name not in numbers]
-    if not strangers:
+    not_blood = [name for name in named if name not in numbers]
+    if not not_blood:
         return numbers, []
     if len(named) == 1 and not anchors.slide.is_folder:  # renamed or converted since
-        return {strangers[0]: 0}, [f"The file names {strangers[0]}, and this slide is {anchors.names[0]}."]
+        return {not_blood[0]: 0}, [f"The file names {not_blood[0]}, and this slide is {anchors.names[0]}."]
     if not numbers:
-        raise InputError(f"{path}: its marks are on other pictures than this slide's, such as {strangers[0]}")
-    passed = sum(named[name] for name in strangers)
-    return numbers, [f"Passed over {passed:,} marks on pictures that this slide lacks, such as {strangers[0]}."]
+        raise InputError(f"{path}: its marks are on other pictures than this slide's, such as {not_blood[0]}")
+    passed = sum(named[name] for name in not_blood)
+    return numbers, [f"Passed over {passed:,} marks on pictures that this slide lacks, such as {not_blood[0]}."]
 
 
 def _stem(name: str) -> str:

@@ -7,8 +7,8 @@ import napari
 from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QCheckBox, QComboBox, QFileDialog, QHBoxLayout, QSpinBox, QWidget
 
-from napari_malaria.analysis.diameter import MAX_DIAMETER
 from napari_malaria.analysis.export import write_results
+from napari_malaria.analysis.plan import MAX_DIAMETER
 from napari_malaria.geometry import Region
 from napari_malaria.methods.method import method_named
 from napari_malaria.slides import open_slide

@@ -1,17 +1,16 @@
 """Where to analyse, the button that does it, and the analysis shown as it grows."""
 
-import threading
 import time
 from collections.abc import Callable
 from dataclasses import replace
 from enum import Enum
 from importlib import import_module
-from weakref import WeakKeyDictionary
 
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QRadioButton, QWidget
 
-from napari_malaria.analysis.diameter import survey
+from napari_malaria.analysis.covered import box_table
+from napari_malaria.analysis.plan import usual_scale
 from napari_malaria.analysis.result import Analysis
 from napari_malaria.analysis.run import analyze
 from napari_malaria.cells import Cells
@@ -29,44 +28,35 @@ SHORTEST_WAIT, LONGEST_WAIT = 2.0, 5.0
 GLIMPSE_CELLS = 70  # a view up to this many diameters square is analysed on its own first
 
 
-_diameters: WeakKeyDictionary[Slide, float | None] = WeakKeyDictionary()
-_measuring = threading.Lock()
-
-
-def diameter_of(slide: Slide) -> float | None:
-    """Measured once. None where the slide can't be judged, for `analyze` to say why."""
-    with _measuring:
-        if slide not in _diameters:
-            diameter, refusal = survey(slide)
-            _diameters[slide] = None if refusal else diameter
-        return _diameters[slide]
+def diameter_of(slide: Slide, method: Method | None = None) -> float | None:
+    """None where the slide can't be judged, for `analyze` to say why."""
+    diameter, refusal = usual_scale(slide, method)
+    return None if refusal else diameter
 
 
 class PartialResult:
-    """Gathers blocks on the job's thread, and hands the window the table so far whenever it is ready for one."""
+    """On the job's thread, hands the window the analysis so far whenever it is ready for one."""
 
-    def __init__(self, task: JobThread, so_far: Analysis, show: Callable[[Analysis], object]) -> None:
-        self._task, self._so_far, self._show = task, so_far, show
-        self._blocks: list[Cells] = []
-        self._glimpsed: Region | None = None
+    def __init__(self, task: JobThread, show: Callable[[Analysis], object]) -> None:
+        self._task, self._show = task, show
+        self._glimpsed = Cells.empty()
         self._due = 0.0
         self._started = time.monotonic()
 
-    def glimpse(self, view: Region, cells: Cells) -> None:
-        """These stand for the view's cells until the run has ended."""
-        region = self._so_far.region
-        self.add(cells[region.contains(cells.x, cells.y)] if region else cells)
-        self._glimpsed = view
+    def glimpse(self, of_view: Analysis, region: Region | None) -> None:
+        """The view's own analysis stands until the run has done the view."""
+        cells = of_view.cells[region.contains(of_view.cells.x, of_view.cells.y)] if region else of_view.cells
+        self._glimpsed = cells[cells.counted]
+        blocks = box_table([(of_view.region.image, of_view.region.bounds)] if of_view.region else [])
+        self._task.post(self._show, replace(of_view, cells=cells, region=region, finished=False, blocks=blocks))
 
-    def add(self, cells: Cells) -> None:
-        if view := self._glimpsed:
-            cells = cells[~view.bounds.contains(cells.x, cells.y) | (cells.image != view.image)]
-        self._blocks.append(cells)
-        if len(cells) and (now := time.monotonic()) >= self._due:
-            self._due = float("inf")
-            self._so_far = replace(self._so_far, cells=Cells.joined([self._so_far.cells, *self._blocks]))
-            self._blocks.clear()
-            self._task.post(self._deliver, self._so_far, time.monotonic() - now)
+    def watch(self, so_far: Callable[[], Analysis]) -> None:
+        if (now := time.monotonic()) < self._due:
+            return
+        analysis, seen = so_far(), self._glimpsed
+        if len(analysis.cells) and analysis.covers(seen.image, seen.x, seen.y).sum() >= 0.95 * len(seen):
+            self._due, self._glimpsed = float("inf"), Cells.empty()
+            self._task.post(self._deliver, analysis, time.monotonic() - now)
 
     def _deliver(self, analysis: Analysis, joining: float) -> None:
         start = time.monotonic()
@@ -93,7 +83,7 @@ def get_ready(session: Session, job: Job) -> None:
         if slide is not None and (diameter := diameter_of(slide)):
             x, y = slide.pictures[0].bounds.centre
             patch = Region.box(*Box.around(x, y, x, y).grown(round(2 * diameter)))
-            analyze(slide, cell_diameter=diameter, region=patch, progress=task)
+            analyze(slide, region=patch, progress=task)
             import_module("pandas")  # or napari's first labels layer would, on the window's thread
             task.post(session.overlay.repaint)
 
@@ -103,7 +93,7 @@ def get_ready(session: Session, job: Job) -> None:
 def start_analysis(
     session: Session,
     job: Job,
-    method: Method | str,
+    method: Method,
     region: Region | None,
     show: Callable[[Analysis], object] | None = None,
     cell_diameter: float | None = None,
@@ -128,22 +118,22 @@ def start_analysis(
             job.message.warn(f"{why} The earlier result stays.")
 
     def work(task: JobThread) -> Analysis:
-        diameter = cell_diameter or diameter_of(slide)
-        name = method if isinstance(method, str) else method.name
-        nothing = Analysis(Cells.empty(), tuple(slide.names), name, "", diameter, region=region, finished=False)
-        growth = PartialResult(task, nothing, grow)
-        if diameter and worth_a_glimpse(slide, view, region, diameter):
-            growth.glimpse(view, analyze(slide, method=method, cell_diameter=diameter, region=view).cells)
+        growth = PartialResult(task, grow)
+        if len(slide.pictures) == 1:
+            slide.pictures[0].prepare(task)
+            diameter = cell_diameter or diameter_of(slide, method)
+            if diameter and worth_a_glimpse(slide, view, region, diameter):
+                growth.glimpse(analyze(slide, method=method, cell_diameter=cell_diameter, region=view), region)
         task(0, 0)  # stopped before it began, it replaces nothing
         return analyze(
             slide,
             method=method,
-            cell_diameter=diameter,
+            cell_diameter=cell_diameter,
             region=region,
             keep=True,
             start_at=view if view.bounds.area else None,
             progress=task,
-            on_cells=growth.add,
+            watch=growth.watch,
         )
 
     job.start(work, deliver, title="Analysing")

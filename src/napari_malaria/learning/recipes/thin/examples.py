@@ -10,7 +10,7 @@ import numpy as np
 from napari_malaria.cells import RAYS, Cells, Label, is_infected
 from napari_malaria.cells.table import directions
 from napari_malaria.learning.fields import MALARIA_SOURCES
-from napari_malaria.learning.recipes.thin import grafts, strangers
+from napari_malaria.learning.recipes.thin import grafts, not_blood
 from napari_malaria.learning.recipes.thin.appearance import compressed, densities, log_uniform, photographed, recast
 from napari_malaria.learning.recipes.thin.scaled_fields import (
     FIELD_CELL_PX,
@@ -203,7 +203,7 @@ class Examples:
 
     def _artefact(self) -> Example:
         rng = self._rng
-        pixels, references = on_glass((strangers.foreign if rng.random() < 0.8 else strangers.glass)(rng))
+        pixels, references = on_glass((not_blood.foreign if rng.random() < 0.8 else not_blood.glass)(rng))
         return self._shown(_Piece(*densities(pixels, references), _NO_OUTLINE), Label.ARTEFACT)
 
     def _shown(self, piece: _Piece, label: int) -> Example:

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from napari_malaria.cells import RAYS, STAGES
 from napari_malaria.methods.thin.crops import COARSE_SIDE, DETAIL_SIDE, Kind
-from napari_malaria.methods.thin.gauge import View
+from napari_malaria.methods.thin.inspector import View
 
 
 def layer(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
@@ -41,7 +41,7 @@ class Finder(nn.Module):
         return self.head(self.both(near + self.far(near)))
 
 
-class Gauge(nn.Module):
+class Inspector(nn.Module):
     """An evened square to its `View`, and its cells' size."""
 
     def __init__(self) -> None:

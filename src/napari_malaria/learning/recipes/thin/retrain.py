@@ -12,15 +12,15 @@ from napari_malaria.learning.recipes.thin.examples import Examples, as_found
 from napari_malaria.learning.recipes.thin.scaled_fields import ScaledField, scaled_field, simulated_fields
 from napari_malaria.learning.recipes.thin.train_classifier import train_classifier
 from napari_malaria.learning.recipes.thin.train_finder import train_finder
-from napari_malaria.learning.recipes.thin.train_gauge import train_gauge
+from napari_malaria.learning.recipes.thin.train_inspector import train_inspector
 from napari_malaria.learning.splitting import held_out
 from napari_malaria.methods.runtime import network
 from napari_malaria.methods.thin.cutouts import all_on_glass
 from napari_malaria.methods.thin.finder import FINDER
-from napari_malaria.methods.thin.gauge import GAUGE
+from napari_malaria.methods.thin.inspector import INSPECTOR
 from napari_malaria.progress import Progress, part_of, unwatched
 
-STEPS = {"gauge": 5000, "finder": 20000, "classifier": 20000}
+STEPS = {"inspector": 5000, "finder": 20000, "classifier": 20000}
 SIMULATED_FIELDS = 120
 
 
@@ -43,7 +43,7 @@ def retrain(
 
     out.mkdir(parents=True, exist_ok=True)
     fields = real("fit") + simulated_fields(SIMULATED_FIELDS, rng)
-    train_gauge(fields, out / GAUGE.name, steps["gauge"], seed, part_of(progress, 0, 70))
+    train_inspector(fields, out / INSPECTOR.name, steps["inspector"], seed, part_of(progress, 0, 70))
     train_finder(fields, out / FINDER.name, steps["finder"], seed, part_of(progress, 70, 330))
 
     finder, cutouts = network(out / FINDER.name), nih_cutouts(data, "train")

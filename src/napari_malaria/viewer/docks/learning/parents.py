@@ -9,7 +9,7 @@ import numpy as np
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QFileDialog, QWidget
 
-from napari_malaria.analysis.diameter import MAX_DIAMETER
+from napari_malaria.analysis.plan import MAX_DIAMETER
 from napari_malaria.analysis.run import analyze
 from napari_malaria.cells import Cells, Label, is_infected
 from napari_malaria.errors import InputError

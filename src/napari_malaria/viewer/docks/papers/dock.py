@@ -174,7 +174,7 @@ class MethodDock(Dock):
                 self.preview()
             else:
                 self._show_look(None)
-                start_analysis(self.session, self.job, method, region, self._show_growing, diameter)
+                start_analysis(self.session, self.job, method, region, self._show_growing)
 
         self.job.start(lambda task: judged_diameter(slide), go_on, title="Measuring the cells")
 

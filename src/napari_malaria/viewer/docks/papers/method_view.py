@@ -15,7 +15,7 @@ from pydantic.fields import FieldInfo
 from qtpy.QtWidgets import QFormLayout, QWidget
 
 from napari_malaria.analysis.blocks import read_block
-from napari_malaria.analysis.diameter import survey
+from napari_malaria.analysis.plan import usual_scale
 from napari_malaria.analysis.result import Analysis
 from napari_malaria.errors import InputError
 from napari_malaria.geometry import Box, Region
@@ -104,7 +104,7 @@ def judged_diameter(slide: Slide) -> float:
     """The cell diameter of a slide that can be judged. Any other is refused, with the reason."""
     if diameter := diameter_of(slide):
         return diameter
-    raise InputError(survey(slide).refusal)
+    raise InputError(usual_scale(slide).refusal)
 
 
 def middle_of(view: Box, diameter: float) -> Box:

@@ -1,4 +1,4 @@
-"""Pictures that are no thin blood film, for the gauge to learn from."""
+"""Pictures that are no thin blood film, for the inspector to learn from."""
 
 from functools import cache
 
@@ -8,7 +8,7 @@ import skimage.data
 
 from napari_malaria.learning.recipes.thin.appearance import log_uniform
 from napari_malaria.learning.recipes.thin.scaled_fields import placement, warped
-from napari_malaria.methods.thin.gauge import SQUARE
+from napari_malaria.methods.thin.inspector import SQUARE
 
 # Those that come inside scikit-image, so that nothing is downloaded.
 PHOTOGRAPHS = ["astronaut", "brick", "camera", "chelsea", "coffee", "coins", "grass", "gravel", "hubble_deep_field"]

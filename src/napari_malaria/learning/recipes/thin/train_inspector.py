@@ -1,4 +1,4 @@
-"""Teaches the gauge what a square shows, and how large its cells are."""
+"""Teaches the inspector what a square shows, and how large its cells are."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,9 +9,9 @@ from torch.nn import functional
 
 from napari_malaria.learning.export import export_onnx
 from napari_malaria.learning.loop import Schedule, best_device, fit
-from napari_malaria.learning.recipes.thin import strangers
+from napari_malaria.learning.recipes.thin import not_blood
 from napari_malaria.learning.recipes.thin.appearance import densities, photographed, restained
-from napari_malaria.learning.recipes.thin.networks import Gauge
+from napari_malaria.learning.recipes.thin.networks import Inspector
 from napari_malaria.learning.recipes.thin.scaled_fields import (
     FIELD_CELL_PX,
     REDUCTION,
@@ -20,7 +20,7 @@ from napari_malaria.learning.recipes.thin.scaled_fields import (
     ScaledField,
     placement,
 )
-from napari_malaria.methods.thin.gauge import SQUARE, View
+from napari_malaria.methods.thin.inspector import SQUARE, View
 from napari_malaria.methods.thin.light import FINDER_CELL_PX, Light
 from napari_malaria.progress import Progress
 
@@ -31,10 +31,10 @@ OCTAVES = {View.SMALLER: (-3.2, -0.75), View.LARGER: (0.75, 2.6)}
 BATCH = 64
 
 
-def train_gauge(fields: Sequence[ScaledField], out: Path, steps: int, seed: int, progress: Progress) -> None:
+def train_inspector(fields: Sequence[ScaledField], out: Path, steps: int, seed: int, progress: Progress) -> None:
     rng, sampler = np.random.default_rng(seed), FieldSampler(fields, SHARES)
     torch.manual_seed(seed)
-    network = Gauge()
+    network = Inspector()
 
     def batch(size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         views = rng.choice(list(VIEWS), size, p=list(VIEWS.values()))
@@ -51,14 +51,14 @@ def train_gauge(fields: Sequence[ScaledField], out: Path, steps: int, seed: int,
         return functional.cross_entropy(outputs[:, :-1], views, label_smoothing=0.01) + 6 * misjudged.mean()
 
     fit(network, next_loss, Schedule.from_nothing(steps, seed), progress=progress)
-    export_onnx(network, {"evened": batch(512)[0]}, out, {"kind": "gauge"}, int8=True)
+    export_onnx(network, {"evened": batch(512)[0]}, out, {"kind": "inspector"}, int8=True)
 
 
 def _square(view: View, octaves: float, sampler: FieldSampler, rng: np.random.Generator) -> np.ndarray:
     if view == View.GLASS:
-        return strangers.glass(rng)
+        return not_blood.glass(rng)
     if view == View.FOREIGN:
-        return strangers.foreign(rng)
+        return not_blood.foreign(rng)
     field, row = sampler.draw(rng)
     step, cell_px = REDUCTION / 2**octaves, FINDER_CELL_PX * 2**octaves
 

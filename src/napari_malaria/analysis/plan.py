@@ -1,0 +1,107 @@
+"""From a slide and the user's settings to tasks: each picture is measured, and then cut into blocks or refused."""
+
+import threading
+from dataclasses import dataclass
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+from napari_malaria.analysis.blocks import Part, Task, block_tasks
+from napari_malaria.cells import Cells
+from napari_malaria.errors import InputError
+from napari_malaria.geometry import Box, LeftOut, Region
+from napari_malaria.methods.method import Method, Scale, method_named
+from napari_malaria.slides import Slide
+
+MAX_DIAMETER = 1000
+NOT_JUDGED = "not judged"  # the reason for which a refused field is left out
+
+
+@dataclass(frozen=True)
+class Settings:
+    method: Method
+    cell_diameter: float | None = None  # of every picture; None to measure each
+    region: Region | None = None
+
+    def identity(self) -> str:
+        """Changes with whatever could change the cells of a picture."""
+        return ascii((self.method.identity(), self.cell_diameter, self.region))
+
+    def check(self, slide: Slide) -> None:
+        diameter, region = self.cell_diameter, self.region
+        if diameter is not None and not 0 < diameter <= MAX_DIAMETER:
+            raise InputError(
+                f"{slide.name}: the cell diameter must be above 0 and at most {MAX_DIAMETER} px, not {diameter}"
+            )
+        if region is None:
+            return
+        if len(region.vertices) < 3 or not region.bounds.area:
+            raise InputError(f"{slide.name}: that region has no area")
+        on_a_picture = 0 <= region.image < len(slide.pictures)
+        if not (on_a_picture and region.bounds.clipped(slide.pictures[region.image].box).area):
+            raise InputError(f"{slide.name}: that region lies outside the picture")
+
+
+_scales: WeakKeyDictionary[Slide, dict[str, Scale]] = WeakKeyDictionary()
+_measuring = threading.Lock()
+
+
+def usual_scale(slide: Slide, method: Method | None = None) -> Scale:
+    """Measured once for each opened slide, and once for all methods that measure in the same way."""
+    method = method or method_named("default")
+    with _measuring:
+        known, way = _scales.setdefault(slide, {}), method.measure.__qualname__
+        if way not in known:
+            known[way] = method.measure(slide.pictures)
+        return known[way]
+
+
+def estimate_diameter(slide: Slide) -> float | None:
+    return usual_scale(slide).diameter
+
+
+class Plan(NamedTuple):
+    tasks: "list[Task] | list[FieldTask]"
+    scale: Scale
+
+
+def plan(slide: Slide, settings: Settings) -> Plan:
+    """The blocks of a single picture or of a region. Of several pictures, a task for each."""
+    method, region = settings.method, settings.region
+    usual = Scale(settings.cell_diameter) if settings.cell_diameter else usual_scale(slide, method)
+    if region and usual.diameter is None:
+        usual = method.measure(slide.pictures, region)
+    if region or len(slide.pictures) == 1:
+        return plan_picture(slide, region.image if region else 0, settings, usual)
+    return Plan([FieldTask(settings, usual, image, field.box) for image, field in enumerate(slide.pictures)], usual)
+
+
+def plan_picture(slide: Slide, image: int, settings: Settings, usual: Scale) -> Plan:
+    method, picture = settings.method, slide.pictures[image]
+    if settings.cell_diameter:
+        scale = method.accept(picture, settings.cell_diameter)
+    else:
+        scale = method.measure_field(picture, usual) if len(slide.pictures) > 1 else usual
+    if scale.refusal or scale.diameter is None:
+        return Plan([], scale)
+    return Plan(block_tasks(picture, image, method, scale.diameter, settings.region), scale)
+
+
+@dataclass(frozen=True, eq=False)
+class FieldTask:
+    """One whole picture among several. It is measured where it is analysed, so that it is decoded only once."""
+
+    settings: Settings
+    usual: Scale
+    image: int
+    area: Box
+
+    def run(self, slide: Slide) -> Part:
+        tasks, scale = plan_picture(slide, self.image, self.settings, self.usual)
+        if scale.refusal:
+            return Part(Cells.empty(), (LeftOut(self.area, NOT_JUDGED, self.image),), scale)
+        parts = [task.run(slide) for task in tasks]
+        left_out = tuple(area for part in parts for area in part.left_out)
+        return Part(Cells.joined(part.cells for part in parts), left_out, scale)
+
+
+AnyTask = Task | FieldTask
