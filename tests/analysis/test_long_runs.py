@@ -43,7 +43,7 @@ def test_a_cancelled_run_is_partial_and_resumes_to_the_same_cells(deepzoom, bloc
     total = len(blocks_run)
     stopped = analyze(deepzoom, keep=True, progress=stop_after(4))
     assert stopped.summary()["partial"]
-    assert "partial" in stopped.warnings[-1]
+    assert "sample" in stopped.warnings[-1]
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("analysis")]
     blocks_run.clear()
     assert same_cells(analyze(deepzoom, keep=True), whole)

@@ -225,3 +225,15 @@ def test_photographs_added_to_the_open_folder_are_taken_in(dock, smear, analyse,
     after = analyse()
     assert after.images == ("a.png", "b.png") and after.tally.red_cells > 1.6 * before.tally.red_cells
     assert dock.session.picture.name == "b.png"
+
+
+def test_each_method_has_its_own_kept_analysis(dock, film, analyse):
+    dock.session.open(film)
+    default = analyse()
+    dock.methods.setCurrentText("otsu-lenet")
+    assert dock.session.analysis is None and "otsu-lenet" in dock.facts.text()
+    assert analyse().method == "otsu-lenet"
+    dock.session.open(film)
+    assert dock.session.analysis.method == "otsu-lenet"
+    dock.methods.setCurrentText("default")
+    assert dock.session.analysis.tally == default.tally

@@ -10,7 +10,7 @@ from qtpy.QtWidgets import QCheckBox, QComboBox, QFileDialog, QHBoxLayout, QSpin
 from napari_malaria.analysis.export import write_results
 from napari_malaria.analysis.plan import MAX_DIAMETER
 from napari_malaria.geometry import Region
-from napari_malaria.methods.method import method_named
+from napari_malaria.methods.method import METHODS, method_named
 from napari_malaria.slides import open_slide
 from napari_malaria.viewer.widgets.controls import Section, button, form_of, heading, hint, row
 from napari_malaria.viewer.widgets.dock import Dock, bring_up
@@ -99,7 +99,7 @@ class AnalyseDock(Dock):
     def analyse(self, region: Region | None = None) -> None:
         job = self.control.job
         with job.message.catching():
-            method = method_named("default", self.model)
+            method = method_named(self.session.method, self.model)
             if region is None:
                 self._take_in_new_fields()
             self.show_cells(True)
@@ -119,6 +119,15 @@ class AnalyseDock(Dock):
         self.outlines.setChecked(shown)
         if self.session.overlay.layer is not None:
             self.session.overlay.layer.visible = shown
+
+    def use_method(self, name: str) -> None:
+        """Each method keeps its own analysis of a slide. The reader's marks hold for all of them."""
+        if name != self.session.method:
+            self.control.job.drop()
+            self.session.method, self._whole_is_kept = name, False
+            self.session.analysis = self.session.stored_analysis()
+        self.methods.setCurrentText(name)
+        self._describe()
 
     def use_model(self, model: Path | None) -> None:
         self.model = model
@@ -151,11 +160,16 @@ class AnalyseDock(Dock):
         self.diameter.setToolTip(
             "A red cell's width in the picture's pixels. Set it only if outlines are the wrong size"
         )
+        self.methods = QComboBox(toolTip="The default is for daily use. The others are the papers' methods")
+        self.methods.addItems(METHODS)
+        self.methods.setCurrentText(self.session.method)
+        self.methods.currentTextChanged.connect(self.use_method)
         self.model_name = hint()
         self.model_name.setMinimumWidth(1)
         choose = button("Choose…", "Judge cells with a model that was made in the Train dock", self._ask_for_model)
         self.built_in = button("Reset", "Go back to the built-in model", lambda: self.use_model(None))
-        form = form_of({"Cell diameter": self.diameter, "Model": row(self.model_name, choose, self.built_in)})
+        model = row(self.model_name, choose, self.built_in)
+        form = form_of({"Cell diameter": self.diameter, "Method": self.methods, "Model": model})
         section = Section("Settings")
         section.column.addLayout(form)
         self.use_model(None)
@@ -186,7 +200,8 @@ class AnalyseDock(Dock):
             microns = picture.microns_per_pixel
             scale = f"{microns:.3g} µm a pixel" if microns else "scale not in the file"
             self.name.setText(slide.name)
-            self.facts.setText(f"{picture.box.width:,} × {picture.box.height:,} px, {scale}")
+            method = "" if self.session.method == "default" else f"\nMethod: {self.session.method}, chosen in Settings"
+            self.facts.setText(f"{picture.box.width:,} × {picture.box.height:,} px, {scale}{method}")
 
     def _show_actions(self) -> None:
         analysis, idle = self.session.analysis, not self.control.job.running

@@ -50,6 +50,7 @@ class SlideState:
         self._shown: ArrayLayer | SlideLayer | None = None
         self._image = 0
         self._analysis: Analysis | None = None
+        self.method = "default"  # whose stored analysis a slide opens with
         self._index: CellIndex | None = None
         self._selected: Spot | None = None
         self._excluded: tuple[Region, ...] = ()
@@ -177,7 +178,7 @@ class SlideState:
 
     def stored_analysis(self) -> Analysis | None:
         try:
-            return None if self.slide is None else load_analysis(self.slide)
+            return None if self.slide is None else load_analysis(self.slide, self.method)
         except (InputError, OSError) as error:
             show_warning(str(error))
             return None
