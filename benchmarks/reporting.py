@@ -30,7 +30,7 @@ def run(scratch: Path) -> list[Row]:
     review.accept(np.flatnonzero(is_infected(label))[:200])
 
     tally = seconds(lambda: Tally.of(analysis.cells.label[analysis.cells.counted]), 9)
-    count = seconds(lambda: Findings.of(review.merged, details), 9)
+    count = seconds(lambda: (review.merged.update([]), Findings.of(review.merged, details)), 9)
     report = seconds(lambda: ReportDraft.of(review.merged, details).report(), 3)
     panel = seconds(lambda: create_panel(scratch / "panel", [slide], Design(seed=0), patient_of=patient_of))
     size = np.mean([file.stat().st_size for file in (scratch / "panel" / "readers").iterdir()])

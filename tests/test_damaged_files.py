@@ -105,7 +105,7 @@ def test_a_work_folders_files(slide, example, name):
     def use():
         count(slide)
         for record in signed_records(slide):
-            wording.headline(record.findings), wording.short_density(record.findings), record.status, record.when
+            str((record.short_density, record.parasite_seen, record.status, record.when))
         for packed in Place.load(slide, "A").seen.values():
             SeenArea(slide.pictures[0], packed)
 

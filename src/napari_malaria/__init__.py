@@ -16,6 +16,7 @@ _HOMES = {
     "analyze": "analysis.run",
     "classify": "analysis.classify",
     "interpolate": "learning.interpolation",
+    "open_review": "cases.open_review",
     "open_slide": "slides",
 }
 __all__ = [*_HOMES]

@@ -8,16 +8,16 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from napari_malaria.errors import InputError, too_new
 from napari_malaria.files import replacing
 
-VERSION = 1
-
 
 class Versioned(BaseModel):
-    version: int = VERSION
+    """A format's version is its class's default."""
 
+    version: int = 1
 
-def is_newer(data: bytes) -> bool:
-    """Than this release can read. What is no JSON object raises `ValidationError`."""
-    return Versioned.model_validate_json(data).version > VERSION
+    @classmethod
+    def is_newer(cls, data: bytes) -> bool:
+        """Than this release can read. What is no JSON object raises `ValidationError`."""
+        return Versioned.model_validate_json(data).version > cls.model_fields["version"].default
 
 
 class Stored(Versioned):
@@ -26,11 +26,16 @@ class Stored(Versioned):
     @classmethod
     def parse(cls, data: bytes, source: Path) -> Self:
         try:
-            if is_newer(data):
+            if cls.is_newer(data):
                 raise too_new(source)
-            return cls.model_validate_json(data)
+            return cls.model_validate_json(cls.upgraded(data, Versioned.model_validate_json(data).version))
         except ValidationError as error:
             raise InputError(f"{source}: damaged ({cls._fault(error)})") from error
+
+    @classmethod
+    def upgraded(cls, data: bytes, version: int) -> bytes:
+        """A file of that version, as today's. A format that has changed overrides this."""
+        return data
 
     @classmethod
     def load(cls, path: Path) -> Self:

@@ -16,11 +16,12 @@ from pypdf import PdfReader
 from napari_malaria.analysis.result import Analysis
 from napari_malaria.analysis.store import save_analysis
 from napari_malaria.cases import wording
-from napari_malaria.cases.details import Details, Laboratory, LoneCount, Remarks, Species, Specimen
+from napari_malaria.cases.details import Details, Laboratory, LoneCount, Remarks, Specimen
 from napari_malaria.cases.findings import Findings, stored_work
 from napari_malaria.cases.report import pdf
 from napari_malaria.cases.report.archive import keep, signed_records
 from napari_malaria.cases.report.signing import ReportDraft, signed_report
+from napari_malaria.cases.severity import Species
 from napari_malaria.cells import Cells, Label, is_infected
 from napari_malaria.errors import InputError
 from napari_malaria.geometry import Box, LeftOut, Region
@@ -32,10 +33,10 @@ STORED = Path(__file__).parent / "stored"
 
 
 def reviewed(slide, analysis, truth, reader="Reader A", **specimen):
-    """Every suspect is given its true label."""
+    """Every cell is given its true label."""
     review = Review(slide, reader, analysis)
     for label in Label:
-        review.decide(np.flatnonzero(is_infected(analysis.cells.label) & (truth == label)), label)
+        review.decide(np.flatnonzero(truth == label), label)
     Details(slide, reader).change(specimen={"identifier": "S1"} | specimen)
     return review
 
@@ -79,7 +80,7 @@ def test_both_formats_say_what_a_laboratory_files(analysed_slide):
             "Mixed infection: P. falciparum and P. vivax",
             f"{100 * asexual / red:.2f}%",
             f"{asexual} confirmed of {red} red cells",
-            f"{asexual + 2} of {red} before review",
+            f"{asexual + 2} infected of {red} red cells",
             "from the measured 4,000,000 red cells",
             "Meets the threshold for severe malaria (over 2%)",
             "too few (5,000 needed)",
@@ -93,14 +94,31 @@ def test_finding_nothing_is_never_negative(analysed_slide):
     slide, analysis, truth = analysed_slide(parasitaemia=0)
     Details(slide).change(specimen={"identifier": "S1"})
     unreviewed = ReportDraft.of(*stored_work(slide, "Reader A"))
-    assert wording.headline(unreviewed.record.findings).title == "2 suspects to review"
-    with pytest.raises(InputError, match="still unreviewed"):
+    assert unreviewed.record.headline[0] == "Not yet reviewed"
+    with pytest.raises(InputError, match="Review is unfinished"):
         unreviewed.sign()
     reviewed(slide, analysis, truth)
     text = pdf_text(case_of(slide).sign())
     bound = 100 * (1 - 0.025 ** (1 / len(truth)))
     assert f"No parasite found {len(truth)} red cells examined; 95% upper bound {bound:.2f}%" in text
-    assert "assuming 5,000,000" in text and "negative" not in text.lower() and "severe" not in text
+    assert "does not rule out malaria" in text and "2 suspects before review; none confirmed" in text
+    assert not re.search("negative|severe|enough|ring", text, re.IGNORECASE)
+
+
+def test_an_unfinished_review_is_issued_only_as_preliminary(analysed_slide):
+    slide, analysis, truth = analysed_slide()
+    Details(slide).change(specimen={"identifier": "S1"})
+    Review(slide, "Reader A", analysis).accept(np.flatnonzero(truth == Label.RING)[:1])
+    with pytest.raises(InputError, match="unfinished"):
+        case_of(slide).sign()
+    first = case_of(slide).sign(preliminary=True)
+    assert re.search("Preliminary malaria report.*PRELIMINARY.*At least", pdf_text(first)) and "Below" not in first.html
+    review = reviewed(slide, analysis, truth)
+    final = case_of(slide).sign()
+    assert "SIGNED" in pdf_text(final) and (first.file_stem, final.file_stem) == ("S1-preliminary-1", "S1-report")
+    review.delete(range(1, len(truth)))
+    with pytest.raises(InputError, match="unfinished"):
+        case_of(slide).sign("One cell can't amend a finished report")
 
 
 def test_a_parasite_seen_anywhere_is_never_reported_as_none(analysed_slide):
@@ -110,6 +128,7 @@ def test_a_parasite_seen_anywhere_is_never_reported_as_none(analysed_slide):
     def title():
         return wording.headline(Findings.of(review.merged, details)).title
 
+    review.decide(range(len(analysis.cells)), Label.RED_CELL)
     assert title() == "No parasite found"
     review.decide([0], Label.UNSURE)
     assert title() == "No parasite confirmed"
@@ -126,6 +145,7 @@ def test_a_partial_run_and_left_out_areas_are_stated_and_mapped(analysed_slide):
     slide, analysis, _ = analysed_slide(finished=False)
     box = Box(320, 0, 640, 480)
     cells = replace(analysis.cells, counted=~box.contains(analysis.cells.x, analysis.cells.y))
+    (work_folder(slide) / "analysis-default.npz").unlink()
     save_analysis(slide, replace(analysis, cells=cells, left_out=(LeftOut(box, "blurred"),), warnings=("Blurred.",)))
     report = case_of(slide).report()
     text = pdf_text(report)
@@ -177,7 +197,7 @@ def test_the_same_patients_earlier_signed_figures_are_shown(analysed_slide):
     slide, _ = specimen(4, "P  7", sign=False)
     text = pdf_text(case_of(slide).report())
     assert set(re.findall(r"DAY\d", text)) == {"DAY1", "DAY4"}
-    assert f"DAY1 {wording.headline(first.record.findings).title}" in text
+    assert f"DAY1 {first.record.headline[0]}" in text
 
     Details(mislabelled).change(specimen={"patient": "P9"})
     case_of(mislabelled).sign("Wrong patient")
@@ -276,12 +296,18 @@ def test_files_of_version_1_open(analysed_slide):
     assert Laboratory.load(STORED / "laboratory.json").guideline == "from-5"
     assert LoneCount.load(STORED / "thick-film.json").thick_film.parasites == 120
     remarks = Remarks.load(STORED / "remarks.json")
-    assert (remarks.species, remarks.thick_film.parasites, remarks.sample.drawn) == ((Species.VIVAX,), 120, (3, 1))
+    assert (remarks.species, remarks.thick_film.parasites) == ((Species.VIVAX,), 120)
     slide, *_ = analysed_slide()
     (folder := work_folder(slide, create=True) / "reports" / "1").mkdir(parents=True)
     shutil.copy(STORED / "record.json", folder)
     (record,) = signed_records(slide)
-    assert (record.signed, wording.headline(record.findings).title) == (True, "At least 1.43%")
+    assert (record.signed, record.headline[0], record.short_density) == (True, "At least 1.43%", "71,500")
+    assert (record.reader, record.specimen.patient, record.species, record.counts["ring"]) == (
+        "Reader A",
+        "P1",
+        ("vivax",),
+        27,
+    )
 
 
 @pytest.mark.parametrize(("text", "cause"), [('{"version": 2, "patient": []}', "newer"), ('{"patient": "P', "damaged")])

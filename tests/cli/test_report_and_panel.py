@@ -14,7 +14,7 @@ from napari_malaria.review.panels.packet import Packet
 def test_count_tells_the_machine_from_the_reader(run, analysed_slide):
     slide, analysis, truth = analysed_slide()
     suspects, rings = is_infected(analysis.cells.label).sum(), np.flatnonzero(truth == Label.RING)
-    assert f"{suspects} suspects to review" in run("count film.png")
+    assert "Not yet reviewed" in run("count film.png")
     Review(slide, "=Ann", analysis).accept(rings)
     summary = json.loads(run("count film.png --json --red-cells 4 --out counts.csv"))
     assert (summary["confirmed_infected_cells"], summary["unreviewed_suspects"]) == (len(rings), suspects - len(rings))
@@ -33,15 +33,18 @@ def test_count_tells_the_machine_from_the_reader(run, analysed_slide):
 def test_report_from_draft_to_amendment(run, analysed_slide):
     slide, analysis, truth = analysed_slide()
     Review(slide, "Ann", analysis).accept(np.flatnonzero(is_infected(truth)))
+    assert "unfinished" in run("report film.png --out out --sign --specimen S1", status=2)
+    assert run("report film.png --out out --sign --preliminary").startswith("Preliminary report, signed:")
+    Review(slide, "Ann", analysis).decide(np.flatnonzero(~is_infected(truth)), Label.RED_CELL)
     assert run("report film.png --out out --species", "P. Vivax, falciparum").startswith("Draft:")
-    assert "identifier" in run("report film.png --out out --sign", status=2)
+    assert "identifier" in run("report film.png --out out --sign --specimen", "", status=2)
     assert run("report film.png --out out --sign --specimen S1").startswith("Signed report:")
     assert "Mixed infection" in Path("out/S1-report.html").read_text(encoding="utf-8")
     assert run("report film.png --out out --red-cells 3.1").startswith("Draft of an amendment:")
     assert run("report film.png --out out --sign --reason FBC").startswith("Amendment 1, signed:")
-    run("report film.png --out first.pdf --signed 1")
+    run("report film.png --out first.pdf --signed 2")
     assert Path("first.pdf").read_bytes() == Path("out/S1-report.pdf").read_bytes()
-    assert "no signed report 3" in run("report film.png --out out --signed 3", status=2)
+    assert "no signed report 4" in run("report film.png --out out --signed 4", status=2)
 
 
 def test_a_thick_film_needs_no_analysis(run):

@@ -13,6 +13,7 @@ from PIL import Image
 from napari_malaria.analysis import blocks
 from napari_malaria.analysis.run import analyze
 from napari_malaria.analysis.store import load_analysis
+from napari_malaria.cells import Label
 from napari_malaria.geometry import Region
 from napari_malaria.learning.simulator import simulate
 from napari_malaria.methods.thin.method import DefaultMethod
@@ -126,7 +127,7 @@ def test_review_begins_at_the_top_suspect_and_the_machines_figure_then_gives_way
     dock.review.click()
     gallery = viewer.window.add_plugin_dock_widget("napari-malaria", "Annotate")[1].gallery
     assert dock.session.selected_row == gallery.grid.rows[0]
-    gallery.agree()
+    gallery.decide(Label.RED_CELL)
     assert dock.figures.estimate.isHidden() and not dock.figures.reviewed.isHidden()
 
 

@@ -32,7 +32,7 @@ def work():
     analyse.analyse()
     while not len(analyse.session.cells):
         yield
-    annotate.gallery.agree()
+    annotate.gallery.decide(annotate.gallery.last_label)
     report.form.collected.setText("2026-03-04")  # typed, and never entered
     analyse.session.view.look_at(700, 900, 1)
     analyse.window().close()

@@ -1,14 +1,12 @@
 """What people add to a count: about the specimen, from the reader, and for the whole laboratory."""
 
 from datetime import datetime
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
-from napari_malaria.cases.counts import Sample
-from napari_malaria.cases.severity import GuidelineName
+from napari_malaria.cases.severity import GuidelineName, Species
 from napari_malaria.cells import exact_interval
 from napari_malaria.errors import InputError
 from napari_malaria.files import config_folder
@@ -20,6 +18,7 @@ from napari_malaria.slides.work_folder import work_folder
 Seen = Annotated[int, Field(ge=0, le=10**9)]
 ASSUMED_RED_CELLS = 5_000_000  # per microlitre
 ASSUMED_WHITE_CELLS = 8_000
+FEWEST_WHITE_CELLS = 100  # under this, a thick film is no result
 LONGEST_NAME = 80
 LONGEST_COMMENT = 800  # what one page has room for
 
@@ -46,24 +45,12 @@ class ThickFilm(BaseModel):
         return self.white_cells >= self.white_cells_needed
 
     def per_microlitre(self, white_cells_per_microlitre: float) -> tuple[float, float, float] | None:
-        """The density and its exact 95% limits, as a ratio of two counts. None until a white cell is counted."""
-        if not self.white_cells:
+        """The density and its exact 95% limits, as a ratio of two counts. None with too few white cells."""
+        if self.white_cells < FEWEST_WHITE_CELLS:
             return None
         low, high = (share / (1 - share) for share in exact_interval(self.parasites, self.parasites + self.white_cells))
         scale = white_cells_per_microlitre
         return scale * self.parasites / self.white_cells, scale * low, scale * high
-
-
-class Species(StrEnum):
-    FALCIPARUM = "falciparum"
-    VIVAX = "vivax"
-    OVALE = "ovale"
-    MALARIAE = "malariae"
-    KNOWLESI = "knowlesi"
-
-    @property
-    def caption(self) -> str:
-        return f"P. {self}"
 
 
 class Specimen(Stored):
@@ -102,7 +89,6 @@ class Remarks(Stored):
     species: tuple[Species, ...] = Field(default=(), title="Species")
     comment: str = Field(default="", title="Comment", max_length=LONGEST_COMMENT)
     thick_film: ThickFilm = Field(default=ThickFilm(), title="Thick film")
-    sample: Sample | None = None
 
     @field_validator("species")
     @classmethod

@@ -1,5 +1,6 @@
 """All that one reader has established on one slide, as plain data: what a count prints and a report signs."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -7,10 +8,19 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from napari_malaria.analysis.store import load_analysis
-from napari_malaria.cases.counts import Calls, Count, count_calls
-from napari_malaria.cases.details import Details, Species, Specimen, ThickFilm, readers_with_remarks
-from napari_malaria.cases.severity import GUIDELINES, Guideline, GuidelineName
-from napari_malaria.cells import INFECTED, STAGES, Label
+from napari_malaria.cases.counts import Count, Figure
+from napari_malaria.cases.details import Details, Specimen, ThickFilm, readers_with_remarks
+from napari_malaria.cases.severity import (
+    GUIDELINES,
+    Guideline,
+    GuidelineName,
+    Species,
+    Threshold,
+    Verdict,
+    threshold_for,
+    verdict_on,
+)
+from napari_malaria.cells import STAGES, Label
 from napari_malaria.errors import InputError
 from napari_malaria.review.merged import Merged
 from napari_malaria.review.readers import open_marks, reader_name, readers_of
@@ -52,9 +62,8 @@ class Coverage(BaseModel):
         return self.region_only or not self.finished
 
 
-class Findings(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
+@dataclass(frozen=True)
+class Findings:
     reader: str
     specimen: Specimen
     species: tuple[Species, ...]
@@ -72,7 +81,7 @@ class Findings(BaseModel):
             specimen=details.specimen,
             species=remarks.species,
             comment=remarks.comment,
-            count=count_calls(Calls.of(merged), remarks.sample),
+            count=Count.of(merged),
             thick_film=remarks.thick_film,
             coverage=Coverage.of(merged),
             guideline_name=details.laboratory.guideline,
@@ -84,30 +93,40 @@ class Findings(BaseModel):
 
     @property
     def cells_needed(self) -> int:
-        return self.guideline.cells_needed(self.count.figure.percent if self.count.figure else 0)
+        return self.guideline.cells_needed(self.count.figure.value if self.count.figure else 0)
 
     def require_work(self, path: Path) -> None:
         if not (self.coverage.method or any(self.count.confirmed.by_label.values()) or self.thick_film.started):
             raise InputError(f"{path}: it has no analysis and no marks yet. Run `napari-malaria analyze` on it first.")
 
-    def changes_since(self, earlier: "Findings") -> list[str]:
-        """The parts that differ, by name."""
-        then = earlier._parts()
-        return [name for name, value in self._parts().items() if value != then[name]]
+    @property
+    def can_stop(self) -> bool:
+        return not self.count.left if self.count.figure else self.thick_film.enough
 
-    def _parts(self) -> dict[str, object]:
-        count = self.count  # of it, only what a report prints
-        decided = [count.confirmed.by_label[label] for label in INFECTED], count.unsure, count.unreviewed
-        return {
-            "reader": self.reader.casefold(),
-            "specimen details": self.specimen,
-            "species": self.species,
-            "count": (count.red_cells, count.machine, count.span, count.sampled, count.parasites_outside, decided),
-            "thick film": self.thick_film,
-            "analysis": self.coverage,
-            "guideline": self.guideline_name,
-            "comment": self.comment,
-        }
+    @property
+    def parasite_seen(self) -> bool:
+        return self.count.parasite_seen or bool(self.thick_film.parasites or self.thick_film.gametocytes)
+
+    @property
+    def thick_figure(self) -> Figure | None:
+        """In parasites per microlitre."""
+        values = self.thick_film.per_microlitre(self.specimen.white_cells_per_microlitre)
+        return Figure(*values) if values else None
+
+    @property
+    def percentages(self) -> list[Figure]:
+        """The parasitaemia by each film that has a count."""
+        thick = self.thick_figure and self.thick_figure.times(100 / self.specimen.red_cells_per_microlitre)
+        return [figure for figure in (self.count.figure, thick) if figure]
+
+    @property
+    def threshold(self) -> Threshold | None:
+        return threshold_for(self.species, self.guideline, self.specimen.red_cells_per_microlitre)
+
+    @property
+    def verdict(self) -> Verdict | None:
+        """On severity. None while no parasite has been seen."""
+        return verdict_on(self.percentages, self.threshold, self.can_stop) if self.parasite_seen else None
 
     def summary(self) -> dict[str, Any]:
         """One flat row, for JSON and CSV."""
@@ -127,29 +146,25 @@ class Findings(BaseModel):
             **{f"confirmed_{stage.key}s": count.confirmed.by_label[stage] for stage in STAGES},
             "unreviewed_suspects": count.unreviewed,
             "unsure_cells": count.unsure,
-            "sample_checked": count.sampled.checked if count.sampled else 0,
+            "decisions": count.decisions,
+            "decisions_left": count.left,
+            "can_stop": self.can_stop,
+            "estimated_unseen_cells": count.unseen.estimate,
             **with_limits("confirmed_percent", figure),
-            **with_limits("per_microlitre", figure and figure.per_microlitre(specimen.red_cells_per_microlitre)),
+            **with_limits("per_microlitre", figure and figure.times(specimen.red_cells_per_microlitre / 100)),
             "red_cell_count_assumed": specimen.red_cells is None,
             "machine_red_cells": count.machine.red_cells,
             "machine_infected_cells": count.machine.infected_cells,
             "machine_gametocytes": count.machine.gametocytes,
             **with_limits("machine_percent", count.machine_figure),
-            **with_limits("thick_per_microlitre", self.thick_film.per_microlitre(specimen.white_cells_per_microlitre)),
-            "enough_cells": count.red_cells >= self.cells_needed,
-            "severity_threshold": self.guideline.threshold,
-            "severe": self.guideline.is_severe(figure.percent) if figure and self.severity_settled else None,
+            "machine_is_missing_parasites": count.machine_is_missing,
+            **with_limits("thick_per_microlitre", self.thick_figure),
+            "enough_cells": count.red_cells >= self.cells_needed if figure and figure.value else None,
+            "severity_threshold": self.threshold and self.threshold.words,
+            "severe": {Verdict.MEETS: True, Verdict.BELOW: False}.get(self.verdict or Verdict.UNSETTLED),
             "partial": self.coverage.partial,
             "comment": self.comment,
         }
-
-    @property
-    def severity_settled(self) -> bool:
-        """False while the unreviewed suspects could carry the figure across the threshold."""
-        count, is_severe = self.count, self.guideline.is_severe
-        return is_severe(100 * count.span.fewest / count.red_cells) == is_severe(
-            100 * count.span.most / count.red_cells
-        )
 
 
 def stored_work(slide: Slide, reader: str | None = None, method: str = "default") -> tuple[Merged, Details]:

@@ -1,15 +1,29 @@
 """Findings in words: the same in the window, on the command line and on the report."""
 
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
-from napari_malaria.cases.counts import Figure
+from napari_malaria.analysis.result import Analysis
+from napari_malaria.analysis.wording import machine_figure
+from napari_malaria.cases.counts import Count, Figure
 from napari_malaria.cases.details import Specimen, ThickFilm
 from napari_malaria.cases.findings import ASEXUAL, Findings
-from napari_malaria.cells import Label, Tally
+from napari_malaria.cases.severity import Species, Verdict
+from napari_malaria.cells import Label, Tally, exact_interval
+from napari_malaria.errors import InputError
 from napari_malaria.number_text import counted, density, percent
+from napari_malaria.review.merged import Merged
+from napari_malaria.review.readers import open_marks, readers_of
+from napari_malaria.slides import Slide
 
 DISCLAIMER = "napari-malaria supports a reader and is not a certified medical device."
 SEVERITY = "Severity"
+RULING_OUT = (
+    "This does not rule out malaria. That takes a thick film searched over 100 to 200 fields, and films repeated after "
+    "12 to 24 hours, three times in all"
+)
 
 
 class Line(NamedTuple):
@@ -20,67 +34,108 @@ class Line(NamedTuple):
 
 def headline(findings: Findings) -> Line:
     """The reader's result in a few words, and what it rests on. Finding nothing is never called negative."""
-    count, thick = findings.count, findings.thick_film
+    count = findings.count
     figure = count.figure
     if figure is None:
-        if thick.white_cells:
-            return Line(_thick_headline(findings), "No red cells were counted on the thin film.")
+        if findings.thick_film.started:
+            return Line(_thick_headline(findings), "No red cells were counted on the thin film.", not findings.can_stop)
         seen = "Parasites confirmed; no count" if count.parasite_seen else "No count"
         return Line(seen, "No red cells were counted, so there is no parasitaemia to give.", alert=True)
-    cells = counted(count.red_cells, "red cell")
-    partial = " (partial run)" if findings.coverage.partial else ""
-    if not figure.percent:
-        bound = f"{cells} examined{partial}; 95% upper bound {percent(figure.high)}"
-        return Line(_nothing_counted(findings), bound, alert=bool(count.unreviewed or count.unsure))
-    if count.sampled:
-        return Line(f"About {percent(figure.percent)}", f"{_interval(figure)}; estimated over {cells}{partial}")
-    basis = f"{_interval(figure)}; {count.confirmed.infected_cells:,} confirmed of {cells}{partial}"
-    return Line(("At least " if count.is_minimum else "") + percent(figure.percent), basis)
+    cells = counted(count.red_cells, "red cell") + " (partial run)" * findings.coverage.partial
+    confirmed = count.confirmed.infected_cells
+    if not count.has_estimate:
+        title = f"At least {percent(figure.value)}" if confirmed else _nothing_counted(findings)
+        return Line(title, f"{confirmed:,} confirmed of {cells}; review is unfinished", alert=True)
+    if not figure.value:
+        bound = f"{cells} examined; 95% upper bound {percent(figure.high)}"
+        return Line(_nothing_counted(findings), bound, alert=bool(count.left or count.unsure))
+    more = count.unseen.estimate
+    basis = f"{confirmed:,} confirmed" + f", and about {more:,} more not shown," * bool(more) + f" of {cells}"
+    interval = f"95% interval {percent(figure.low)} to {percent(figure.high)}"
+    return Line("About " * bool(more) + percent(figure.value), f"{interval}; {basis}", alert=bool(count.left))
 
 
 def _nothing_counted(findings: Findings) -> str:
     count, thick = findings.count, findings.thick_film
-    if count.confirmed.infected_cells or count.parasites_outside:
-        return "Parasites confirmed, too few to estimate" if count.sampled else "Parasites outside the counted area"
+    if count.parasites_outside:
+        return "Parasites outside the counted area"
     if thick.parasites:
-        return "Parasites on the thick film only"
+        return "Parasites on the thick film" if count.left else "Parasites on the thick film only"
     if count.confirmed.gametocytes or thick.gametocytes:
-        return "Gametocytes confirmed" if count.unreviewed else "Gametocytes only"
-    if count.unreviewed:
-        return f"{counted(count.unreviewed, 'suspect')} to review"
+        return "Gametocytes confirmed" if count.left else "Gametocytes only"
+    if count.left:
+        return "None confirmed so far" if count.decisions else "Not yet reviewed"
     return "No parasite confirmed" if count.unsure else "No parasite found"
 
 
 def _thick_headline(findings: Findings) -> str:
-    thick = findings.thick_film
-    if thick.parasites and (values := thick.per_microlitre(findings.specimen.white_cells_per_microlitre)):
-        return f"{density(values[0])} per µL (thick film)"
-    if findings.count.parasite_seen:
-        return "Parasites confirmed; no count"
+    thick, figure = findings.thick_film, findings.thick_figure
+    if figure and figure.value:
+        return f"{density(figure.value)} per µL (thick film)"
+    if findings.count.parasite_seen or thick.parasites:
+        return "Parasites seen; no count"
+    if not thick.enough:
+        return "Gametocytes seen; no count" if thick.gametocytes else "No result: thick film unfinished"
     return "Gametocytes only (thick film)" if thick.gametocytes else "No parasite found (thick film)"
 
 
-def species(findings: Findings) -> str:
-    *others, last = [species.caption for species in findings.species] or ["Not determined"]
+def guide(findings: Findings) -> str:
+    """Whether review can stop, and why."""
+    count, thick = findings.count, findings.thick_film
+    if count.figure is None:
+        if not thick.started:
+            return "Analyse a thin film first, or tally a thick one."
+        if thick.enough:
+            return "Review can stop: enough white cells are counted."
+        return f"Go on: {thick.white_cells:,} of {thick.white_cells_needed} white cells are counted."
+    if not count.left:
+        return "Review can stop: " + (
+            "the interval allows for the cells that were not shown." if count.unshown else "every cell is decided."
+        )
+    left = count.left if count.left < 20 else round(count.left, -1)
+    order = "The most suspicious come first." if count.in_order else "These check what the machine ranked lower."
+    return f"Go on: about {counted(left, 'cell')} left. {order}"
+
+
+def missing_note(count: Count) -> str:
+    """Stands beside the machine's figure wherever that is printed; empty unless the decisions call for it."""
+    if not count.machine_is_missing:
+        return ""
+    passed = f"it passed {count.missed:,} of the {count.parasites:,} that the reader confirmed"
+    return f"The machine is missing parasites on this film: {passed}."
+
+
+def with_missing_note(slide: Slide, analysis: Analysis) -> Analysis:
+    """The analysis, with that note among its warnings if any reader's marks on the slide call for it."""
+    with suppress(InputError):  # marks that can't be read are reported where they are needed
+        for store in (open_marks(slide, reader) for reader in readers_of(slide)):
+            if note := missing_note(Count.of(Merged(slide, analysis, store.marks.values(), store.areas.values()))):
+                return replace(analysis, warnings=(*analysis.warnings, note))
+    return analysis
+
+
+def species(names: Sequence[Species]) -> str:
+    *others, last = [name.caption for name in names] or ["Not determined"]
     return f"Mixed infection: {', '.join(others)} and {last}" if others else last
 
 
 def figure_lines(findings: Findings) -> list[Line]:
-    lines = []
-    if figure := findings.count.figure:
-        severity = [_severity(findings, figure)] if findings.count.span.most else []
-        lines += [_density(findings, figure), *severity, _cells(findings)]
-    if findings.count.figure or findings.count.parasite_seen:
-        lines += _stages(findings.count.confirmed)
-    if machine := findings.count.machine_figure:
-        lines += [_review(findings), _machine(findings.count.machine, machine)]
+    count, lines = findings.count, []
+    if count.figure and count.figure.value:
+        lines.append(_density(findings, count.figure))
+    if findings.verdict:
+        lines.append(_severity(findings))
+    if count.figure and count.figure.value:
+        lines.append(_cells(findings))
     if findings.thick_film.started:
         lines.append(thick_film(findings.thick_film, findings.specimen))
+    if not findings.parasite_seen and (count.figure or findings.thick_film.started):
+        lines.append(Line("Ruling out", RULING_OUT))
+    if count.parasite_seen:
+        lines += _stages(count.confirmed)
+    if count.machine.red_cells:
+        lines += [_review(count), _machine(count)]
     return lines
-
-
-def _interval(figure: Figure) -> str:
-    return f"95% interval {percent(figure.low)} to {percent(figure.high)}"
 
 
 def _per_microlitre(value: float, low: float, high: float) -> str:
@@ -95,27 +150,30 @@ def _blood_count(cells: float, kind: str, measured: bool) -> str:
 
 def _density(findings: Findings, figure: Figure) -> Line:
     specimen = findings.specimen
-    values = _per_microlitre(*figure.per_microlitre(specimen.red_cells_per_microlitre))
+    figure = figure.times(specimen.red_cells_per_microlitre / 100)
+    values = _per_microlitre(*figure) if findings.count.has_estimate else f"At least {density(figure.value)} per µL"
     basis = _blood_count(specimen.red_cells_per_microlitre, "red", specimen.red_cells is not None)
-    least = "At least " if findings.count.is_minimum and figure.percent else ""
-    return Line("Parasites", f"{least}{values}, {basis}")
+    return Line("Parasites", f"{values}, {basis}")
 
 
-def _severity(findings: Findings, figure: Figure) -> Line:
-    guideline = findings.guideline
-    threshold = f"the threshold for severe malaria ({guideline.threshold})"
-    if guideline.is_severe(figure.percent):
-        doubt = "" if guideline.is_severe(figure.low) else ", though the interval reaches below it"
-        return Line(SEVERITY, f"Meets {threshold}{doubt}", alert=True)
-    if guideline.is_severe(figure.high):
-        verdict = "Below, but" if findings.severity_settled else "Not settled:"
-        return Line(SEVERITY, f"{verdict} the interval reaches {threshold}", alert=True)
-    return Line(SEVERITY, f"Below {threshold}; clinical signs count too")
+def _severity(findings: Findings) -> Line:
+    if (threshold := findings.threshold) is None:
+        names = " and ".join(species.caption for species in findings.species)
+        return Line(SEVERITY, f"No threshold applies to {names}: it can be severe at any density")
+    strictest = "" if findings.species else "; the strictest, as no species is named"
+    words = f"the threshold for severe malaria ({threshold.words}{strictest})"
+    if findings.verdict is Verdict.MEETS:
+        sure = any(threshold.is_met(figure.low) for figure in findings.percentages)
+        return Line(SEVERITY, f"Meets {words}" + ", though the interval reaches under it" * (not sure), alert=True)
+    if findings.verdict is Verdict.BELOW:
+        return Line(SEVERITY, f"Below {words}; clinical signs count too")
+    cause = "the interval reaches over" if findings.can_stop and findings.percentages else "the count may yet reach"
+    return Line(SEVERITY, f"Not settled: {cause} {words}", alert=True)
 
 
 def _cells(findings: Findings) -> Line:
     cells, needed = findings.count.red_cells, findings.cells_needed
-    verdict = "enough" if cells >= needed else "too few"
+    verdict = "enough for a count" if cells >= needed else "too few"
     return Line("Red cells", f"{cells:,} counted: {verdict} ({needed:,} needed)", alert=cells < needed)
 
 
@@ -123,37 +181,38 @@ def stage_name(label: Label) -> str:
     return "Stage not given" if label is Label.INFECTED else f"{label.caption}s"
 
 
-def _by_stage(tally: Tally) -> str:
-    present = [label for label in ASEXUAL if tally.by_label[label]]
-    return ", ".join(f"{stage_name(label).lower()} {tally.by_label[label]:,}" for label in present)
-
-
 def _stages(confirmed: Tally) -> list[Line]:
+    present = [label for label in ASEXUAL if confirmed.by_label[label]]
+    stages = ", ".join(f"{stage_name(label).lower()} {confirmed.by_label[label]:,}" for label in present)
     gametocytes = f"{confirmed.gametocytes:,} confirmed, not in the percentage"
     return [
-        *([Line("Stages", f"Confirmed: {_by_stage(confirmed)}")] if confirmed.infected_cells else []),
+        *([Line("Stages", f"Confirmed: {stages}")] if stages else []),
         Line("Gametocytes", gametocytes if confirmed.gametocytes else "None confirmed"),
     ]
 
 
-def _review(findings: Findings) -> Line:
-    count = findings.count
-    suspects = count.machine.infected_cells + count.machine.gametocytes
-    text = f"{suspects - count.unreviewed:,} of {counted(suspects, 'suspect')} reviewed" if suspects else "No suspects"
-    if count.unreviewed:
-        text += f", {count.unreviewed:,} unreviewed"
+def _review(count: Count) -> Line:
+    text = f"The reader decided {counted(count.decisions, 'cell')}"
     if count.unsure:
-        text += f"; {count.unsure:,} marked unsure"
-    if sample := count.sampled:
-        text += f". In a random sample of {sample.checked:,} from {sample.pool:,}, {sample.infected:,} were infected"
-    return Line("Review", text, alert=count.is_minimum)
+        text += f", {count.unsure:,} of them as unsure"
+    if count.left:
+        return Line("Review", f"{text}, and has not finished", alert=True)
+    if not count.unshown:
+        return Line("Review", f"{text}: all that were counted")
+    text += ": the most suspicious, and others at random"
+    if not count.parasite_seen:
+        alone = percent(100 * exact_interval(0, max(count.decisions, 1))[1])
+        text += f". The upper bound relies on the machine's ranking; these cells alone give {alone}"
+    return Line("Review", text)
 
 
-def _machine(tally: Tally, figure: Figure) -> Line:
-    text = f"{percent(figure.percent)} ({percent(figure.low)} to {percent(figure.high)})"
-    text += f", {tally.infected_cells:,} of {tally.red_cells:,} before review"
-    stages = [_by_stage(tally), f"gametocytes apart {tally.gametocytes:,}" if tally.gametocytes else ""]
-    return Line("Machine", "; ".join([text, *filter(None, stages)]))
+def _machine(count: Count) -> Line:
+    figure = machine_figure(count.machine, count.machine_interval)
+    if not count.parasite_seen and count.decisions:  # nobody should read a stage into a false alarm
+        calls = count.machine.infected_cells + count.machine.gametocytes
+        return Line("Machine", f"{counted(calls, 'suspect')} before review; none confirmed" if calls else "No suspects")
+    note = missing_note(count)
+    return Line("Machine", f"Before review: {figure}" + f". {note}" * bool(note), alert=bool(note))
 
 
 def thick_film(thick: ThickFilm, specimen: Specimen) -> Line:
@@ -163,8 +222,9 @@ def thick_film(thick: ThickFilm, specimen: Specimen) -> Line:
     if values := thick.per_microlitre(specimen.white_cells_per_microlitre):
         basis = _blood_count(specimen.white_cells_per_microlitre, "white", specimen.white_cells is not None)
         text += f". {_per_microlitre(*values)}, {basis}"
-    too_few = not thick.enough
-    return Line("Thick film", text + f". Too few white cells ({thick.white_cells_needed} needed)" * too_few, too_few)
+    if not thick.enough:
+        text += f". {'Too' if values else 'No result: too'} few white cells ({thick.white_cells_needed} needed)"
+    return Line("Thick film", text, alert=not thick.enough)
 
 
 def quality_notes(findings: Findings) -> list[str]:
@@ -187,21 +247,13 @@ def quality_notes(findings: Findings) -> list[str]:
 
 def as_text(findings: Findings) -> str:
     result = headline(findings)
-    lines = [
+    return table_of(
         Line("Reader", f"{result.title} ({result.text})"),
-        *([Line("Species", species(findings))] if findings.species else []),
+        *([Line("Species", species(findings.species))] if findings.species else []),
         *figure_lines(findings),
         *(Line("Note", note) for note in quality_notes(findings)),
-    ]
+    )
+
+
+def table_of(*lines: Line) -> str:
     return "\n".join(f"{line.title + ':':<13}{line.text}" for line in lines)
-
-
-def short_density(findings: Findings) -> str:
-    """Parasites per microlitre for a table: from the thin film, unless only the thick film has something to say."""
-    figure, specimen = findings.count.figure, findings.specimen
-    thin = figure and figure.per_microlitre(specimen.red_cells_per_microlitre)
-    thick = findings.thick_film.per_microlitre(specimen.white_cells_per_microlitre)
-    values, film = (thick, " (thick film)") if thick and not (thin and thin[0]) else (thin, "")
-    if not values:
-        return ""
-    return (density(values[0]) if values[0] else f"under {density(values[2])}") + film

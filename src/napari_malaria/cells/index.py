@@ -4,13 +4,14 @@ import math
 
 import numpy as np
 
-from napari_malaria.cells.table import Cells
+from napari_malaria.cells.table import RAYS, Cells
 from napari_malaria.geometry import Box
 
 # Few enough for 16-bit keys, which NumPy sorts in linear time.
 SQUARES = 60_000
 NO_CELL = -1
 WIDEST_REACH_PX = 256  # from the centre of the largest white cell at the highest magnification
+RIM = 1.25
 CANDIDATES = 4
 FEW_POINTS = 16
 
@@ -62,10 +63,12 @@ class CellIndex:
 def cells_under(cells: Cells, image: np.ndarray, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each point, the row of the nearest cell that reaches it, or `NO_CELL`, and how far off that cell's centre is.
 
-    A cell reaches as far as its mean radius, so that a mark finds it again however another method outlines it.
+    This is the one rule for clicks and marks alike. A cell reaches a little past its outline, where a parasite may lie,
+    and at least past its mean radius, so that a mark finds it again however another method outlines it.
     """
     rows, distances = np.full(len(x), NO_CELL), np.full(len(x), np.inf)
     nearby = _nearby(cells, image, x, y) if len(x) else rows
+    nearby = nearby[cells.label[nearby] > 0] if len(x) else nearby
     if not len(nearby):
         return rows, distances
     points, centres = _spread(image, x, y), _spread(cells.image[nearby], cells.x[nearby], cells.y[nearby])
@@ -77,10 +80,22 @@ def cells_under(cells: Cells, image: np.ndarray, x: np.ndarray, y: np.ndarray) -
 
         tree = KDTree(centres, balanced_tree=False)
         apart, nearest = tree.query(points, list(range(1, min(CANDIDATES, len(nearby)) + 1)))
-    reach = cells.radii[nearby].mean(axis=1, dtype=np.float32).clip(1, WIDEST_REACH_PX)
-    apart = np.where(apart <= reach[nearest], apart, np.inf)
+    offsets = points[:, None] - centres[nearest]
+    ray = np.rint(np.arctan2(offsets[..., 2], offsets[..., 1]) / (2 * np.pi) * RAYS).astype(int) % RAYS
+    radii = cells.radii[nearby].astype(np.float32)
+    reach = RIM * np.maximum(radii.mean(axis=1)[nearest], radii[nearest, ray])
+    apart = np.where(apart <= reach.clip(1, WIDEST_REACH_PX), apart, np.inf)
     best = np.arange(len(x)), apart.argmin(axis=1)
     return np.where(np.isfinite(apart[best]), nearby[nearest[best]], NO_CELL), apart[best]
+
+
+def cell_under(cells: Cells, x: float, y: float, image: int = 0, index: CellIndex | None = None) -> int | None:
+    """The same for one point. An `index` spares it a pass over the table."""
+    near = index.within(Box.around(x, y, x, y).grown(WIDEST_REACH_PX), image) if index else None
+    row = int(
+        cells_under(cells if near is None else cells[near], np.array([image]), np.array([x]), np.array([y]))[0][0]
+    )
+    return None if row == NO_CELL else row if near is None else int(near[row])
 
 
 def _spread(image: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:

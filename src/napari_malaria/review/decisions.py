@@ -8,7 +8,7 @@ from psygnal import Signal
 
 from napari_malaria.analysis.result import Analysis
 from napari_malaria.cells import Label
-from napari_malaria.cells.index import NO_CELL, cells_under
+from napari_malaria.cells.index import NO_CELL, cell_under, cells_under
 from napari_malaria.errors import InputError
 from napari_malaria.geometry import Region
 from napari_malaria.review.marks import Area, Item, Mark, Purpose, geometry_of, shape_of
@@ -40,14 +40,27 @@ class Review:
         self.replaced.emit()
 
     def row_at(self, x: float, y: float, image: int = 0) -> int | None:
-        row = int(cells_under(self.merged.cells, np.array([image]), np.array([x]), np.array([y]))[0][0])
-        return row if row != NO_CELL and self.merged.cells.label[row] else None
+        return cell_under(self.merged.cells, x, y, image)
 
     def decide(self, rows: Iterable[int], label: Label) -> None:
         self.store.refresh()
         rows = list(rows)
         marks = [_unsigned(mark, label=label, class_name="") for mark in self._marks_for(rows)]
         self.store.change(f"{label.caption}{_times(marks)}", marks, self.merged.marks_on(rows))
+
+    def decide_at(self, image: np.ndarray, x: np.ndarray, y: np.ndarray, labels: Sequence[Label]) -> None:
+        """Decide the cells at those places, as one step. Where the machine found none, one is added."""
+        self.store.refresh()
+        rows = cells_under(self.merged.cells, image, np.nan_to_num(x), np.nan_to_num(y))[0].tolist()
+        known, marks = {}, []
+        for row, number, across, down, label in zip(rows, image.tolist(), x.tolist(), y.tolist(), labels, strict=True):
+            if row == NO_CELL or np.isnan(across + down):
+                marks.append(self._new_mark(across, down, label, number))
+            else:
+                known[row] = label
+        pairs = zip(self._marks_for(known), known.values(), strict=True)
+        marks += [_unsigned(mark, label=label, class_name="") for mark, label in pairs]
+        self.store.change(f"Decide{_times(marks)}", marks, self.merged.marks_on(known))
 
     def accept(self, rows: Iterable[int]) -> None:
         """Agree with the machine on those of the cells that have no mark yet."""
@@ -61,8 +74,7 @@ class Review:
         if (row := self.row_at(x, y, image)) is not None:
             self.decide([row], label)
             return row
-        self._check_on_picture(x, y, image)
-        mark = Mark(round(float(x), 2), round(float(y), 2), label, **self.merged.anchors.anchor(image))
+        mark = self._new_mark(x, y, label, image)
         self.store.change(f"Add {label.caption.lower()}", [mark])
         return self.merged.row_of[mark.id]
 
@@ -143,6 +155,10 @@ class Review:
             )
             for at, row in enumerate(rows)
         ]
+
+    def _new_mark(self, x: float, y: float, label: Label, image: int) -> Mark:
+        self._check_on_picture(x, y, image)
+        return Mark(round(float(x), 2), round(float(y), 2), label, **self.merged.anchors.anchor(image))
 
     def _check_on_picture(self, x: float, y: float, image: int) -> None:
         if not self.slide.pictures[image].box.contains(np.array(x), np.array(y)):

@@ -4,27 +4,34 @@ import math
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 from napari_malaria.analysis.result import Analysis
 from napari_malaria.analysis.store import load_analysis
-from napari_malaria.cells import INFECTED, RED, Cells, Tally
+from napari_malaria.cells import INFECTED, RED, Cells, Label, Tally, is_infected
 from napari_malaria.cells.index import NO_CELL, cells_under
 from napari_malaria.errors import InputError
 from napari_malaria.review.marks import GONE, Anchors, Area, Mark, Purpose, geometry_of
+from napari_malaria.review.queue import Queue, Ranking
 from napari_malaria.slides import Slide
 
 # In typical cell diameters.
 CLOSEST_CELLS = 0.4  # two cells' centres, where they overlap most
 WIDEST_SINGLE_CELL = 1.35  # a wider find may be two cells run together
+FARTHEST_IN_CELL = 0.7  # two parasites of one cell
 SMALLEST_CELL = 0.6  # a narrower outline is drawn around a parasite
 USUAL_DIAMETER_PX = 80.0  # until an analysis or an estimate says better
+SMALLEST_DIAMETER_PX = 30.0
 MARKED_BY_NOBODY = 0
 
 
-def by_cell(marks: Sequence[Mark], found_diameter: float, diameter: float) -> list[list[Mark]]:
-    """The marks of each cell, led by the one that speaks for it: the latest, and of those a parasite's."""
+def by_cell(marks: Sequence[Mark], found_diameter: float | None, diameter: float) -> list[list[Mark]]:
+    """The marks of each cell, led by the one that speaks for it: the latest, and of those a parasite's.
+
+    They all lie on one found cell of that diameter, or else on none.
+    """
 
     def outlines_a_cell(mark: Mark) -> bool:
         return bool(mark.shape) and geometry_of(mark.shape).area >= math.pi * (SMALLEST_CELL * diameter / 2) ** 2
@@ -32,9 +39,14 @@ def by_cell(marks: Sequence[Mark], found_diameter: float, diameter: float) -> li
     def are_one(first: Mark, second: Mark) -> bool:
         if first.label != second.label and not (first.label in RED and second.label in RED):
             return False  # such as a platelet on a red cell
-        if math.dist((first.x, first.y), (second.x, second.y)) < CLOSEST_CELLS * diameter:
+        apart = math.dist((first.x, first.y), (second.x, second.y))
+        if apart < CLOSEST_CELLS * diameter:
             return True
-        is_single = found_diameter <= WIDEST_SINGLE_CELL * diameter
+        is_single = (
+            apart < FARTHEST_IN_CELL * diameter
+            if found_diameter is None
+            else found_diameter <= WIDEST_SINGLE_CELL * diameter
+        )
         return is_single and not (outlines_a_cell(first) and outlines_a_cell(second))
 
     cells: list[list[Mark]] = []
@@ -44,6 +56,20 @@ def by_cell(marks: Sequence[Mark], found_diameter: float, diameter: float) -> li
         else:
             cells.append([mark])
     return [sorted(cell, key=lambda mark: (mark.time, mark.label in INFECTED), reverse=True) for cell in cells]
+
+
+def _near(image: np.ndarray, x: np.ndarray, y: np.ndarray, reach: float) -> list[np.ndarray]:
+    """The groups of points that are linked by steps of less than `reach`. A lone point is in none."""
+    if len(x) < 2:
+        return []
+    from scipy.sparse import coo_array, csgraph
+    from scipy.spatial import KDTree
+
+    pairs = KDTree(np.stack([2 * reach * image, x, y], axis=1)).query_pairs(reach, output_type="ndarray")
+    group = csgraph.connected_components(coo_array((np.ones(len(pairs)), pairs.T), (len(x),) * 2), directed=False)[1]
+    linked = np.unique(pairs)
+    linked = linked[np.argsort(group[linked], kind="stable")]
+    return np.split(linked, np.flatnonzero(np.diff(group[linked])) + 1) if len(linked) else []
 
 
 def analysed_diameter(slide: Slide) -> float | None:
@@ -79,6 +105,8 @@ class Merged:
         self.areas: tuple[Area, ...] = ()
         self._claims: dict[int, dict[str, tuple[float, Mark]]] = {}  # row -> the marks on that cell, by distance
         self._claimed: dict[str, int] = {}
+        self._loose: dict[str, Mark] = {}  # the marks on no found cell
+        self._grouped: set[str] = set()  # those of them that had another mark near by
         self._own_rows: dict[str, int] = {}
         self._doubles: dict[str, list[str]] = {}  # a speaking mark -> the others on its cell
         self.update(list(marks))
@@ -99,21 +127,42 @@ class Merged:
     def tally(self) -> Tally:
         return Tally.of(self.cells.label[self.cells.counted])
 
+    @cached_property
+    def machine_tally(self) -> Tally:
+        """The machine's calls, over the area that is counted."""
+        return Tally.of(self.found.label[self.cells.counted[: len(self.found)]])
+
+    @cached_property
+    def ranking(self) -> Ranking:
+        return Ranking(self.found, np.flatnonzero(self.cells.counted[: len(self.found)]))
+
+    @cached_property
+    def queue(self) -> Queue:
+        parasite = is_infected(self.cells.label) & self.reviewed
+        return Queue(self.ranking, self.reviewed, parasite, parasite & (self.cells.label != Label.GAMETOCYTE))
+
+    def as_analysis(self) -> Analysis:
+        """The analysis, with the reader's calls in place of the machine's."""
+        return replace(self.analysis or Analysis(self.found, tuple(self.anchors.names)), cells=self.cells)
+
     def update(self, put: Sequence[Mark], remove: Iterable[str] = ()) -> np.ndarray:
         """Follow changed marks, at a cost that hardly depends on the number of cells. Returns the rows that changed."""
+        self._forget("queue")
         contested: set[int] = set()
+        loose_changed = False
         changed: set[int] = set()
         for mark_id in (*remove, *(mark.id for mark in put)):
             if (row := self._claimed.pop(mark_id, None)) is not None:
                 del self._claims[row][mark_id]
                 contested.add(row)
+            loose_changed |= self._loose.pop(mark_id, None) is not None
             self._release(mark_id, changed)
         put = [mark for mark in put if self.anchors.number(mark) != GONE]
         added = []
         rows, distances = cells_under(self.found, *self.positions(put))
         for mark, row, distance in zip(put, rows.tolist(), distances.tolist(), strict=True):
             if row == NO_CELL:
-                added.append(mark)
+                self._loose[mark.id], loose_changed = mark, True
             else:
                 self._claims.setdefault(row, {})[mark.id] = distance, mark
                 self._claimed[mark.id] = row
@@ -129,6 +178,8 @@ class Merged:
             if cells:
                 self._hold(row, cells[0][0], changed)
             added += [marks[0] for marks in cells[1:]]
+        if loose_changed:
+            added += self._regroup_loose(changed)
         self._add(added, changed)
         return np.array(sorted(changed), int)
 
@@ -144,7 +195,28 @@ class Merged:
 
     def set_areas(self, areas: Iterable[Area]) -> None:
         self.areas = tuple(area for area in areas if self.anchors.number(area) != GONE)
+        self._forget("machine_tally", "ranking", "queue")
         self.cells.counted[:] = self._counted(np.arange(len(self.cells)))
+
+    def _forget(self, *properties: str) -> None:
+        for name in properties:
+            vars(self).pop(name, None)
+
+    def _regroup_loose(self, changed: set[int]) -> list[Mark]:
+        """The marks on no found cell that now need a row. Several marks on one missed cell get one between them."""
+        marks = list(self._loose.values())
+        # Without an analysis the cells' size is a guess, and neighbours must not be taken for one cell.
+        diameter = self.diameter if self.analysis and self.analysis.cell_diameter_px else SMALLEST_DIAMETER_PX
+        groups = [[marks[at] for at in group] for group in _near(*self.positions(marks), FARTHEST_IN_CELL * diameter)]
+        were_grouped, self._grouped = self._grouped, {mark.id for group in groups for mark in group}
+        for mark_id in (were_grouped | self._grouped) & self._loose.keys():
+            self._release(mark_id, changed)
+        speaking = [mark for mark in marks if mark.id not in self.row_of and mark.id not in self._grouped]
+        for group in groups:
+            for first, *others in by_cell(sorted(group, key=lambda mark: mark.id), None, diameter):
+                self._doubles[first.id] = [mark.id for mark in others]
+                speaking.append(first)
+        return speaking
 
     def _hold(self, row: int, mark: Mark, changed: set[int]) -> None:
         self.mark_at[row] = mark
@@ -201,13 +273,7 @@ class Merged:
         analysed = np.ones(len(x), bool)
         for number in np.unique(image).tolist():
             analysed &= (image != number) | self.anchors.slide.pictures[number].box.grown(1).contains(x, y)
-        if self.analysis is None or not len(x) or not len(self.found):
-            return analysed
-        if region := self.analysis.region:
-            analysed &= (image == region.image) & region.contains(x, y)
-        for gap in self.analysis.left_out:
-            analysed &= ~((image == gap.image) & gap.box.contains(x, y))
-        return analysed
+        return analysed if self.analysis is None else analysed & self.analysis.covers(image, x, y)
 
     def _inside(self, purpose: Purpose, image: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         inside = np.zeros(len(x), bool)

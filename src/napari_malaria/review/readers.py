@@ -11,7 +11,7 @@ from pydantic import Field
 
 from napari_malaria.errors import InputError
 from napari_malaria.files import config_folder, replacing
-from napari_malaria.json_files import Versioned, is_newer
+from napari_malaria.json_files import Versioned
 from napari_malaria.review.database import Damaged, MarkDatabase
 from napari_malaria.review.store import SPARE, MarkStore
 from napari_malaria.slides import Slide
@@ -78,14 +78,14 @@ class Remembered(Versioned):
     @classmethod
     def read(cls, path: Path) -> Self:
         with suppress(OSError, ValueError):
-            if not is_newer(data := path.read_bytes()):
+            if not cls.is_newer(data := path.read_bytes()):
                 return cls.model_validate_json(data)
         return cls()
 
     def write(self, path: Path) -> None:
         """A newer release's file is left as it is."""
         with suppress(OSError, ValueError):
-            if is_newer(path.read_bytes()):
+            if self.is_newer(path.read_bytes()):
                 return
         with suppress(OSError, ValueError), replacing(path) as draft:
             draft.write_text(self.model_dump_json(), encoding="utf-8")

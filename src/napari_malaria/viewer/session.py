@@ -10,6 +10,7 @@ from qtpy.QtGui import QCursor
 from qtpy.QtWidgets import QToolTip
 
 from napari_malaria.cells import Label
+from napari_malaria.cells.index import cell_under
 from napari_malaria.viewer.layers.cell_drawing import MARKER
 from napari_malaria.viewer.layers.overlays import SessionOverlay
 from napari_malaria.viewer.layers.regions import RunRegion
@@ -65,11 +66,7 @@ class Session(SlideState):
             return None
         if self.overlay.shows_markers:
             return self.overlay.marker_near(x, y, 2 * MARKER / self.view.zoom)
-        row = self.index.nearest(x, y, 1.5 * diameter, self.image, shown=self.cells.label)
-        if row is None:
-            return None
-        inside = np.hypot(self.cells.x[row] - x, self.cells.y[row] - y) <= 1.1 * self.cells.radii[row].max()
-        return row if inside else None
+        return cell_under(self.cells, x, y, self.image, self.index)
 
     def _on_press(self, viewer: Any, event: Any) -> Iterator[None]:
         active = viewer.layers.selection.active

@@ -3,14 +3,19 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from napari_malaria.analysis.run import analyze
 from napari_malaria.cells import Cells, Label
 from napari_malaria.cells.index import cells_under
 from napari_malaria.errors import InputError
 from napari_malaria.geometry import Box, LeftOut, Region
+from napari_malaria.learning.simulator import simulate
+from napari_malaria.methods.thin.method import DefaultMethod
+from napari_malaria.progress import Cancelled
 from napari_malaria.review.decisions import Review
 from napari_malaria.review.filters import Filter, Order, Status
 from napari_malaria.review.marks import Mark, Purpose
-from napari_malaria.slides import open_slide
+from napari_malaria.review.merged import Merged
+from napari_malaria.slides import open_slide, slide_from_array
 
 
 def table(review):
@@ -51,7 +56,8 @@ def test_corrections_outlive_and_override_every_new_analysis(review, slide, anal
     shuffled = analysis.cells[rng.permutation(20)]
     for cells in shuffled.transformed(1, 6, -5), analysis.cells[:3], Cells.empty():
         merged = Review(slide, "first reader", replace(analysis, cells=cells)).merged
-        assert merged.tally.by_label[Label.SCHIZONT] == merged.reviewed.sum() == 10
+        assert (merged.cells.label == Label.SCHIZONT).sum() == merged.reviewed.sum() == 10
+        assert merged.tally.by_label[Label.SCHIZONT] == (10 if len(cells) else 0)
         assert (len(merged.cells), merged.tally.by_label[Label.RING]) == (max(len(cells), 10), 0)
 
 
@@ -75,6 +81,34 @@ def test_two_marks_on_one_cell_count_once_and_a_parasite_speaks_for_it(review, s
         assert (table(review), len(review.store.marks)) == (before, 3)
     assert review.move(3, 500, 100) == 4
     assert review.merged.tally.infected_cells == 4
+
+
+def test_two_marks_on_one_missed_cell_count_once_and_a_mark_on_a_rim_adds_no_cell(review):
+    marks = [
+        Mark(800, 700, Label.RING),
+        Mark(824, 700, Label.RING),
+        Mark(862, 700, Label.RING),
+        Mark(423, 100, Label.RING),
+    ]
+    review.store.change("Import", marks)
+    assert (review.merged.tally.red_cells, review.merged.tally.infected_cells) == (22, 6)
+    assert review.row_at(423, 100) == review.merged.row_of[marks[3].id] == 3
+    review.delete([review.merged.row_of[marks[1].id]])
+    assert (review.merged.tally.red_cells, len(review.store.marks)) == (21, 2)
+
+
+def test_marks_count_only_where_a_cancelled_run_got_to(monkeypatch):
+    def stop(done, _total):
+        if done >= 2:
+            raise Cancelled
+
+    smear = simulate(1600, 1200, diameter=40, seed=1, parasitaemia=0.3)
+    slide, parasites = slide_from_array(smear.image), smear.cells[smear.cells.label == Label.RING]
+    monkeypatch.setattr(DefaultMethod, "block_cells", 9)
+    marks = [Mark(float(x), float(y), Label.RING) for x, y in zip(parasites.x, parasites.y, strict=True)]
+    partial = Merged(slide, analyze(slide, cell_diameter=40, progress=stop), marks)
+    assert 0 < partial.cells.counted[partial.reviewed].sum() < len(marks) / 2 and partial.tally.percent < 45
+    assert not Merged(slide, analyze(slide, cell_diameter=7.5), marks).cells.counted.any()
 
 
 def test_a_moved_mark_frees_one_cell_and_takes_another(review):
@@ -170,7 +204,7 @@ def test_matching_agrees_with_trying_every_cell(count):
     cells = Cells.at(*rng.uniform(0, 1500, (2, 900)), 30, image=rng.integers(0, 2, 900))
     image, (x, y) = rng.integers(0, 2, count), rng.uniform(-20, 1520, (2, count))
     apart = np.where(image[:, None] == cells.image, np.hypot(x[:, None] - cells.x, y[:, None] - cells.y), np.inf)
-    assert cells_under(cells, image, x, y)[0].tolist() == np.where(apart.min(1) <= 30, apart.argmin(1), -1).tolist()
+    assert cells_under(cells, image, x, y)[0].tolist() == np.where(apart.min(1) <= 37.5, apart.argmin(1), -1).tolist()
 
 
 def test_the_most_suspicious_come_first_and_filters_narrow_them(review):

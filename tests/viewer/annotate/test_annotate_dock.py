@@ -28,9 +28,9 @@ def test_a_key_is_saved_and_counts_overlay_gallery_and_view_follow(dock, session
     press(dock.gallery.grid, "K", "Return")
     assert stored(session.slide) == [(150, 150, Label.RED_CELL), (250, 150, Label.RING)]
     assert (session.cells.label[0], session.decided[:3].tolist()) == (Label.RED_CELL, [True, True, False])
-    assert dock.progress.text() == "2 of 3 suspects reviewed\n1 confirmed, 1 rejected"
     assert (dock.gallery.grid.row, session.selected_row) == (2, 2)
-    qtbot.waitUntil(lambda: session.view.centre == (350, 150))
+    qtbot.waitUntil(lambda: session.view.centre == (350, 150) and dock.figure.text() == "At least 1.00% (1 confirmed)")
+    assert "Go on: about" in dock.guide.text()
     press(dock.gallery.grid, "Ctrl+Z", "Ctrl+Z", "Ctrl+Shift+Z")
     assert (dock.gallery.grid.row, stored(session.slide)) == (0, [(150, 150, Label.RED_CELL)])
 
@@ -49,11 +49,40 @@ def test_the_name_is_asked_once_and_nothing_is_marked_without_it(
     assert stored(session.slide, "A Reader") == [(250, 150, Label.INFECTED), (350, 150, Label.INFECTED)]
 
 
-def test_accepting_a_page_covers_only_undecided_cells_on_screen(dock, session, press):
-    page = len(dock.gallery.grid.page)
-    press(dock.gallery.grid, "K", "Shift+Return")
-    assert 3 < page == session.decided.sum() == dock.gallery.grid.page.start == dock.gallery.grid.row
-    assert session.cells.label[:3].tolist() == [Label.RED_CELL, Label.RING, Label.RING]
+def test_a_page_goes_by_in_one_action_once_its_infected_cells_are_decided(dock, session, press):
+    grid, page = dock.gallery.grid, len(dock.gallery.grid.page)
+    session.analysis.cells.label[4] = session.cells.label[4] = Label.WHITE_CELL
+    press(grid, "J", "Ctrl+K")
+    assert 5 <= page == session.decided.sum() == grid.page.start == grid.row
+    assert session.cells.label[:5].tolist() == [Label.INFECTED, *[Label.RED_CELL] * 3, Label.WHITE_CELL]
+
+
+def test_confirming_never_calls_a_cell_uninfected_nor_a_gametocyte(blank_dock, session, analysis, press):
+    analysis.cells.label[1] = Label.GAMETOCYTE
+    session.analysis, grid = analysis, blank_dock.gallery.grid
+    press(grid, "Shift+Return", "Return")
+    assert (session.decided.nonzero()[0].tolist(), grid.row) == ([0, 2], 1)
+    assert "left out of the percentage" in blank_dock.gallery.message.text()
+    press(grid, "9", "Return", "Shift+Return")
+    assert (session.decided.sum(), grid.row, grid.source.info(3).caption) == (3, 3, "Any parasite?")
+
+
+def test_the_gallery_follows_the_queue_until_review_can_stop(blank_dock, session, analysis, press, qtbot):
+    y, x = np.mgrid[25:1600:50, 25:2000:50].reshape(2, -1)
+    session.analysis = replace(analysis, cells=Cells.at(x, y, 20, score=np.geomspace(0.1, 1e-4, len(x))))
+    grid, merged = blank_dock.gallery.grid, blank_dock.state.review.merged
+    while not merged.queue.can_stop:
+        press(grid, "J" if grid.row < 20 else "K")
+    assert session.decided.sum() < 180 and session.decided[600:].any()
+    qtbot.waitUntil(lambda: "Review can stop" in blank_dock.guide.text() and not blank_dock.report.isHidden())
+
+
+def test_a_cell_at_the_edge_is_shown_large_with_no_black_around_it(blank_dock, session, analysis, press, qtbot):
+    session.analysis = replace(analysis, cells=Cells.at([900, 1990], [900, 1590], 20, score=[0.9, 0.8]))
+    press(blank_dock.gallery.grid, "Right")
+    qtbot.waitUntil(lambda: 40 * session.view.zoom > 200)
+    view = session.view
+    assert view.box.x1 == 2000 and view.box.width >= view.screen_size[0] / view.zoom - 1 and view.box.y1 == 1600
 
 
 def test_a_click_on_the_slide_picks_the_thumbnail_even_past_a_filter(dock, session, click, press):
@@ -121,7 +150,7 @@ def test_cells_that_arrive_during_review_join_behind_the_chosen_ones(blank_dock,
     session.analysis = replace(analysis, cells=analysis.cells[50:], finished=False)
     press(grid, "K", "Shift+Right")
     session.analysis = analysis
-    press(grid, "Shift+Return")  # too soon to have seen them
+    press(grid, "Ctrl+K")  # too soon to have seen them
     assert grid.rows[:5].tolist() == [50, 51, 52, 0, 1]
     assert (grid.chosen, session.decided.nonzero()[0].tolist()) == ([51, 52], [50])
 

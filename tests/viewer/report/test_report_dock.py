@@ -1,16 +1,14 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from qtpy.QtCore import QPoint, QPointF, Qt
 from qtpy.QtGui import QWheelEvent
 from qtpy.QtWidgets import QApplication
 
-from napari_malaria.cases.details import Details, Species
+from napari_malaria.cases.details import Details
 from napari_malaria.cases.report.archive import signed_records
-from napari_malaria.cells import Cells, Label, is_infected
+from napari_malaria.cases.severity import Species
+from napari_malaria.cells import Label, is_infected
 from napari_malaria.slides.work_folder import work_folder
-from napari_malaria.viewer.docks.annotate.dock import AnnotateDock
 from napari_malaria.viewer.docks.report.dock import ReportDock
 from napari_malaria.viewer.review_state import remember_reader
 
@@ -28,12 +26,12 @@ def dock(film, session, add_dock):
 
 
 def test_from_review_to_a_signed_report_and_an_amendment(dock, film, qtbot, finish, tmp_path):
-    slide, analysis, truth = film
-    assert dock.figure.text() == f"{is_infected(analysis.cells.label).sum()} suspects to review"
+    slide, _, truth = film
+    assert dock.figure.text() == "Not yet reviewed"
     review = dock.live_count.state.review
     review.accept(np.flatnonzero(is_infected(truth)))
-    review.decide(np.flatnonzero(truth != analysis.cells.label), Label.RED_CELL)
-    qtbot.waitUntil(lambda: "Review can stop" in dock.guide.message.text())
+    review.decide(np.flatnonzero(~is_infected(truth)), Label.RED_CELL)
+    qtbot.waitUntil(lambda: "Review can stop" in dock.guide.text())
     assert dock.figure.text() == f"{100 * np.mean(is_infected(truth) & (truth != Label.GAMETOCYTE)):.2f}%"
 
     dock.make.click()
@@ -53,7 +51,7 @@ def test_from_review_to_a_signed_report_and_an_amendment(dock, film, qtbot, fini
         dock.preview.close()
         dock.form.species[Species.FALCIPARUM].click()
         qtbot.waitUntil(lambda: "Changed since it was signed: species" in dock.status.text())
-    assert [len(record.findings.species) for record in signed_records(slide)] == [1, 2]
+    assert [len(record.species) for record in signed_records(slide)] == [1, 2]
     assert {path.name for path in (tmp_path / "out").glob("*.pdf")} == {"S_1-report.pdf", "S_1-amendment-1.pdf"}
 
 
@@ -71,7 +69,7 @@ def test_a_slide_whose_details_are_damaged_does_not_show_the_last_patients(dock,
     other = analysed_slide("other.png", seed=1)[0]
     (work_folder(other) / "specimen.json").write_text("{")
     session.open(other)
-    assert "damaged" in dock.guide.message.text()
+    assert "damaged" in dock.guide.text()
     assert not dock.form.isVisibleTo(dock) and not dock.figure.isVisibleTo(dock)
 
 
@@ -91,29 +89,29 @@ def test_no_report_is_made_past_an_entry_that_was_not_saved(dock):
 def test_the_thick_film_is_tallied_from_the_keyboard(dock, film, qtbot):
     qtbot.keyClicks(dock.form.tally, "jjwwwwgj")
     qtbot.keyClick(dock.form.tally, Qt.Key.Key_Backspace)
-    qtbot.waitUntil(lambda: "4,000 per µL" in dock.form.tally.result.text())
+    qtbot.waitUntil(
+        lambda: "2 parasites against 4 white cells, and 1 gametocyte. No result" in dock.form.tally.result.text()
+    )
     assert dict(Details(film[0], "Ann").remarks.thick_film) == {"parasites": 2, "white_cells": 4, "gametocytes": 1}
 
 
 def test_a_thick_film_is_tallied_with_no_slide_and_kept_until_a_new_count(viewer, add_dock, qtbot):
     dock = add_dock(ReportDock)
-    qtbot.keyClicks(dock.counter.tally, "jjwwww")
+    qtbot.keyClicks(dock.counter.tally, "jj" + "w" * 100)
     dock.counter.white_cells.setValue(6)
     viewer.window.remove_dock_widget(dock)
     counter = add_dock(ReportDock).counter
-    assert "3,000 per µL" in counter.tally.result.text()
+    assert "120 per µL" in counter.tally.result.text()
     counter.new.click()
     assert [box.value() for box in (*counter.tally.totals.values(), counter.white_cells)] == [0] * 4
 
 
-def test_a_heavy_infection_is_settled_by_a_sample_in_the_gallery(dock, film, session, add_dock, qtbot):
-    y, x = np.mgrid[5:480:10, 5:640:10].reshape(2, -1)
-    label = np.where(np.arange(len(x)) % 3, Label.RED_CELL, Label.RING)
-    session.analysis = replace(film[1], cells=Cells.at(x, y, 4, label, 0.5), cell_diameter_px=8)
-    grid = add_dock(AnnotateDock).gallery.grid
-    qtbot.waitUntil(lambda: not dock.guide.sample.isHidden())
-    dock.guide.sample.click()
-    assert len(set(grid.rows)) == 200 and (label[grid.rows] == Label.RING).all()
-    dock.live_count.state.review.accept(grid.rows)
-    qtbot.waitUntil(lambda: dock.figure.text() == "About 33.3%")
-    assert "Review can stop" in dock.guide.message.text()
+def test_an_unfinished_review_takes_a_deliberate_step_to_be_issued(dock, film, qtbot, finish):
+    qtbot.keyClicks(dock.form.identifier, "S1")
+    dock.make.click()
+    finish(dock.job)
+    assert not dock.preview.sign.isEnabled() and "unfinished" in dock.preview.message.text()
+    dock.preview.preliminary.click()
+    dock.preview.sign.click()
+    finish(dock.job)
+    assert [record.status for record in signed_records(film[0])] == ["Preliminary report, signed"]

@@ -2,45 +2,15 @@
 
 import hashlib
 import unicodedata
-from datetime import datetime
 from pathlib import Path
 
-from napari_malaria.cases.findings import Findings
+from napari_malaria.cases.report.record import Record
 from napari_malaria.errors import InputError
 from napari_malaria.files import data_folder, put_in_place, scratch_beside
-from napari_malaria.json_files import Stored
 from napari_malaria.slides import Slide
 from napari_malaria.slides.work_folder import work_folder
 
 RECORD = "record.json"
-
-
-class Record(Stored):
-    """What a report says, apart from its pictures."""
-
-    findings: Findings
-    parasites: str  # a digest of where the confirmed ones lie and what they are
-    slide: str
-    fingerprint: str
-    laboratory: str
-    program_version: str
-    time: datetime
-    number: int = 1  # 2 is the first amendment
-    signed: bool = False
-    replaces: datetime | None = None
-    changes: tuple[str, ...] = ()
-    reason: str = ""
-
-    @property
-    def status(self) -> str:
-        if self.replaces:
-            return f"Amendment {self.number - 1}, signed" if self.signed else "Draft of an amendment"
-        return "Signed report" if self.signed else "Draft"
-
-    @property
-    def when(self) -> str:
-        """The specimen's place in the patient's history."""
-        return self.findings.specimen.collected or f"{self.time:%Y-%m-%d %H:%M}"
 
 
 def folder_of(slide: Slide, number: int, *, create: bool = False) -> Path:
@@ -66,13 +36,13 @@ def keep(slide: Slide, record: Record, pages: dict[str, bytes]) -> None:
         put_in_place(whole, folder)
     for superseded in earlier:  # it may have named the wrong patient
         _listing(superseded).unlink(missing_ok=True)
-    if record.findings.specimen.patient:
+    if record.specimen.patient:
         record.save(_listing(record))
 
 
 def earlier_records(slide: Slide, record: Record) -> list[Record]:
     """The same patient's other signed specimens, up to this one's date, oldest first."""
-    if not record.findings.specimen.patient:
+    if not record.specimen.patient:
         return []
     others = [Record.parse(file.read_bytes(), file) for file in _listing(record).parent.glob("[!.]*.json")]
     before = [other for other in others if other.when[: len(record.when)] <= record.when]
@@ -80,6 +50,6 @@ def earlier_records(slide: Slide, record: Record) -> list[Record]:
 
 
 def _listing(record: Record) -> Path:
-    patient = " ".join(unicodedata.normalize("NFKC", record.findings.specimen.patient).casefold().split())
+    patient = " ".join(unicodedata.normalize("NFKC", record.specimen.patient).casefold().split())
     patient_key, slide_key = (hashlib.sha256(text.encode()).hexdigest()[:24] for text in (patient, record.fingerprint))
     return data_folder() / "patients" / patient_key / f"{slide_key}.json"

@@ -12,7 +12,7 @@ import numpy as np
 from markupsafe import Markup
 
 from napari_malaria.cases import wording
-from napari_malaria.cases.report.archive import Record
+from napari_malaria.cases.report.record import Record
 from napari_malaria.cells import INFECTED, Cells, Label, is_infected
 from napari_malaria.cells.labels import COLOURS, LEFT_OUT, hex_colour
 from napari_malaria.geometry import LeftOut
@@ -114,12 +114,11 @@ def html_page(
     )
     environment.filters.update(jpeg=_jpeg_address, time=lambda time: f"{time:%Y-%m-%d %H:%M %z}", colour=hex_colour)
     environment.filters["breakable"] = _breakable
-    notes = wording.quality_notes(record.findings)
+    notes = list(record.notes)
     if len(notes) > MOST_NOTES:
         notes[MOST_NOTES - 1 :] = [f"{len(notes) - MOST_NOTES + 1} further warnings are kept with the analysis."]
     return environment.get_template("page.html").render(
         record=record,
-        findings=record.findings,
         wording=wording,
         earlier=earlier[-MOST_EARLIER:],
         earlier_in_all=len(earlier),

@@ -12,8 +12,8 @@ from napari_malaria import __version__
 from napari_malaria.cases.details import Details
 from napari_malaria.cases.findings import Findings
 from napari_malaria.cases.report import archive, pdf
-from napari_malaria.cases.report.archive import Record
 from napari_malaria.cases.report.page import Strip, html_page, slide_map
+from napari_malaria.cases.report.record import Record
 from napari_malaria.cells import INFECTED, Cells, is_infected
 from napari_malaria.errors import InputError
 from napari_malaria.files import replacing
@@ -41,8 +41,9 @@ class Report:
     def file_stem(self) -> str:
         """Drafts, reports and amendments get different names, so that saving one never replaces another."""
         record = self.record
-        name = re.sub(r"[^\w-]+", "_", record.findings.specimen.identifier or record.slide)[:50].strip("_")
-        kind = "draft" if not record.signed else f"amendment-{record.number - 1}" if record.replaces else "report"
+        name = re.sub(r"[^\w-]+", "_", record.specimen.identifier or record.slide)[:50].strip("_")
+        kind = f"amendment-{record.amendment}" if record.amendment else "report"
+        kind = "draft" if not record.signed else f"preliminary-{record.number}" if record.preliminary else kind
         return f"{name or 'specimen'}-{kind}"
 
     def save(self, target: Path) -> list[Path]:
@@ -94,11 +95,11 @@ class ReportDraft:
         record = self.record
         return signed_report(self.slide, record.number) if record.signed else self._render(record, progress)
 
-    def sign(self, reason: str = "", progress: Progress = unwatched) -> Report:
-        """Signing what is signed already changes nothing."""
+    def sign(self, reason: str = "", progress: Progress = unwatched, *, preliminary: bool = False) -> Report:
+        """An unfinished review is signed only as `preliminary`. Signing what is signed already changes nothing."""
         if self.record.signed:
             return self.report()
-        if obstacle := obstacle_to_signing(self.record.findings):
+        if obstacle := obstacle_to_signing(self.record, preliminary):
             raise InputError(obstacle)
         if len(reason) > LONGEST_REASON:
             raise InputError(f"The reason for an amendment has room for {LONGEST_REASON} characters.")
@@ -129,8 +130,8 @@ def record_of(merged: Merged, details: Details) -> Record:
     slide = details.slide
     parasites = merged.cells[is_infected(merged.reader_label)]
     places = sorted(zip(parasites.x.tolist(), parasites.y.tolist(), parasites.label.tolist(), strict=True))
-    draft = Record(
-        findings=Findings.of(merged, details),
+    draft = Record.of(
+        Findings.of(merged, details),
         parasites=hashlib.sha256(repr(places).encode()).hexdigest()[:16],
         slide=slide.name.encode(errors="replace").decode(),
         fingerprint=slide.fingerprint,
@@ -141,22 +142,21 @@ def record_of(merged: Merged, details: Details) -> Record:
     if not (signed := archive.signed_records(slide)):
         return draft
     last = signed[-1]
-    changes = draft.findings.changes_since(last.findings)
-    if draft.parasites != last.parasites and "count" not in changes:
-        changes.append("which cells are confirmed")
-    return draft.changed(number=last.number + 1, replaces=last.time, changes=changes) if changes else last
+    if not (changes := draft.changes_since(last)):
+        return last
+    amendment = last.amendment + 1 if last.amendment or not last.preliminary else 0
+    return draft.changed(number=last.number + 1, amendment=amendment, replaces=last.time, changes=changes)
 
 
-def obstacle_to_signing(findings: Findings) -> str | None:
-    count = findings.count
-    if not findings.reader:
+def obstacle_to_signing(record: Record, preliminary: bool = False) -> str | None:
+    if not record.reader:
         return "A report is signed in the reader's name, and none is given."
-    if not findings.specimen.identifier:
+    if not record.specimen.identifier:
         return "Give the specimen's identifier before signing."
-    if count.figure is None and not findings.thick_film.white_cells and not count.parasite_seen:
+    if record.percent is None and not record.thick_film.started and not record.parasite_seen:
         return "There is nothing to sign: no red cells were counted, and there is no thick-film tally."
-    if count.unreviewed and not count.parasite_seen and not findings.thick_film.parasites:
-        return f"No parasite is confirmed, and suspects are still unreviewed ({count.unreviewed:,}). Review them first."
+    if record.preliminary and not preliminary:
+        return "Review is unfinished, so this can't be signed. Go on until it can stop, or issue a preliminary report."
     return None
 
 

@@ -31,6 +31,7 @@ def analyze(
     """Find every red cell of a specimen, and the infected ones."""
     from napari_malaria.analysis import run
     from napari_malaria.analysis.export import write_results
+    from napari_malaria.cases.wording import with_missing_note
     from napari_malaria.methods.method import method_named
     from napari_malaria.slides import open_slide
 
@@ -40,6 +41,7 @@ def analyze(
         analysis = run.analyze(
             slide, method=chosen, cell_diameter=cell_diameter, scheduler=scheduler, keep=True, progress=progress
         )
+    analysis = with_missing_note(slide, analysis)
     write_results(analysis, out)
     warn(*analysis.warnings)
     typer.echo(f"{analysis.headline()}\nResults are in {out}")

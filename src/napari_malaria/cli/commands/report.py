@@ -33,7 +33,6 @@ def count(
 
     from napari_malaria.cases import wording
     from napari_malaria.cases.findings import Findings, stored_work
-    from napari_malaria.cases.stopping import advice
     from napari_malaria.slides import open_slide
 
     rows = []
@@ -44,7 +43,7 @@ def count(
         findings = Findings.of(merged, details)
         findings.require_work(path)
         rows.append({"slide": slide.name} | findings.summary())
-        guide = advice(findings.count, findings.guideline).text
+        guide = wording.guide(findings)
         typer.echo(json.dumps(rows[-1]) if as_json else f"{slide.name}\n{wording.as_text(findings)}\n{guide}\n")
     if out:
         from napari_malaria.spreadsheet import write_csv
@@ -74,13 +73,16 @@ def report(
     guideline: Guideline = None,
     method: Method = "default",
     sign: Annotated[bool, typer.Option("--sign", help="Sign off as the reader, or sign an amendment.")] = False,
+    preliminary: Annotated[
+        bool, typer.Option("--preliminary", help="With --sign: issue it though review is unfinished.")
+    ] = False,
     reason: Annotated[str, typer.Option(metavar="TEXT", help="Why a signed report is amended.")] = "",
     signed: Annotated[
         int | None, typer.Option(metavar="N", help="Only copy out a signed report; 1 is the first.")
     ] = None,
 ) -> None:
     """Write the one-page report: a draft until it is signed. What you give is remembered for the next time."""
-    from napari_malaria.cases.findings import stored_work
+    from napari_malaria.cases.findings import Findings, stored_work
     from napari_malaria.cases.report.signing import ReportDraft, signed_report
     from napari_malaria.slides import open_slide
 
@@ -102,10 +104,10 @@ def report(
             remarks=remarks,
             laboratory=_given(name=laboratory, guideline=guideline),
         )
-        case = ReportDraft.of(merged, details)
-        case.record.findings.require_work(path)
+        draft = ReportDraft.of(merged, details)
+        Findings.of(merged, details).require_work(path)
         with progress_bar("Report") as progress:
-            made = case.sign(reason, progress) if sign else case.report(progress)
+            made = draft.sign(reason, progress, preliminary=preliminary) if sign else draft.report(progress)
     typer.echo(f"{made.record.status}: {', '.join(map(str, made.save(out)))}")
 
 

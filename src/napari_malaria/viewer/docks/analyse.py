@@ -9,6 +9,7 @@ from qtpy.QtWidgets import QCheckBox, QComboBox, QFileDialog, QHBoxLayout, QSpin
 
 from napari_malaria.analysis.export import write_results
 from napari_malaria.analysis.plan import MAX_DIAMETER
+from napari_malaria.cases.wording import with_missing_note
 from napari_malaria.geometry import Region
 from napari_malaria.methods.method import METHODS, method_named
 from napari_malaria.slides import open_slide
@@ -150,7 +151,7 @@ class AnalyseDock(Dock):
         names = (f"{stem}-results" + f"-{number}" * (number > 1) for number in count(1))
         folder = next(parent / name for name in names if not (parent / name).exists())
         self.saving.start(
-            lambda task: write_results(analysis, folder),
+            lambda task: write_results(with_missing_note(slide, analysis), folder),
             lambda _nothing: self.saving.message.say(f"Saved cells.csv and summary.json in {folder}"),
             title="Saving",
         )

@@ -21,7 +21,7 @@ from napari_malaria.viewer.layers.cell_drawing import typical_diameter
 from napari_malaria.viewer.layers.slide import ArrayLayer, LayerFollower, SlideLayer, slide_layer_for
 from napari_malaria.viewer.layers.viewport import Viewport
 
-CLOSE_UP = 90  # a cell's diameter on screen when we go to it
+CLOSE_UP = 220  # a cell's diameter on screen when we go to it
 
 
 class Spot(NamedTuple):
@@ -243,4 +243,4 @@ class SlideState:
         zoom, diameter = self.view.screen_size[0] / span if span else None, self.cell_diameter
         if zoom is None and diameter and diameter * self.view.zoom < CLOSE_UP / 2:
             zoom = CLOSE_UP / diameter
-        self.view.look_at(x, y, zoom)
+        self.view.look_within(x, y, zoom or self.view.zoom, (diameter or 0) * 0.6)

@@ -82,6 +82,17 @@ class Viewport:
             self._camera.zoom = zoom / self._pixel_size
         self._camera.center = tuple(self.to_world((x, y)))
 
+    def look_within(self, x: float, y: float, zoom: float, margin: float) -> None:
+        """As near to centring the point as shows nothing beyond the picture. The map stays `margin` away from it."""
+        centre = point = np.array([x, y])
+        if picture := self._picture:
+            half, size = np.array(self.screen_size) / 2 / zoom, np.array(picture.box[2:])
+            centre = np.where(size > 2 * half, np.clip(point, half, size - half), size / 2)
+            hidden = centre - half + np.array(self.covered) / zoom - (point - margin)
+            if all(self.covered) and (hidden > 0).all():
+                centre[hidden.argmin()] -= hidden.min()
+        self.look_at(centre[0], centre[1], zoom)
+
     def look_beside_map(self, x: float, y: float, zoom: float) -> None:
         self.look_at(x - self.covered[0] / 2 / zoom, y, zoom)
 

@@ -9,7 +9,6 @@ from qtpy.QtWidgets import QGridLayout, QLabel, QWidget
 from napari_malaria.analysis.result import Analysis
 from napari_malaria.cells import Label, Tally
 from napari_malaria.cells.labels import COLOURS
-from napari_malaria.number_text import percent
 from napari_malaria.viewer.widgets.controls import Message, column_in, heading, hint, label
 from napari_malaria.viewer.widgets.dock import Dock
 
@@ -54,26 +53,12 @@ class Legend(QWidget):
 
 
 def title_of(analysis: Analysis, reviewed: bool) -> str:
-    where = "" if analysis.region is None else ", one region only"
-    return ("Under review" if reviewed else "Unreviewed estimate") + (where if analysis.finished else ", partial count")
+    return ", ".join(filter(None, ["Under review" if reviewed else "Unreviewed estimate", analysis.extent]))
 
 
-def estimate_of(tally: Tally) -> str:
-    """Never a bare zero, which would read as a negative result."""
-    if tally.interval_percent is None or tally.percent is None:
-        return "Parasitaemia not available"
-    figure = percent(tally.percent) if tally.infected_cells else f"under {percent(tally.interval_percent[1])}"
-    return f"Parasitaemia {figure}, by the machine"
-
-
-def details_of(tally: Tally) -> str:
-    if tally.interval_percent is None:
-        return "No red cells were counted."
-    low, high = map(percent, tally.interval_percent)
-    lines = [f"95% interval {low} to {high}", f"{tally.infected_cells:,} infected of {tally.red_cells:,} red cells"]
-    if tally.gametocytes:
-        lines.append(f"Gametocytes, counted apart: {tally.gametocytes:,}")
-    return "\n".join(lines)
+def estimate_of(analysis: Analysis) -> str:
+    figure, *details = analysis.figure.lines()
+    return "\n".join([f"Parasitaemia {figure}, by the machine", *details])
 
 
 class MachineCount(QWidget):
@@ -108,7 +93,7 @@ class MachineCount(QWidget):
         self.reviewed.setVisible(reviewed)
         if analysis is not None:
             self.title.setText(title_of(analysis, reviewed))
-            self.estimate.setText(f"{estimate_of(shown)}\n{details_of(shown)}")
+            self.estimate.setText(estimate_of(analysis))
         self.warnings.warn(
             "\n".join(analysis.warnings if analysis else session.slide.warnings if session.slide else ())
         )

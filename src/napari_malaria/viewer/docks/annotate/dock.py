@@ -5,23 +5,25 @@ from typing import Any
 import napari
 import numpy as np
 from napari.layers import Image
-from qtpy.QtCore import Qt, Signal
+from qtpy.QtCore import QSignalBlocker, Qt, Signal
 from qtpy.QtWidgets import QComboBox, QDockWidget, QHBoxLayout, QSizePolicy, QWidget
 
-from napari_malaria.cells import INFECTED, Label, is_infected
+from napari_malaria.cases import wording
+from napari_malaria.cases.findings import Findings
+from napari_malaria.cells import INFECTED, Label
 from napari_malaria.review.decisions import Review
 from napari_malaria.review.filters import Filter, Status
-from napari_malaria.review.merged import Merged
 from napari_malaria.viewer.docks.annotate.more_menu import MoreMenu
 from napari_malaria.viewer.docks.annotate.navigation import Navigation
 from napari_malaria.viewer.docks.annotate.slide_gallery import SlideGallery
 from napari_malaria.viewer.docks.annotate.slide_map import SlideMapCorner
 from napari_malaria.viewer.docks.annotate.tools import Tools
 from napari_malaria.viewer.layers.viewport import Click
+from napari_malaria.viewer.live_count import Guide
 from napari_malaria.viewer.napari_internals import canvas_of
 from napari_malaria.viewer.review_state import ReviewState
-from napari_malaria.viewer.widgets.controls import Message, button, column_in, heading, label, row
-from napari_malaria.viewer.widgets.dock import Dock
+from napari_malaria.viewer.widgets.controls import Message, button, column_in, heading, row
+from napari_malaria.viewer.widgets.dock import Dock, bring_up
 from napari_malaria.viewer.widgets.jobs import Job
 from napari_malaria.viewer.widgets.opening import RecentSlides
 
@@ -30,6 +32,7 @@ CLASSES = {
     "Any parasite": INFECTED,
     **{"Infected, no stage" if label is Label.INFECTED else label.caption: (label,) for label in Label},
 }
+GUIDED = "Guided review"
 SCORES = {
     "Any score": (0.0, 1.0),
     **{f"{lowest} and up": (lowest, 1.0) for lowest in (0.9, 0.5, 0.1, 0.01)},
@@ -46,14 +49,26 @@ class FilterBar(QWidget):
         layout = QHBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
         layout.setSpacing(4)
+        tip = "The cells that the count needs, or else any cells, by whether you have reviewed them"
+        self.status = self._choice([GUIDED, *(status.value for status in Status)], 13, tip)
         self.classes = self._choice(list(CLASSES), 10, "Show only cells of this class: yours, or else the machine's")
         self.scores = self._choice(list(SCORES), 10, "Show only these scores. 1 is surely infected, 0 surely not")
-        self.status = self._choice([status.value for status in Status], 11, "Show only reviewed, or unreviewed, cells")
 
     @property
-    def filter(self) -> Filter:
+    def filter(self) -> Filter | None:
+        if self.status.currentText() == GUIDED:
+            return None
         labels, status = CLASSES[self.classes.currentText()], Status(self.status.currentText())
         return Filter(labels, status, *SCORES[self.scores.currentText()])
+
+    def _on_choice(self, choice: QComboBox) -> None:
+        """A guided review can't be narrowed: picking a class or a score leaves it, and going back clears both."""
+        if self.status.currentText() == GUIDED:
+            follow = {self.classes: 0, self.scores: 0} if choice is self.status else {self.status: 1}
+            for other, index in follow.items():
+                with QSignalBlocker(other):
+                    other.setCurrentIndex(index)
+        self.changed.emit()
 
     def _choice(self, options: list[str], share: int, tip: str) -> QComboBox:
         choice = QComboBox(toolTip=tip, maxVisibleItems=len(options))
@@ -62,29 +77,17 @@ class FilterBar(QWidget):
         choice.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         choice.setStyleSheet("QComboBox { padding: 3px 0 3px 4px; }")
         choice.view().setMinimumWidth(160)
-        choice.currentIndexChanged.connect(self.changed)
+        choice.currentIndexChanged.connect(lambda _: self._on_choice(choice))
         self.layout().addWidget(choice, share)
         return choice
 
 
-def progress_line(merged: Merged) -> str:
-    found, cells, reviewed = merged.found, merged.cells, merged.reviewed
-    marked = np.flatnonzero(reviewed)
-    if not len(found):
-        infected = np.count_nonzero(is_infected(cells.label[marked]))
-        state = "The machine found no cells" if merged.analysis else "Not analysed"
-        return f"{state}\nYour marks: {len(marked):,}, of which {infected:,} with a parasite"
-    suspects = is_infected(found.label) & cells.counted[: len(found)]
-    checked = marked[marked < len(found)]
-    checked = checked[suspects[checked]]
-    total, upheld = np.count_nonzero(suspects), np.count_nonzero(is_infected(cells.label[checked]))
-    unsure = np.count_nonzero(cells.label[checked] == Label.UNSURE)
-    missed = np.count_nonzero(is_infected(cells.label[marked]) & cells.counted[marked]) - upheld
-    so_far = " so far" if merged.analysis and not merged.analysis.finished else ""
-    first = f"{len(checked):,} of {total:,} suspects reviewed" if total else "The machine has no suspects"
-    outcomes = [f"{upheld:,} confirmed", f"{len(checked) - upheld - unsure:,} rejected"]
-    outcomes += [f"{count:,} {name}" for count, name in ((unsure, "unsure"), (missed, "added")) if count]
-    return f"{first}{so_far}\n{', '.join(outcomes)}"
+def running_figure(findings: Findings) -> str:
+    count = findings.count
+    if count.figure is None:
+        return f"Your marks: {count.decisions:,}, {count.parasites:,} with a parasite"
+    confirmed = f" ({count.confirmed.infected_cells:,} confirmed)" * bool(count.figure.value)
+    return wording.headline(findings).title + confirmed
 
 
 class AnnotateDock(Dock):
@@ -98,12 +101,13 @@ class AnnotateDock(Dock):
             Navigation(self.gallery),
         )
         self.navigator = SlideMapCorner(self.gallery, self.navigation)
-        self.progress, self.notice, self.list_title = label(), Message(), heading("")
-        self.progress.setToolTip(
-            "Suspects are the cells that the machine calls infected. The Report dock has the count"
-        )
-        self.progress.setStyleSheet("QLabel { font-size: 12px; }")  # or its second line wraps, and the gallery jumps
-        leave = button("All cells", "Leave this list", self._apply_filter)
+        self.figure, self.guide, self.notice, self.list_title = heading(""), Guide(self), Message(), heading("")
+        self.figure.setStyleSheet("font-size: 12pt; padding: 0")
+        self.guide.setFixedHeight(2 * self.fontMetrics().lineSpacing() + 14)  # or the gallery would jump with its text
+        self.guide.updated.connect(self._show_figure)
+        self.report = button("Report", "Go on to the report", lambda: bring_up(self.session.viewer, "Report"), True)
+        self.report.hide()
+        leave = button("Back", "Leave this list", self._apply_filter)
         self._given = row(self.list_title, leave, stretching=self.list_title)
         self._canvas = canvas_of(self.session.viewer)
         self._review: Review | None = None
@@ -113,11 +117,18 @@ class AnnotateDock(Dock):
         self.navigation.arrive()
 
     def _lay_out(self) -> None:
-        top = row(self.progress, self.files.button, stretching=self.progress)
+        top = row(self.figure, self.files.button, stretching=self.figure)
         self._work = QWidget()
         column = column_in(self._work)
         column.setSpacing(3)
-        for widget in top, self.filters, self._given, self.gallery, self.tools:
+        for widget in (
+            top,
+            row(self.guide, self.report, stretching=self.guide),
+            self.filters,
+            self._given,
+            self.gallery,
+            self.tools,
+        ):
             column.addWidget(widget, int(widget is self.gallery))
         self.column.setSpacing(0)
         self.column.addWidget(self.notice, alignment=Qt.AlignmentFlag.AlignTop)
@@ -182,11 +193,17 @@ class AnnotateDock(Dock):
         else:
             if opened:
                 self.notice.warn("\n".join(review.store.notices))
-            self.progress.setText(progress_line(review.merged))
+                self.figure.clear()  # it was another slide's, or another reader's
+                self.guide.say(" ")
             gallery.undo_button.setEnabled(review.store.next_undo is not None)
             gallery.redo_button.setEnabled(review.store.next_redo is not None)
             self.navigator.overview.redraw_soon()
             self._show_list_title()
+
+    def _show_figure(self, findings: Findings) -> None:
+        self.figure.setText(running_figure(findings))
+        self.figure.setToolTip(wording.headline(findings).text)
+        self.report.setVisible(findings.can_stop)
 
     def _apply_filter(self) -> None:
         self.gallery.set_filter(self.filters.filter)

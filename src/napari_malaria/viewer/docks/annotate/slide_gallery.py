@@ -6,10 +6,11 @@ from datetime import datetime
 import numpy as np
 from qtpy.QtCore import QTimer, Signal
 
+from napari_malaria.cases.findings import ASEXUAL
 from napari_malaria.cells import Label, is_infected
 from napari_malaria.geometry import Box
 from napari_malaria.review.decisions import Review
-from napari_malaria.review.filters import Filter, Order
+from napari_malaria.review.filters import Filter, Order, guided_rows
 from napari_malaria.review.merged import Merged, same_cells
 from napari_malaria.slides.scaled import read_scaled
 from napari_malaria.viewer.review_state import ReviewState
@@ -22,6 +23,9 @@ from napari_malaria.viewer.widgets.keys import RESUME
 SURROUNDINGS = 1.7  # a thumbnail's side, in cell diameters
 NO_CELLS = "No cells yet. Press Analyse, or mark cells yourself: click one on the slide, then press its class's key."
 NONE_PASS = "No cell passes these filters."
+PASSED = "Any parasite?"
+NOT_A_SUSPECT = "The machine saw no parasite here. Press K if you see none, or else the parasite's key."
+GAMETOCYTE = "A gametocyte is left out of the percentage. Press G if it is one, or 9 for a trophozoite."
 MOST_HELD = 20_000
 TIME_TO_LOOK_MS = 1500
 
@@ -44,17 +48,19 @@ class SlideCells:
         score = None if np.isnan(cells.score[row]) else float(cells.score[row])
         lines = [f"{mark.label.caption}: {mark.reader}, {local_time(mark.time)}"] if mark else []
         if row < len(self.merged.found):
-            scored = "" if score is None else f", score {score:.2f}"
+            scored = "" if score is None else f". Suspicion {score:.2f}, where 1 is surely infected"
             lines.append(f"The machine's call: {Label(self.merged.found.label[row]).caption.lower()}{scored}")
         if not cells.counted[row]:
             lines.append("Left out of the count")
+        label = Label(cells.label[row]) if cells.label[row] else None
+        # The machine's "uninfected" is not put to the reader: the question is whether it has missed a parasite.
+        passed = mark is None and label is Label.RED_CELL
         return CellInfo(
-            Label(cells.label[row]) if cells.label[row] else None,
+            None if passed else label,
             mark is not None,
-            score,
             mark.note if mark else "",
             "\n".join(lines),
-            mark.class_name if mark and mark.unmapped else "",
+            PASSED if passed else mark.class_name if mark and mark.unmapped else "",
             self._square(row),
         )
 
@@ -89,7 +95,7 @@ class SlideGallery(Gallery):
         super().__init__()
         self.state, self.session = state, state.session
         self.merged: Merged | None = None
-        self.filter = Filter()
+        self.filter: Filter | None = None  # None follows the review queue
         self.given_title = ""  # of a list that is shown in place of the filter's
         self.missed: Spot | None = None  # a click on no known cell, waiting for its class
         self.last_label = Label.INFECTED
@@ -104,9 +110,12 @@ class SlideGallery(Gallery):
         self.resume_button = self.key_button("Resume", RESUME, "Back to where you were in the gallery", self.resume)
         self.resume_button.hide()
         self.controls.layout().insertWidget(1, self.resume_button)
-        agree = self.key_button("Agree", "Return", "The machine's call on this cell is right", self.agree)
-        tip = "The machine's calls are right on all the undecided cells that the gallery shows now"
-        self.column.addWidget(row(agree, self.key_button("Accept page", "Shift+Return", tip, self.accept_page)))
+        confirm = self.key_button("Confirm", "Return", "This suspect is infected, as the machine says", self.confirm)
+        tip = "All the undecided suspects that the gallery shows now are infected"
+        page = self.key_button("Confirm page", "Shift+Return", tip, self.confirm_page, show_key=False)
+        tip = "None of the undecided cells that the gallery shows now has a parasite. Decide the infected ones first"
+        rest = self.key_button("Rest uninfected", "Ctrl+K", tip, self.clear_page)
+        self.column.addWidget(row(confirm, page, rest))
 
     def signed(self) -> Review:
         return self.state.signed(self)
@@ -115,23 +124,24 @@ class SlideGallery(Gallery):
         review, old = self.state.review, self.merged
         self.merged = merged = review.merged if review else None
         if merged is None or old is None or merged.anchors.slide is not old.anchors.slide:
-            self.given_title, self.missed, self._order = "", None, Order(merged) if merged else None
+            self.given_title, self.missed, self._order = "", None, None
             self.set_source(SlideCells(merged, self.signed) if merged else None)
             self.set_filter(self.filter)
         elif merged is not old or merged.areas is not self._areas:
-            self._order = self._order if merged is old else Order(merged)
+            self._order = self._order if merged is old else None
             self._carry_over(old, merged)
-        elif len(merged.cells) > len(merged.found):
+        else:
             self._follow_added(merged)
+            self._follow_queue(merged)
         self._areas = merged and merged.areas
         self.grid.empty_text = NONE_PASS if merged and merged.cells.label.any() else NO_CELLS
         self.grid.refresh()
 
-    def set_filter(self, wanted: Filter) -> None:
+    def set_filter(self, wanted: Filter | None) -> None:
         self.filter, self.given_title, self._begun, self._on_slide = wanted, "", False, False
         self._left_at = 0
         self._come_back()
-        self.show_rows(self._order.rows(wanted) if self._order else [])
+        self.show_rows(self._listed(self.merged) if self.merged else [])
         self.list_changed.emit()
 
     def show_list(self, rows: np.ndarray, title: str) -> None:
@@ -191,17 +201,67 @@ class SlideGallery(Gallery):
         elif self._ready():
             self.settle(lambda: self.signed().decide(self.grid.chosen, label), advance=not self._on_slide)
 
-    def agree(self) -> None:
+    def confirm(self) -> None:
+        """Only a suspect can be confirmed, and a gametocyte takes its own key, since it leaves the percentage."""
         if self._ready():
-            self.settle(lambda: self.signed().accept(self.grid.chosen), advance=not self._on_slide)
+            self._confirm(self.grid.chosen, advance=not self._on_slide)
 
-    def accept_page(self) -> None:
-        if self._page_changed.isActive():
-            self.message.warn("New cells have just come onto this page. Look at them, then accept it.")
-        elif len(self.grid.page) and self._ready(needs_cell=False):
+    def confirm_page(self) -> None:
+        if self._page_ready():
+            self._confirm(self.grid.page_rows.tolist(), advance=True)
+
+    def clear_page(self) -> None:
+        """A white cell or a platelet stays one: as a red cell it would lower the parasitaemia."""
+        if self._page_ready() and self.merged is not None:
             self.grid.choose_page()
-            if self.settle(lambda: self.signed().accept(self.grid.chosen)):
+            rows = self.grid.page_rows
+            cells = self.merged.cells[rows[~self.merged.reviewed[rows]]]
+            labels = [*map(Label, np.where(is_infected(cells.label), Label.RED_CELL, cells.label))]
+            if self.settle(lambda: self.signed().decide_at(cells.image, cells.x, cells.y, labels)):
                 self.grid.reveal(at_top=True)
+
+    def _confirm(self, rows: list[int], advance: bool) -> None:
+        assert self.merged is not None
+        calls = {row: self.merged.cells.label[row] for row in rows if not self.merged.reviewed[row]}
+        others = [row for row, call in calls.items() if call not in ASEXUAL]
+        plain = [row for row, call in calls.items() if call in ASEXUAL]
+        if len(rows) > 1:
+            self.grid.choose(rows, self.grid.row)
+        if not self.settle(lambda: self.signed().accept(plain), advance and not others):
+            return
+        if others:
+            if len(rows) > 1:
+                self.grid.go_to(self.grid.position_of(others[0]))
+            self.message.warn(GAMETOCYTE if calls[others[0]] == Label.GAMETOCYTE else NOT_A_SUSPECT)
+        elif len(rows) > 1:
+            self.grid.reveal(at_top=True)
+
+    def _page_ready(self) -> bool:
+        if self._page_changed.isActive() or self.grid.is_loading:
+            self.message.warn("New cells have just come onto this page. Look at them first.")
+            return False
+        return bool(len(self.grid.page)) and self._ready(needs_cell=False)
+
+    def _listed(self, merged: Merged) -> np.ndarray:
+        if self.filter is None:
+            return guided_rows(merged)
+        self._order = self._order or Order(merged)
+        return self._order.rows(self.filter)
+
+    def _follow_queue(self, merged: Merged) -> None:
+        """Whatever is on the page or decided keeps its place. After that come the cells that the queue wants now."""
+        grid = self.grid
+        if self.filter is not None or self.given_title:
+            return
+        kept = merged.reviewed[grid.rows]
+        kept[: max(grid.page.stop, max(grid.chosen_positions, default=0) + 1)] = True
+        wanted = merged.queue.next(merged.queue.left)
+        page, chosen, current = grid.page_rows, grid.chosen, grid.row
+        grid.show_rows(np.concatenate([grid.rows[kept], wanted[~np.isin(wanted, grid.rows[kept])]]))
+        grid.choose(chosen, current)
+        if len(grid.page_rows) > len(page) > 0:
+            self._page_changed.start()
+        self.show_place()
 
     def return_to(self, rows: Sequence[int]) -> None:
         present = [row for row in rows if self.merged and self.merged.cells.label[row]]
@@ -257,10 +317,9 @@ class SlideGallery(Gallery):
 
     def _carry_over(self, old: Merged, new: Merged) -> None:
         """New cells join behind the chosen ones and the suspects on screen, so that no key falls on the wrong cell."""
-        assert self._order is not None
         grid = self.grid
         grid.source = SlideCells(new, self.signed)
-        fresh = np.empty(0, np.intp) if self.given_title else self._order.rows(self.filter)
+        fresh = np.empty(0, np.intp) if self.given_title else self._listed(new)
         page = same_cells(old, grid.page_rows, new)
         if self._begun or self.given_title:
             kept, chosen = same_cells(old, self._held(old), new), same_cells(old, grid.chosen[:MOST_HELD], new)
@@ -297,7 +356,8 @@ class SlideGallery(Gallery):
         listed = grid.rows[grid.rows >= first]
         gone = listed[merged.cells.label[listed] == 0]
         come = np.setdiff1d(first + np.flatnonzero(merged.cells.label[first:]), listed)
-        come = come[self.filter.passes(merged)[come]] if len(come) and not self.given_title else come[:0]
+        if len(come) and (self.given_title or self.filter):
+            come = come[self.filter.passes(merged)[come]] if self.filter and not self.given_title else come[:0]
         if len(gone) or len(come):
             current = grid.row
             grid.show_rows(np.concatenate([come, grid.rows[~np.isin(grid.rows, gone)]]))

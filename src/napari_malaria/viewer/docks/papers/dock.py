@@ -17,7 +17,7 @@ from napari_malaria.viewer.docks.papers.method_view import Chosen, Settings, Vie
 from napari_malaria.viewer.layers.overlays import CellOverlay, Overlay, PictureOverlay
 from napari_malaria.viewer.widgets.controls import Message, Section, button, label, row
 from napari_malaria.viewer.widgets.dock import NO_SLIDE, Dock
-from napari_malaria.viewer.widgets.machine_count import Legend, details_of, estimate_of
+from napari_malaria.viewer.widgets.machine_count import Legend, estimate_of
 from napari_malaria.viewer.widgets.run_control import RunControl, Scope, start_analysis
 
 SETTLE_MS = 80  # a dragged slider sends many values
@@ -235,7 +235,7 @@ class MethodDock(Dock):
         self.result_changed.emit()
 
     def describe(self, result: Analysis) -> str:
-        return f"{area_of(result).capitalize()}:\n{estimate_of(result.tally)}\n{details_of(result.tally)}"
+        return f"{area_of(result).capitalize()}:\n{estimate_of(result)}"
 
     def show_stored(self) -> None:
         """What an earlier run, in the window or from the command line, has left in the work folder."""

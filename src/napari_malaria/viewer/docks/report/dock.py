@@ -6,7 +6,7 @@ from pathlib import Path
 import napari
 from qtpy.QtCore import Qt, Signal
 from qtpy.QtGui import QPixmap
-from qtpy.QtWidgets import QComboBox, QDialog, QFileDialog, QLineEdit, QScrollArea, QWidget
+from qtpy.QtWidgets import QCheckBox, QComboBox, QDialog, QFileDialog, QLineEdit, QScrollArea, QWidget
 
 from napari_malaria.cases import wording
 from napari_malaria.cases.findings import Findings
@@ -24,7 +24,7 @@ from napari_malaria.errors import InputError
 from napari_malaria.progress import Progress
 from napari_malaria.viewer.docks.report.counter import Counter
 from napari_malaria.viewer.docks.report.form import DetailsForm
-from napari_malaria.viewer.docks.report.live_count import Guide, LiveCount
+from napari_malaria.viewer.live_count import Guide, LiveCount
 from napari_malaria.viewer.widgets.controls import (
     Message,
     Section,
@@ -45,7 +45,7 @@ PAGE_PX = 860
 class ReportPreview(QDialog):
     """It holds the window while it is open, so what the reader signs is what they see."""
 
-    sign_requested = Signal(str)  # the reason for an amendment
+    sign_requested = Signal(str, bool)  # the reason for an amendment, and whether it may be preliminary
 
     def __init__(self, parent: QWidget) -> None:
         super().__init__(parent)
@@ -53,12 +53,16 @@ class ReportPreview(QDialog):
         self.page, self.message = label(), Message()
         self.reason = QLineEdit(placeholderText="Why is the report amended?", maxLength=LONGEST_REASON)
         self.reason.setToolTip("Printed on the amended report, beside what has changed")
+        self.preliminary = QCheckBox("Issue it now, headed Preliminary", toolTip="For a result that can't wait")
+        self.preliminary.toggled.connect(lambda _: self._show_signing())
         self.sign = button("Sign off", "Keep this report for good, in your name", self._sign, primary=True)
         save = button("Save PDF and HTML…", "Write both files to a folder of your choice", self._ask_to_save)
         close = button("Close", "Back to the slide", self.close)
         scrolling = QScrollArea(widgetResizable=True)
         scrolling.setWidget(self.page)
-        column_in(self, scrolling, self.message, self.reason, row(close, None, save, self.sign), margin=8)
+        column_in(
+            self, scrolling, self.message, self.reason, row(close, None, self.preliminary, save, self.sign), margin=8
+        )
         for each in self.sign, save, close:
             each.setAutoDefault(False)  # Enter must not sign
         self.resize(PAGE_PX + 50, self.screen().availableGeometry().height() * 9 // 10)
@@ -70,19 +74,27 @@ class ReportPreview(QDialog):
             picture.setDevicePixelRatio(picture.width() / PAGE_PX)
             self.page.setPixmap(picture)
         else:  # this system has no PDF engine, and the reader must still see what they sign
-            self.page.setText(wording.as_text(record.findings))
+            self.page.setText(wording.table_of(*(wording.Line(*line) for line in (record.headline, *record.lines))))
         self.page.setAlignment(Qt.AlignmentFlag.AlignHCenter if png else Qt.AlignmentFlag.AlignTop)
         self.setWindowTitle(record.status)
-        obstacle = None if record.signed else obstacle_to_signing(record.findings)
+        self.preliminary.setChecked(False)
+        self.preliminary.setVisible(record.preliminary and not record.signed)
+        self._show_signing()
+        self.reason.clear()
+        self.reason.setVisible(bool(record.amendment) and not record.signed)
+        self.open()
+
+    def _show_signing(self) -> None:
+        if self.report is None:
+            return
+        record = self.report.record
+        obstacle = None if record.signed else obstacle_to_signing(record, self.preliminary.isChecked())
         if obstacle:
             self.message.warn(obstacle)
         else:
-            self.message.say("Signed, and kept with the slide. A later change makes an amendment." * record.signed)
+            self.message.say("Signed, and kept with the slide. A later change makes a new report." * record.signed)
         self.sign.setVisible(not record.signed)
         self.sign.setEnabled(not obstacle)
-        self.reason.clear()
-        self.reason.setVisible(bool(record.replaces) and not record.signed)
-        self.open()
 
     def save_in(self, folder: Path) -> None:
         with self.message.catching():
@@ -96,14 +108,14 @@ class ReportPreview(QDialog):
     def _sign(self) -> None:
         self.sign.setEnabled(False)
         self.message.say("Signing…")
-        self.sign_requested.emit(self.reason.text())
+        self.sign_requested.emit(self.reason.text(), self.preliminary.isChecked())
 
 
 class ReportDock(Dock):
     def __init__(self, napari_viewer: napari.Viewer) -> None:
         super().__init__(napari_viewer)
         self.live_count = self.session.shared(LiveCount)
-        self._case: ReportDraft | None = None
+        self._draft: ReportDraft | None = None
         self.figure, self.basis, self.status = label(role="figure"), label(), hint()
         self.guide, self.form, self.job = Guide(self), DetailsForm(self.live_count), Job(self)
         self.make = button("Report…", "See the page, save it as PDF and HTML, and sign it off", self.show_report, True)
@@ -135,12 +147,12 @@ class ReportDock(Dock):
             if self.form.faults:
                 raise InputError("Mend the entry above first, or the report would go without it.")
             self.live_count.ask_for_reader(self)
-            self._case = ReportDraft.of(self.live_count.merged, self.live_count.details)
-            self._render(self._case.report)
+            self._draft = ReportDraft.of(self.live_count.merged, self.live_count.details)
+            self._render(self._draft.report)
 
-    def _sign(self, reason: str) -> None:
-        if (case := self._case) is not None:
-            self._render(lambda progress: case.sign(reason, progress))
+    def _sign(self, reason: str, preliminary: bool) -> None:
+        if (draft := self._draft) is not None:
+            self._render(lambda progress: draft.sign(reason, progress, preliminary=preliminary))
 
     def _show_signed(self, index: int) -> None:
         slide, number = self.live_count.details.slide, self.signed.itemData(index)
@@ -166,20 +178,21 @@ class ReportDock(Dock):
     def _leave_slide(self) -> None:
         self.form.commit()
         self.preview.close()
-        self._case = None
+        self._draft = None
         for widget in *self._of_this_slide, self.signed:  # until the next slide's own work has been read
             widget.hide()
 
     def _show(self, findings: Findings) -> None:
         result = wording.headline(findings)
         self.figure.setText(result.title)
-        self.figure.setStyleSheet("" if findings.count.figure and findings.count.figure.percent else "font-size: 14pt")
+        self.figure.setStyleSheet("" if findings.count.figure and findings.count.figure.value else "font-size: 14pt")
         self.basis.setText(result.text)
         notes = [wording.Line("Note", note) for note in wording.quality_notes(findings)]
         lines = wording.figure_lines(findings)
         self.lines.show_lines([*lines, *notes])
+        missing = wording.missing_note(findings.count)
         severe = [line for line in lines if line.alert and line.title == wording.SEVERITY]
-        self.alerts.warn("\n".join(f"{line.title}: {line.text}" for line in severe))
+        self.alerts.warn("\n".join([*(f"{line.title}: {line.text}" for line in severe), missing]).strip())
         for widget in self._of_this_slide:
             widget.show()
         self.form.show_details(self.live_count.details)
@@ -197,9 +210,9 @@ class ReportDock(Dock):
         if not records:
             self.status.setText("A report is a draft until you sign it off.")
         elif (now := record_of(self.live_count.merged, self.live_count.details)).signed:
-            self.status.setText(f"Signed off by {now.findings.reader}. Nothing has changed since.")
+            self.status.setText(f"Signed off by {now.reader}. Nothing has changed since.")
         else:
-            self.status.setText(f"Changed since it was signed: {', '.join(now.changes)}. Sign an amendment.")
+            self.status.setText(f"Changed since it was signed: {', '.join(now.changes)}. Sign it again.")
 
 
 class _Lines(QWidget):

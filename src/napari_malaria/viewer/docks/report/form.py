@@ -7,11 +7,11 @@ from typing import Any
 from qtpy.QtCore import QEvent
 from qtpy.QtWidgets import QCheckBox, QComboBox, QDoubleSpinBox, QGridLayout, QLineEdit, QWidget
 
-from napari_malaria.cases.details import LONGEST_NAME, Details, Species
-from napari_malaria.cases.severity import GUIDELINES
+from napari_malaria.cases.details import LONGEST_NAME, Details
+from napari_malaria.cases.severity import GUIDELINES, Species
 from napari_malaria.errors import InputError
-from napari_malaria.viewer.docks.report.live_count import LiveCount
 from napari_malaria.viewer.docks.report.tally import TallyPad
+from napari_malaria.viewer.live_count import LiveCount
 from napari_malaria.viewer.widgets.controls import Message, Section, column_in, form_of, text_box
 
 

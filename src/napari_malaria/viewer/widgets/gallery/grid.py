@@ -114,6 +114,7 @@ class ThumbnailGrid(QAbstractScrollArea):
         self.rows = np.empty(0, np.intp)
         self.position: int | None = None
         self.empty_text = ""
+        self.is_loading = False  # some picture on the page has not arrived
         self.thumbnails = Thumbnails(self)
         self._chosen: set[int] | range = set()
         self._anchor = 0
@@ -220,12 +221,13 @@ class ThumbnailGrid(QAbstractScrollArea):
         size = -(-int((self._pitch.width() - GAP) * self.devicePixelRatioF()) // 32) * 32
         first = self.verticalScrollBar().value() // self._pitch.height() * self.columns
         count = (self.viewport().height() // self._pitch.height() + 2) * self.columns
-        wanted = []
+        wanted, page, self.is_loading = [], self.page, False
         for position in range(first, min(first + 2 * count, len(self.rows))):  # the next page is read ahead
             row = int(self.rows[position])
             info = self.source.info(row)
             key = _key(info, row, size)
             wanted.append((key, partial(self.source.picture, row, size)))
+            self.is_loading |= position in page and self.thumbnails.get(key) is None
             if (tile := self.tile(position)).top() - MARGIN < self.viewport().height():
                 if position == self.position or position in self._chosen:
                     paint_choice(painter, tile, current=position == self.position)

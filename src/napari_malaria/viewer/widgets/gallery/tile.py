@@ -20,7 +20,6 @@ SHORT = {Label.TROPHOZOITE: "Troph", Label.GAMETOCYTE: "Gamet", Label.RED_CELL: 
 class CellInfo(NamedTuple):
     label: Label | None  # None shows no call at all
     decided: bool  # by the reader, not the machine
-    score: float | None = None
     note: str = ""
     details: str = ""  # for the tooltip
     caption: str = ""  # in place of the label's
@@ -113,12 +112,9 @@ def _point_at_centre(painter: QPainter, square: QRect) -> None:
 
 def _fitting(painter: QPainter, info: CellInfo, width: int) -> str:
     if info.label is None:
-        return ""
+        return info.caption
     names = [info.caption] if info.caption else [info.label.caption, SHORT.get(info.label, info.label.caption)]
-    score = "" if info.score is None else f" {info.score:.2f}"
-    texts = (
-        [f"✓ {name}" for name in names] if info.decided else [f"{name}?{end}" for end in (score, "") for name in names]
-    )
+    texts = [f"✓ {name}" if info.decided else f"{name}?" for name in names]
     metrics = painter.fontMetrics()
     fits = (text for text in texts if metrics.horizontalAdvance(text) <= width)
     return next(fits, metrics.elidedText(texts[-1], Qt.TextElideMode.ElideRight, width))

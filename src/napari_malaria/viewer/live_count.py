@@ -6,15 +6,14 @@ import psygnal
 from qtpy.QtCore import QTimer, Signal
 from qtpy.QtWidgets import QWidget
 
-from napari_malaria.cases.counts import BATCH, Calls, draw_sample
+from napari_malaria.cases import wording
 from napari_malaria.cases.details import Details
 from napari_malaria.cases.findings import Findings
-from napari_malaria.cases.stopping import advice
 from napari_malaria.errors import InputError
 from napari_malaria.review.merged import Merged
 from napari_malaria.viewer.review_state import ReviewState, ask_reader
 from napari_malaria.viewer.session import Session
-from napari_malaria.viewer.widgets.controls import Message, button, column_in
+from napari_malaria.viewer.widgets.controls import Message
 from napari_malaria.viewer.widgets.dock import Dock
 
 PAUSE_MS = 300
@@ -63,31 +62,20 @@ class LiveCount:
         self.details.change(**values)
         self._forget()
 
-    def sample_rows(self) -> list[int]:
-        """The cells of the random sample that are still to be reviewed. If there are none, a batch is drawn."""
-        calls, sample = Calls.of(self.merged), self.details.remarks.sample
-        if not self.findings.count.sample_left:
-            self.change(remarks={"sample": (sample := draw_sample(calls, sample))})
-        rows = sample and sample.rows(calls)
-        return rows[1][calls.decided[rows[1]] == 0].tolist() if rows else []
-
     def _forget(self) -> None:
         self._findings = None
         self.changed.emit()
 
 
-class Guide(QWidget):
+class Guide(Message):
+    """Says whether review can stop, a moment after each decision."""
+
     updated = Signal(object)  # the findings that it now speaks of
 
     def __init__(self, dock: Dock) -> None:
         super().__init__()
         self._live_count = dock.session.shared(LiveCount)
-        self.message = Message()
-        self.message.setToolTip("What the suspects that you have not reviewed could still change")
-        tip = "Decide on every cell of it: the figure is then estimated for all suspects, with a wider interval"
-        self.sample = button("", tip, self.review_sample)
-        self.sample.hide()
-        column_in(self, self.message, self.sample)
+        self.setToolTip("Review reads on while parasites turn up, and checks the other cells at random")
         self._soon = QTimer(self, singleShot=True, interval=PAUSE_MS, timeout=self.refresh)
         dock.follow(self._live_count.changed, self._refresh_soon)
         dock.closed.connect(self._soon.stop)
@@ -96,19 +84,10 @@ class Guide(QWidget):
     def refresh(self) -> None:
         if self._live_count.session.slide is None:
             return
-        with self.message.catching():
+        with self.catching():
             findings = self._live_count.findings
-            guide, left = advice(findings.count, findings.guideline), findings.count.sample_left
-            self.message.say(guide.text, "say" if guide.can_stop or not findings.count.figure else "warn")
-            self.sample.setVisible(guide.offer_sample or bool(left))
-            more = "more at random" if findings.count.sampled else "suspects at random"
-            self.sample.setText("Show the rest of the sample" if left else f"Check {BATCH} {more}")
+            self.say(wording.guide(findings), "warn" if findings.count.left else "say")
             self.updated.emit(findings)
-
-    def review_sample(self) -> None:
-        with self.message.catching():
-            self._live_count.ask_for_reader(self)
-            self._live_count.state.show_list(self._live_count.sample_rows(), "Random sample")
 
     def _refresh_soon(self) -> None:
         if not self._soon.isActive():
