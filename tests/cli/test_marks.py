@@ -22,7 +22,7 @@ def test_two_readers_marks_give_a_consensus(run, tmp_path):
     (tmp_path / "a.csv").write_text("x,y,label\n100,100,ring\n300,100,ring\n100,300,Pf")
     (tmp_path / "b.csv").write_text("x,y,label\n104,102,schizont\n300,100,red_cell")
     said = run("marks import film.png a.csv --reader A --map Pf=gametocyte")
-    assert said == "Imported 3 new, 0 changed, 0 there already.\n"
+    assert said.endswith("Imported 3 new, 0 changed, 0 there already.\n")
     run("marks export film.png out.csv --consensus", status=2)
     run("marks export film.png out.csv --reader a")
     assert calls(tmp_path / "out.csv") == [(100, 100, "ring"), (300, 100, "ring"), (100, 300, "gametocyte")]

@@ -46,8 +46,9 @@ def class_folders(folder: Path) -> list[Cutout]:
 
 def _patients_in(manifest: Path) -> dict[tuple[str, ...], str]:
     """By class folder and file name, or by the name alone where the manifest gives no folder."""
-    rows = read_csv(manifest, ("file",))
-    return {PureWindowsPath(row.text("file").strip()).parts[-2:]: row.text("patient", "slide") for row in rows}
+    sheet = read_csv(manifest, ("file",))
+    files = (PureWindowsPath(file.strip()).parts[-2:] for file in sheet.texts("file"))
+    return dict(zip(files, sheet.texts("patient", "slide"), strict=True))
 
 
 def nih_cutouts(data: Path, split: str, *, disputed: bool = False) -> list[Cutout]:

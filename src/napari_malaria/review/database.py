@@ -3,15 +3,16 @@
 import sqlite3
 from collections.abc import Container, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from datetime import datetime
 from pathlib import Path
 from typing import Literal
 
+import orjson
 from pydantic import TypeAdapter, ValidationError
 
 from napari_malaria.errors import InputError, too_new
-from napari_malaria.review.marks import Area, Mark
+from napari_malaria.review.marks import Area, Item, Mark
 
 VERSION = 1
 APPLICATION_ID = int.from_bytes(b"MALM")
@@ -19,6 +20,7 @@ TABLES = (
     "CREATE TABLE about (reader TEXT NOT NULL, subject TEXT NOT NULL)",
     "CREATE TABLE steps (number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, step TEXT NOT NULL)",
 )
+STEP_AS_BYTES = "SELECT CAST(step AS BLOB) FROM steps WHERE number = ?"
 LOCK_WAIT_S = 5
 
 
@@ -37,6 +39,16 @@ class SavedAction:
 
 
 _STEP = TypeAdapter(SavedAction)
+_DEFAULTS = {kind: [(field.name, field.default) for field in fields(kind)] for kind in (SavedAction, Mark, Area)}
+
+
+def row_of(step: SavedAction) -> tuple[str, str]:
+    """Its id, and its JSON without the fields that have their defaults."""
+
+    def filled(part: SavedAction | Item) -> dict[str, object]:
+        return {name: value for name, usual in _DEFAULTS[type(part)] if (value := getattr(part, name)) != usual}
+
+    return step.id, orjson.dumps(step, filled, orjson.OPT_PASSTHROUGH_DATACLASS | orjson.OPT_SERIALIZE_NUMPY).decode()
 
 
 class Damaged(InputError):
@@ -54,14 +66,14 @@ class MarkDatabase:
 
     def about(self) -> tuple[str, str] | None:
         """Whose marks these are and on what; None before the first step."""
-        with self._review() as db:
+        with self._reading() as db:
             return (
                 db.execute("SELECT CAST(reader AS TEXT), CAST(subject AS TEXT) FROM about").fetchone() if db else None
             )
 
     def unread(self, known: Container[str] = ()) -> list[SavedAction]:
         """The steps added since the last call, without the `known` ones."""
-        with self._review() as db:
+        with self._reading() as db:
             number, last_id = self._last_read
             if not db or db.execute("SELECT id FROM steps WHERE number = ?", (number,)).fetchone() != (last_id,):
                 self.ids, self._last_read = set(), (0, "")  # never read, or replaced since
@@ -70,7 +82,7 @@ class MarkDatabase:
             added = db.execute("SELECT number, id FROM steps WHERE number > ? ORDER BY 1", self._last_read[:1])
             rows = added.fetchall()
             steps = [
-                _STEP.validate_json(db.execute("SELECT step FROM steps WHERE number = ?", (number,)).fetchone()[0])
+                _STEP.validate_json(db.execute(STEP_AS_BYTES, (number,)).fetchone()[0])
                 for number, step_id in rows
                 if step_id not in known
             ]
@@ -79,9 +91,8 @@ class MarkDatabase:
             self._last_read = rows[-1]
         return steps
 
-    def append(self, steps: Sequence[SavedAction], reader: str, subject: str) -> None:
-        """All of the steps or none. On return they are on the disk."""
-        rows = [(step.id, _STEP.dump_json(step, exclude_defaults=True).decode()) for step in steps]
+    def append(self, rows: Sequence[tuple[str, str]], reader: str, subject: str) -> None:
+        """All of the steps or none, each as `row_of` gives it. On return they are on the disk."""
         self.path.parent.mkdir(parents=True, exist_ok=True)
         with closing(self._connect("rwc")) as db:
             db.execute(f"PRAGMA synchronous = {'EXTRA' if self._durable else 'OFF'}")
@@ -95,7 +106,7 @@ class MarkDatabase:
                 db.execute(f"PRAGMA user_version = {VERSION}")
             db.executemany("INSERT OR IGNORE INTO steps (id, step) VALUES (?, ?)", rows)
             db.execute("COMMIT")
-        self.ids.update(step.id for step in steps)
+        self.ids.update(step_id for step_id, _ in rows)
 
     def set_aside(self) -> Path:
         """Keep a damaged file under another name, for whoever may want to mend it."""
@@ -108,7 +119,7 @@ class MarkDatabase:
         return sqlite3.connect(f"{address}?mode={mode}", LOCK_WAIT_S, isolation_level=None, uri=True)
 
     @contextmanager
-    def _review(self) -> Iterator[sqlite3.Connection | None]:
+    def _reading(self) -> Iterator[sqlite3.Connection | None]:
         if not self.path.exists():
             yield None
             return

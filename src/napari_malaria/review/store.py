@@ -1,8 +1,9 @@
 """One reader's marks, kept on disk from the moment they are made, with history, undo and redo."""
 
+import gc
 import sqlite3
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
@@ -10,11 +11,27 @@ from typing import Literal
 from psygnal import Signal
 
 from napari_malaria.errors import InputError
-from napari_malaria.review.database import Damaged, MarkDatabase, SavedAction
+from napari_malaria.review.database import Damaged, MarkDatabase, SavedAction, row_of
 from napari_malaria.review.marks import Area, Item, Mark, new_id, now
 
 SPARE = ".spare"
+MANY_OBJECTS = 50_000
 Changes = dict[str, Item | None]  # by id; None where there is no such item
+
+
+@contextmanager
+def in_bulk() -> Iterator[None]:
+    """Python's search for cycles would otherwise take half the time of making 100,000 marks, and they have none."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if gc.get_count()[0] > MANY_OBJECTS and not gc.get_freeze_count():
+            gc.freeze()  # and back, which files them as old without looking at each
+            gc.unfreeze()
+        if was_on:
+            gc.enable()
 
 
 class MarkStore:
@@ -48,7 +65,8 @@ class MarkStore:
         self._undoable: list[tuple[str, Changes]] = []
         self._redoable: list[tuple[str, Changes]] = []
         self._books = {path: _with_spare(path) for path in (self.path, *copies)}
-        self._read_new()
+        with in_bulk():
+            self._read_new()
         book, spare = self._books[self.path]
         if spare.ids - book.ids:
             self._notice(f"Your marks were restored from their spare copy: {len(self.marks):,} marks.")
@@ -84,7 +102,9 @@ class MarkStore:
         for item in put:
             signed = item.reader and item.time
             changes[item.id] = item if signed else replace(item, reader=item.reader or self.reader, time=time)
-        self._commit(action, "do", {key: item for key, item in changes.items() if item != self.item(key)})
+        marks, areas = self.marks, self.areas
+        real = {key: item for key, item in changes.items() if (marks.get(key) or areas.get(key)) != item}
+        self._commit(action, "do", real)
 
     def undo(self) -> Changes:
         """Take back the last step. Returns what stood before this call under each id that it changed."""
@@ -98,6 +118,7 @@ class MarkStore:
         if self._read_new():
             self._notice("Another window or command also marks under your name here. Its marks are shown too.")
 
+    @in_bulk()
     def _revert(self, kind: Literal["undo", "redo"], stack: list[tuple[str, Changes]]) -> Changes:
         self.refresh()
         return self._commit(stack[-1][0], kind, stack[-1][1]) if stack else {}
@@ -113,13 +134,11 @@ class MarkStore:
         return self._apply(step)
 
     def _apply(self, step: SavedAction) -> Changes:
-        ids = [*step.removed, *(item.id for item in step.marks), *(item.id for item in step.areas)]
-        before = {key: self.item(key) for key in ids}
-        for key in ids:
-            self.marks.pop(key, None)
-            self.areas.pop(key, None)
-        self.marks.update((mark.id, mark) for mark in step.marks)
-        self.areas.update((area.id, area) for area in step.areas)
+        marks, areas = {mark.id: mark for mark in step.marks}, {area.id: area for area in step.areas}
+        ids = dict.fromkeys([*step.removed, *marks, *areas])
+        before: Changes = {key: self.marks.pop(key, None) or self.areas.pop(key, None) for key in ids}
+        self.marks.update(marks)
+        self.areas.update(areas)
         self._steps[step.id] = step
         if step.kind == "undo":
             del self._undoable[-1:]
@@ -154,23 +173,24 @@ class MarkStore:
             self._notice(f"{damage}. It is kept as {kept.name}.")
 
     def _save(self, new: list[SavedAction]) -> None:
+        rows = list(map(row_of, new))
         try:
             path = self._home(True)
             book, spare = self._books.setdefault(path, _with_spare(path))
-            self._append(book, new)
+            self._append(book, rows)
         except (OSError, sqlite3.Error) as error:
             cause = getattr(error, "strerror", None) or error
             raise InputError(f"Not saved: {self.path} can't be written ({cause}). Earlier marks are safe.") from error
         with suppress(OSError, sqlite3.Error, Damaged):  # the spare catches up with the next step
-            self._append(spare, new)
+            self._append(spare, rows)
         if path != self.path:
             self._notice(f"{self.path.parent} is read-only or gone. Your marks are now kept in {path.parent}.")
             self.path = path
 
-    def _append(self, book: MarkDatabase, new: list[SavedAction]) -> None:
+    def _append(self, book: MarkDatabase, rows: list[tuple[str, str]]) -> None:
         behind = len(book.ids) < len(self._steps)
         missing = [step for step in self._steps.values() if step.id not in book.ids] if behind else []
-        book.append([*missing, *new], self.reader, self.subject)
+        book.append([*map(row_of, missing), *rows], self.reader, self.subject)
 
     def _notice(self, message: str) -> None:
         if message not in self.notices:

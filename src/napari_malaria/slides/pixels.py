@@ -23,6 +23,7 @@ PNG_MAGIC = b"\x89PNG"
 PILLOW_PLUGINS = {JPEG_MAGIC: "Jpeg", PNG_MAGIC: "Png", b"BM": "Bmp", b"RIFF": "WebP"}
 IMAGE_MAGICS = tuple(PILLOW_PLUGINS)
 PNG_DEPTH_AT = 24
+ORIENTATION_TAG = 274
 
 # How libjpeg words lost data. Its other complaints are about quirks of cameras, whose pixels are sound.
 LOST_DATA = re.compile("premature end|bad huffman|bad arithmetic|instead of rst", re.IGNORECASE)
@@ -108,6 +109,14 @@ def header_of(path: Path) -> tuple[str, int, int]:
                 return "jpeg", width, height
         image = open_image(file)
     return str(image.format).lower(), *image.size
+
+
+def orientation_of(path: Path) -> int:
+    """The EXIF tag's value, from 1 to 8. Without a sound one, other programs leave the picture as it is."""
+    with suppress(Exception), path.open("rb") as file:
+        if (orientation := open_image(file).getexif().get(ORIENTATION_TAG)) in range(1, 9):
+            return int(orientation)
+    return 1
 
 
 def _is_deep_png(data: bytes) -> bool:

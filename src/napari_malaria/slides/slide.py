@@ -46,6 +46,7 @@ class Picture(ABC):
     path: Path | None = None
     address: Address | None = None  # instead of a path, for a picture on a server
     warnings: tuple[str, ...] = ()
+    orientation: int = 1  # the EXIF tag, by which other programs turn it upright; we never do
 
     @property
     def box(self) -> Box:

@@ -15,6 +15,7 @@ from napari_malaria.cells.labels import COLOURS
 from napari_malaria.errors import InputError
 from napari_malaria.geometry import Box, Region
 from napari_malaria.review.decisions import Review
+from napari_malaria.review.exchange.annotations import Turn
 from napari_malaria.review.exchange.exporting import export_items
 from napari_malaria.review.exchange.importing import map_classes, read_marks, take_in, unmapped_classes
 from napari_malaria.review.marks import Purpose
@@ -207,6 +208,11 @@ FOREIGN = {
     "bbbc041.json": """[{"image": {"pathname": "/images/film.png"}, "objects": [{"category": "ring",
         "bounding_box": {"minimum": {"r": 190, "c": 80}, "maximum": {"r": 210, "c": 120}}}]}]""",
     "qupath.geojson": json.dumps(feature("MultiPoint", [[100, 200]], measurements=[{"name": "Area", "value": "NaN"}])),
+    "labelme.json": """{"shapes": [{"label": "ring", "points": [[100, 200], [110, 200]], "shape_type": "circle"},
+        {"label": "ring", "points": [[0, 0], [9, 9]], "shape_type": "line"}], "imagePath": "film.png"}""",
+    "napari-points.csv": "index,axis-0,axis-1,axis-2,label\n0,3,200,100,ring",
+    "napari-shapes.csv": "index,shape-type,vertex-index,axis-0,axis-1,label\n"
+    + "".join(f"0,rectangle,{n},{y + 100},{x},ring\n" for n, (x, y) in enumerate(SQUARE[:4])),
     "boxes.csv": "image,x0,y0,x1,y1,label\nfilm.png,80,190,120,210,ring",
 }
 
@@ -215,6 +221,16 @@ FOREIGN = {
 def test_other_programs_files(review, load, name):
     load(review, name, FOREIGN[name])
     assert calls(review) == [(100, 200, "ring")]
+
+
+def test_cells_merged_into_one_object_are_marks_and_a_merged_region_stays_one(review, load):
+    parts = [[[[x + shift, y] for x, y in SQUARE]] for shift in (0, 800)]
+    collection = {"type": "GeometryCollection", "geometries": [{"type": "Point", "coordinates": [5, 500]}]}
+    merged = [feature("MultiPolygon", parts), feature("MultiPolygon", parts, "Ignore*")]
+    for _ in range(2):
+        load(review, "m.geojson", [*merged, feature("", []) | {"geometry": collection}])
+        assert calls(review) == [(5, 500, "ring"), (100, 100, "ring"), (900, 100, "ring")]
+        assert [area.shape[:12] for area in review.store.areas.values()] == ["MULTIPOLYGON"]
 
 
 @pytest.mark.parametrize(
@@ -230,6 +246,10 @@ def test_other_programs_files(review, load, name):
         ("m.csv", "", "no header"),
         ("m.geojson", '{"features": [', "not annotations"),
         ("m.geojson", [feature("Point", [1, 2]), feature("Point", [float("nan"), 2])], "object 2"),
+        ("m.geojson", [feature("Point", [1, 2]), feature("Point", [None, 2])], "object 2: a coordinate is not a"),
+        ("m.geojson", [feature("Polygon", [[*SQUARE[:2], [5, None], SQUARE[0]]])], "object 1: a coordinate is not a"),
+        ("m.geojson", [feature("Polygon", [[*SQUARE[:2], None, SQUARE[0]]])], "object 1: a coordinate is not a"),
+        ("m.geojson", [feature("MultiPoint", [[1, 2], [3]])], "object 1: .*a coordinate is not a"),
         pytest.param("m.json", "[" * 100_000, "nested too deeply", id="nesting"),
         ("m.json", {"cells": 3}, "lacks its 'geometry'"),
         ("m.geojson", feature("Polygon", [[[n * 37 % 101, n * n % 103] for n in range(900)]]), "crosses itself"),
@@ -274,7 +294,7 @@ def test_a_mangled_file_is_read_or_refused(slide, tmp_path, name, data):
 )
 def test_real_files(real_data, review, file, marks, regions):
     for _ in range(2):
-        take_in(review, read_marks(real_data / "formats" / "annotations" / file, review.slide))
+        take_in(review, read_marks(real_data / "formats" / "annotations" / file, review.slide, frame=Turn.STORED))
         assert (len(review.store.marks), len(review.store.areas)) == (marks, regions)
 
 
@@ -282,6 +302,6 @@ def test_bbbc041s_own_file_gives_each_picture_its_cells(real_data, tmp_path, pho
     path = real_data / "formats" / "annotations" / "bbbc041" / "two-images.json"
     for entry in json.loads(path.read_text()):
         slide = open_slide(photograph(tmp_path / entry["image"]["pathname"].rpartition("/")[2]))
-        items = read_marks(path, slide).items
+        items = read_marks(path, slide, frame=Turn.STORED).items
         assert len(items) == len(entry["objects"])
         assert not any(item.unmapped for item in items)

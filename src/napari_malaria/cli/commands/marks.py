@@ -1,7 +1,7 @@
 """A reader's marks, to and from other programs' files."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -15,35 +15,42 @@ app = typer.Typer()
 marks = typer.Typer(help="Import and export readers' marks.", no_args_is_help=True)
 app.add_typer(marks, name="marks")
 
-SlidePath = Annotated[Path, typer.Argument(metavar="PATH", help="A slide, an image or a folder of fields.")]
+SlidePath = Annotated[str, typer.Argument(metavar="PATH", help="A slide or its address, an image or a folder.")]
 
 
 @marks.command("import")
 def import_(
     path: SlidePath,
     file: Annotated[
-        Path, typer.Argument(help="CSV, QuPath GeoJSON, COCO or BBBC041 JSON, ImageScope, ASAP or VOC XML.")
+        Path, typer.Argument(help="CSV, QuPath GeoJSON, COCO, LabelMe or BBBC041 JSON, ImageScope, ASAP or VOC XML.")
     ],
     reader: Annotated[str, typer.Option(metavar="NAME", help="Whose marks they become.")],
     classes: Annotated[
         list[str] | None, typer.Option("--map", metavar="THEIRS=OURS", help="What an unknown class means. Repeatable.")
     ] = None,
     image: Annotated[str | None, typer.Option(metavar="NAME", help="The field, for a file that names none.")] = None,
+    frame: Annotated[
+        Literal["stored", "upright"] | None,
+        typer.Option(help="Which way up the picture was when they were drawn. Skips the check against its cells."),
+    ] = None,
 ) -> None:
     """Add a file's marks to a reader's. Importing twice doubles nothing, and a failed import changes nothing."""
-    from napari_malaria.review.decisions import Review
+    from napari_malaria.review.exchange.annotations import Turn
     from napari_malaria.review.exchange.importing import class_named, read_marks, take_in
+    from napari_malaria.review.readers import open_marks
+    from napari_malaria.review.store import in_bulk
     from napari_malaria.slides import open_slide
 
     if unpaired := [pair for pair in classes or () if "=" not in pair]:
         raise InputError(f"--map {unpaired[0]}: write it as THEIRS=OURS, such as Positive=infected")
     meanings = {theirs: class_named(ours) for theirs, _, ours in (pair.rpartition("=") for pair in classes or ())}
     slide = open_slide(path)
-    with progress_bar("Importing") as progress:
-        incoming = read_marks(file, slide, _field(slide, image), progress)
-    review = Review(slide, reader)
-    imported = take_in(review, incoming, meanings)
-    warn(*review.store.notices, *imported.warnings)
+    store = open_marks(slide, reader)
+    with in_bulk(), progress_bar("Importing") as progress:
+        turn = Turn(frame) if frame else None
+        incoming = read_marks(file, slide, _field(slide, image), progress, frame=turn, reader=store.reader)
+        imported = take_in(store, incoming, meanings)
+    warn(*store.notices, *imported.warnings)
     typer.echo(imported)
 
 
@@ -76,5 +83,5 @@ def export(
 
 def _field(slide: "Slide", name: str | None) -> int | None:
     if name is not None and name not in slide.names:
-        raise InputError(f"{slide.path}: no field is named {name}")
+        raise InputError(f"{slide.source}: no field is named {name}")
     return None if name is None else slide.names.index(name)

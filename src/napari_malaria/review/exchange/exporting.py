@@ -10,6 +10,7 @@ from napari_malaria.review.exchange.formats import write_items
 from napari_malaria.review.marks import GONE, Anchors, Item, Mark
 from napari_malaria.review.merged import USUAL_DIAMETER_PX, Merged, analysed_diameter
 from napari_malaria.review.readers import open_marks, readers_of
+from napari_malaria.review.store import in_bulk
 from napari_malaria.slides import Slide
 
 
@@ -19,6 +20,7 @@ def cell_diameter_of(slide: Slide) -> float:
     return analysed_diameter(slide) or estimate_diameter(slide) or USUAL_DIAMETER_PX
 
 
+@in_bulk()
 def export_items(path: Path, slide: Slide, items: Iterable[Item], diameter: float, image: int | None = None) -> str:
     """The format follows from the suffix. `image` picks one field of a folder. Returns what was written, in words."""
     anchors = Anchors(slide)
@@ -30,7 +32,9 @@ def export_items(path: Path, slide: Slide, items: Iterable[Item], diameter: floa
     marks = sum(isinstance(item, Mark) for _, item in wanted)
     gone = sum(number == GONE for number, _ in numbered)
     absent = f" {gone:,} more are on fields that have left the folder." if gone else ""
-    return f"Wrote {marks:,} marks and {len(wanted) - marks:,} regions to {path}.{absent}"
+    is_turned = path.suffix.lower() == ".json" and any(slide.pictures[n].orientation != 1 for n in dict(wanted))
+    upright = " The boxes fit the photographs turned upright, as COCO's tools show them." if is_turned else ""
+    return f"Wrote {marks:,} marks and {len(wanted) - marks:,} regions to {path}.{absent}{upright}"
 
 
 def _reading_order(entry: tuple[int, Item]) -> tuple[object, ...]:

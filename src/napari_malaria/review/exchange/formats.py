@@ -10,7 +10,14 @@ from shapely.errors import ShapelyError
 from napari_malaria.errors import InputError
 from napari_malaria.review.exchange.annotations import Annotation, read_whole, within_limit
 from napari_malaria.review.exchange.csv_format import read_table, write_table
-from napari_malaria.review.exchange.json_formats import read_bbbc041, read_coco, read_geojson, write_coco, write_geojson
+from napari_malaria.review.exchange.json_formats import (
+    read_bbbc041,
+    read_coco,
+    read_geojson,
+    read_labelme,
+    write_coco,
+    write_geojson,
+)
 from napari_malaria.review.exchange.xml_formats import read_xml
 from napari_malaria.review.marks import Item
 from napari_malaria.slides import Slide
@@ -44,6 +51,8 @@ def _drawings(path: Path, slide: Slide) -> Iterable[Annotation]:
     document = json.loads(read_whole(path))
     if isinstance(document, dict) and "annotations" in document:
         return read_coco(path, document)
+    if isinstance(document, dict) and "shapes" in document:
+        return read_labelme(path, document)
     if isinstance(document, list) and document and "objects" in document[0]:
         return read_bbbc041(path, document)
     return read_geojson(path, document, slide)

@@ -5,42 +5,65 @@ import io
 import re
 import unicodedata
 from collections.abc import Collection, Iterator, Sequence
-from itertools import chain, islice
+from contextlib import suppress
+from itertools import islice, zip_longest
 from pathlib import Path
 
+import numpy as np
 from charset_normalizer import from_bytes
 
 from napari_malaria.errors import InputError
-from napari_malaria.review.exchange.annotations import read_whole
+from napari_malaria.review.exchange.annotations import read_whole, within_limit
 from napari_malaria.spreadsheet import from_text
 
 SEPARATORS = ",;\t|"
 MOST_LINES_ABOVE_HEADER = 50
 ROWS_SAMPLED = 1000
 _THOUSANDS_OR_DECIMAL = re.compile(r"-?[1-9]\d{0,2}([.,])\d{3}")
+_NO_LETTERS = re.compile(r"\W+")
 LONGEST_CELL = 1 << 24  # a region's outline is one cell
 
 
-class Row:
-    """One line's cells, by the header's names in lower case with `_` between words."""
+class Sheet:
+    """A table's columns, by the header's names in lower case with `_` between words."""
 
-    def __init__(self, cells: dict[str, str], where: str, decimal_mark: str) -> None:
-        self._cells, self.where, self._decimal_mark = cells, where, decimal_mark
+    def __init__(self, name: str, columns: dict[str, Sequence[str]], lines: list[int], decimal_mark: str) -> None:
+        self.columns, self._name, self._lines, self._decimal_mark = columns, name, lines, decimal_mark
 
-    def text(self, *names: str) -> str:
-        """The first of those columns that is filled, as it was before `write_csv` guarded it."""
-        return from_text(next((self._cells[name] for name in names if self._cells.get(name, "").strip()), ""))
+    def __len__(self) -> int:
+        return len(self._lines)
 
-    def number(self, *names: str) -> float | None:
-        """None for an empty cell or NaN. Whether 1,250 is a thousand or one is for the file's other numbers to say."""
-        text = self.text(*names).strip()
+    def places(self) -> list[str]:
+        """Where each row is, for messages."""
+        return [f"{self._name}, line {line}" for line in self._lines]
+
+    def texts(self, *names: str) -> Sequence[str]:
+        """For each row, the first of those columns that is filled, as it was before `write_csv` guarded it."""
+        first, *others = [self.columns[name] for name in names if name in self.columns] or [[""] * len(self)]
+        for other in others:
+            first = [cell if cell.strip() else instead for cell, instead in zip(first, other, strict=True)]
+        return list(map(from_text, first)) if "'" in "".join(first) else first
+
+    def numbers(self, name: str) -> np.ndarray:
+        """NaN for an empty cell."""
+        cells = self.texts(name)
+        if not any(cells):
+            return np.full(len(self), np.nan)
+        if self._decimal_mark == "." or not any(map(_THOUSANDS_OR_DECIMAL.search, cells)):
+            with suppress(ValueError):
+                return np.array([cell or "nan" for cell in cells], float)
+        return np.array([self._number(cell.strip(), name, row) for row, cell in enumerate(cells)])
+
+    def _number(self, text: str, name: str, row: int) -> float:
+        """Whether 1,250 is a thousand or one is for the file's other numbers to say."""
+        where = f"{self._name}, line {self._lines[row]}"
         plain = re.sub(r"[\s'’]", "", unicodedata.normalize("NFKC", text)).replace("−", "-")
         if plain.lower() in ("", "na", "n/a", "#n/a", "nan", "null", "none", "-"):
-            return None
+            return np.nan
         if (doubtful := _THOUSANDS_OR_DECIMAL.fullmatch(plain)) and doubtful[1] not in self._decimal_mark:
             if self._decimal_mark.endswith("?"):
                 raise InputError(
-                    f"{self.where}: {text!r} could be thousands or a decimal. Save it without thousands separators."
+                    f"{where}: {text!r} could be thousands or a decimal. Save it without thousands separators."
                 )
             plain = plain.replace(doubtful[1], "")
         if "," in plain and "." in plain:
@@ -48,34 +71,38 @@ class Row:
         try:
             return float(plain.replace(",", "."))
         except ValueError:
-            raise InputError(f"{self.where}: {names[0]} is {text[:40]!r}, which is not a number") from None
+            raise InputError(f"{where}: {name} is {text[:40]!r}, which is not a number") from None
 
 
-def read_csv(path: Path, *layouts: Collection[str]) -> Iterator[Row]:
+def read_csv(path: Path, *layouts: Collection[str]) -> Sheet:
     """The filled rows under the first line that holds all the column names of one of the `layouts`."""
     text = str(from_bytes(read_whole(path), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best() or "")
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_CELL))
-    separator, header, above = _header(path, text, layouts)
+    lines = io.StringIO(text, newline="")
+    separator, header, above = _header(path, lines, layouts)
     needed = {name for layout in layouts for name in layout}
     if twice := sorted(name for name in needed if header.count(name) > 1):
         raise InputError(f"{path}: two columns are named {twice[0]}")
-    rows = _rows(path, text, separator, header, above)
-    first = list(islice(rows, ROWS_SAMPLED))
-    decimal_mark = _decimal_mark([cells.get(name, "") for _, cells in first for name in needed], separator)
-    return (Row(cells, where, decimal_mark) for where, cells in chain(first, rows))
+    rows = within_limit(path, _rows(path, lines, separator, header, above))
+    cells = zip_longest(header, *(cells for _, cells in rows), fillvalue="")
+    columns: dict[str, Sequence[str]] = {column[0]: column[1:] for column in islice(cells, len(header))}
+    sample = [cell for name in needed for cell in columns.get(name, ())[:ROWS_SAMPLED]]
+    return Sheet(str(path), columns, [line for line, _ in rows], _decimal_mark(sample, separator))
 
 
-def _rows(path: Path, text: str, separator: str, header: list[str], above: int) -> Iterator[tuple[str, dict[str, str]]]:
-    body = islice(io.StringIO(text, newline=""), above, None)
+def _rows(
+    path: Path, body: Iterator[str], separator: str, header: list[str], above: int
+) -> Iterator[tuple[int, list[str]]]:
     # Strictly, or a quote that is never closed would swallow the rest of the file.
     lines = csv.reader(body, delimiter=separator, skipinitialspace=True, strict=True)
+    first_name = header[0][:1]
     try:
         for cells in lines:
-            where = f"{path}, line {above + lines.line_num}"
-            if "".join(cells[len(header) :]).strip():
-                raise InputError(f"{where}: more cells than the header has. Is a decimal comma or a note unquoted?")
-            if "".join(cells).strip() and not _repeats(header, cells):
-                yield where, dict(zip(header, cells, strict=False))
+            if len(cells) > len(header) and "".join(cells[len(header) :]).strip():
+                cause = "more cells than the header has. Is a decimal comma or a note unquoted?"
+                raise InputError(f"{path}, line {above + lines.line_num}: {cause}")
+            if any(map(str.strip, cells)) and not (first_name in cells[0].lower() and _repeats(header, cells)):
+                yield above + lines.line_num, cells
     except csv.Error as error:
         raise InputError(f"{path}, line {above + lines.line_num}: not a table that can be read ({error})") from error
 
@@ -87,9 +114,9 @@ def _decimal_mark(cells: list[str], separator: str) -> str:
     return marks.pop() if len(marks) == 1 else ",?" if separator == ";" else ".?"
 
 
-def _header(path: Path, text: str, layouts: Sequence[Collection[str]]) -> tuple[str, list[str], int]:
+def _header(path: Path, lines: Iterator[str], layouts: Sequence[Collection[str]]) -> tuple[str, list[str], int]:
     """The separator, the columns' names, and the number of their line."""
-    for number, line in enumerate(islice(io.StringIO(text, newline=""), MOST_LINES_ABOVE_HEADER), 1):
+    for number, line in enumerate(islice(lines, MOST_LINES_ABOVE_HEADER), 1):
         for separator in SEPARATORS:
             header = [_name(name) for name in next(csv.reader([line[:LONGEST_CELL]], delimiter=separator), [])]
             if any(set(layout) <= set(header) for layout in layouts):
@@ -104,4 +131,4 @@ def _repeats(header: list[str], cells: list[str]) -> bool:
 
 def _name(heading: str) -> str:
     """Without its unit: "X (px)" is x."""
-    return re.sub(r"\W+", "_", heading.lower()).strip("_").removesuffix("_px")
+    return _NO_LETTERS.sub("_", heading.lower()).strip("_").removesuffix("_px")

@@ -9,7 +9,7 @@ import shapely.affinity
 from defusedxml import DefusedXmlException, ElementTree
 
 from napari_malaria.errors import InputError
-from napari_malaria.review.exchange.annotations import Annotation, polygon_through, read_whole
+from napari_malaria.review.exchange.annotations import Annotation, polygon_through, read_whole, size_of
 from napari_malaria.review.marks import Purpose
 
 IMAGESCOPE_RECTANGLE, IMAGESCOPE_ELLIPSE, IMAGESCOPE_ARROW = "1", "2", "3"
@@ -62,6 +62,7 @@ def _asap(path: Path, root: Element) -> Iterator[Annotation]:
 
 
 def _voc(path: Path, root: Element) -> Iterator[Annotation]:
+    size = size_of(root.findtext("size/width"), root.findtext("size/height"))
     for number, thing in enumerate(root.iterfind("object"), 1):
         yield Annotation(
             f"{path}, object {number}",
@@ -69,4 +70,6 @@ def _voc(path: Path, root: Element) -> Iterator[Annotation]:
             thing.findtext("name", "").strip(),
             image=root.findtext("filename", "").strip(),
             note="difficult" if thing.findtext("difficult", "").strip() == "1" else "",
+            size=size,
+            turn=None,
         )

@@ -7,7 +7,7 @@ import numpy as np
 from napari_malaria.cells import Label
 from napari_malaria.errors import InputError
 from napari_malaria.progress import Progress, unwatched
-from napari_malaria.review.database import MarkDatabase
+from napari_malaria.review.database import MarkDatabase, row_of
 from napari_malaria.review.panels.packet import (
     ANSWERS_SUFFIX,
     CELLS_SUFFIX,
@@ -69,7 +69,7 @@ class Panel:
             raise InputError(f"{returned}: these answers belong to another panel")
         number = subjects.index(about[1])
         store = self._store(number)
-        MarkDatabase(store.path).append(book.unread(), store.reader, store.subject)
+        MarkDatabase(store.path).append([*map(row_of, book.unread())], store.reader, store.subject)
         return number
 
     def outcome(self) -> Votes:

@@ -82,6 +82,7 @@ def _open_tiff(path: Path) -> Picture:
         picture = _unpacked(path, width, height, "tiffload")
     picture.microns_per_pixel = layout.microns_per_pixel
     picture.warnings += layout.warnings
+    picture.orientation = layout.orientation
     return picture
 
 

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 
 from napari_malaria.errors import InputError
@@ -10,7 +11,7 @@ from napari_malaria.slides.checks import (
     check_size,
     damaged,
 )
-from napari_malaria.slides.pixels import halved
+from napari_malaria.slides.pixels import halved, orientation_of
 from napari_malaria.slides.slide import Level, Patch, Picture, down_to_overview, glass, paste
 from napari_malaria.slides.tiled import COSTLY
 
@@ -31,6 +32,10 @@ class Photograph(Picture):
         self._damage: str | None = None
         self._key = object()
         self._decoding = threading.RLock()
+
+    @cached_property
+    def orientation(self) -> int:  # type: ignore[override]
+        return orientation_of(self.path)
 
     def check_readable(self) -> None:
         self._level(0)

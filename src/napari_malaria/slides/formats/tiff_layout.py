@@ -24,6 +24,7 @@ class Layout(NamedTuple):
     levels: list[list[Any]]  # the pages of each level: one, or one each for red, green and blue
     microns_per_pixel: float | None
     warnings: tuple[str, ...]
+    orientation: int
 
 
 def read_layout(path: Path) -> Layout:
@@ -42,7 +43,9 @@ def read_layout(path: Path) -> Layout:
         others = f"{planes} planes or pages" if planes > 1 else f"{scans} scans" if scans > 1 else None
         shown = "first" if planes > 1 else "largest"
         warnings = (f"{path.name} holds {others}; only the {shown} is shown and counted.",) if others else ()
-        return Layout(levels, plausible_scale(_scale(tiff, main)), warnings)
+        orientation = main.keyframe.tags.valueof("Orientation")
+        orientation = int(orientation) if orientation in range(1, 9) else 1
+        return Layout(levels, plausible_scale(_scale(tiff, main)), warnings, orientation)
 
 
 def cut_off(path: Path) -> InputError:
