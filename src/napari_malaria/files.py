@@ -16,9 +16,21 @@ import platformdirs
 
 from napari_malaria.errors import InputError
 
+LARGEST_FILE_MB = 300
 _NAME = "napari-malaria"
 _IN_USE = (5, 32)  # Windows' "access is denied" and "sharing violation"
 _PAUSES_S = (0.01, 0.02, 0.05, 0.1, 0.2, 0.4, 0.8)
+
+
+def read_whole(path: Path) -> bytes:
+    if not path.is_file():
+        raise InputError(f"{path}: no such file")
+    if path.stat().st_size > LARGEST_FILE_MB * 1e6:
+        raise InputError(f"{path}: larger than {LARGEST_FILE_MB} MB, the most that is read")
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
 
 
 @contextmanager

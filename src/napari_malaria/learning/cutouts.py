@@ -8,8 +8,8 @@ import numpy as np
 
 from napari_malaria.analysis.classify import cutout_files, read_cutout
 from napari_malaria.cells import INFECTED, Label
+from napari_malaria.csv_reading import read_csv
 from napari_malaria.errors import InputError
-from napari_malaria.review.exchange.spreadsheet import read_csv
 
 CLASS_FOLDERS = {label.key: label for label in Label if label is not Label.UNSURE} | {
     "uninfected": Label.RED_CELL,

@@ -200,7 +200,7 @@ def test_reopening_returns_to_the_same_place_and_another_slide_gets_nothing(
 def held_import(dock, tmp_path, monkeypatch):
     """An import of one mark, which goes on when the event is set."""
     go_on = threading.Event()
-    monkeypatch.setattr(files, "read_marks", lambda *arguments: go_on.wait(30) and read_marks(*arguments[:3]))
+    monkeypatch.setattr(files, "read_marks", lambda *arguments, **_: go_on.wait(30) and read_marks(*arguments[:3]))
     (tmp_path / "m.csv").write_text("x,y,label\n5,5,ring")
     dock.files.import_file(tmp_path / "m.csv")
     yield go_on
@@ -249,6 +249,18 @@ def test_import_mapping_and_export(dock, session, tmp_path, finish):
     dock.files.export_file(tmp_path / "out.csv")
     finish(dock.job)
     assert "650.5,650.0,schizont" in (tmp_path / "out.csv").read_text()
+
+
+def test_marks_from_a_picture_of_another_shape_wait_for_the_readers_word(dock, session, tmp_path, finish):
+    box = "<bndbox><xmin>1</xmin><ymin>1</ymin><xmax>3</xmax><ymax>3</ymax></bndbox>"
+    size = "<size><width>90</width><height>9</height></size>"
+    (tmp_path / "m.xml").write_text(f"<annotation>{size}<object><name>ring</name>{box}</object></annotation>")
+    dock.files.import_file(tmp_path / "m.xml")
+    finish(dock.job)
+    assert "another shape" in dock.files.frame_question.text() and stored(session.slide) == []
+    next(each for each in dock.files.frame_question.buttons() if "all the same" in each.text()).click()
+    finish(dock.job)
+    assert len(stored(session.slide)) == 1
 
 
 def test_marks_from_a_newer_release_are_refused_with_the_cause(dock, session, press):

@@ -17,7 +17,6 @@ from napari_malaria.errors import InputError
 from napari_malaria.files import writing
 from napari_malaria.review.marks import FARTHEST_PX, Area, Item, Purpose
 
-LARGEST_FILE_MB = 300
 MOST_MARKS = 500_000
 BATCH = 2000  # marks whose outlines are in memory at once during an export
 Entry = TypeVar("Entry")
@@ -35,17 +34,6 @@ LABELS = {
 PURPOSES = {"count": Purpose.COUNT, "leaveout": Purpose.LEAVE_OUT, "ignore": Purpose.LEAVE_OUT}
 UNCLASSIFIED = "unclassified"
 _CENTRE = re.compile(r"(-?\d+\.?\d*) (-?\d+\.?\d*)")
-
-
-def read_whole(path: Path) -> bytes:
-    if not path.is_file():
-        raise InputError(f"{path}: no such file")
-    if path.stat().st_size > LARGEST_FILE_MB * 1e6:
-        raise InputError(f"{path}: larger than {LARGEST_FILE_MB} MB, the most that is read")
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
 
 
 def within_limit(path: Path, annotations: Iterable[Entry]) -> list[Entry]:

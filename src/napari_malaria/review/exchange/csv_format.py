@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import shapely
 
+from napari_malaria.csv_reading import Sheet, read_csv
 from napari_malaria.errors import InputError
 from napari_malaria.review.exchange.annotations import (
     Annotation,
@@ -16,7 +17,6 @@ from napari_malaria.review.exchange.annotations import (
     polygon_through,
     score_of,
 )
-from napari_malaria.review.exchange.spreadsheet import Sheet, read_csv
 from napari_malaria.review.marks import Area, Item, geometry_of
 from napari_malaria.slides import Slide
 from napari_malaria.spreadsheet import write_csv

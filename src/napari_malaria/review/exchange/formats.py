@@ -8,7 +8,8 @@ import numpy as np
 from shapely.errors import ShapelyError
 
 from napari_malaria.errors import InputError
-from napari_malaria.review.exchange.annotations import Annotation, read_whole, within_limit
+from napari_malaria.files import read_whole
+from napari_malaria.review.exchange.annotations import Annotation, within_limit
 from napari_malaria.review.exchange.csv_format import read_table, write_table
 from napari_malaria.review.exchange.json_formats import (
     read_bbbc041,

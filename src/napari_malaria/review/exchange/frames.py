@@ -34,15 +34,15 @@ DECISIVE, SUSPECT = 4.6, 9
 FEWEST_TELLING = 5  # fewer marks than this may all be on cells that the machine missed
 PICTURES_TRIED = 4
 SIZES = {0.25: "a quarter of", 0.5: "half", 2: "twice", 4: "four times"}
-REMEDY = "Nothing was imported. If you know how they were drawn, say so: --frame stored or --frame upright."
 
 
 class FrameInDoubt(InputError):
     """The marks may be meant for another view of the picture. Naming a `Turn` imports them all the same."""
 
-    def __init__(self, path: Path, cause: str) -> None:
-        self.cause = cause
-        super().__init__(f"{path}: {cause} {REMEDY}")
+    def __init__(self, path: Path, picture: Picture, cause: str) -> None:
+        self.cause, self.is_turned = cause, picture.orientation != 1
+        remedy = "say how they were drawn: --frame stored or upright" if self.is_turned else "add --frame stored"
+        super().__init__(f"{path}: {cause} Nothing was imported. If they are right, {remedy}.")
 
 
 class Frame(NamedTuple):
@@ -168,18 +168,22 @@ def _judged(path: Path, trials: Sequence[_Trial], notes: list[str]) -> str:
         if chance:
             _, width, height = first.options[Turn.STORED]
             sizes = f"{width:.0f} × {height:.0f} pixels, and {picture.name} is {picture.box.x1} × {picture.box.y1}"
-            raise FrameInDoubt(path, f"its marks were drawn on a picture of another shape: {sizes}.")
+            raise FrameInDoubt(path, picture, f"its marks were drawn on a picture of another shape: {sizes}.")
         cause = "and the file does not say whether its marks were drawn before or after that."
-        raise FrameInDoubt(path, f"{picture.name} asks to be turned upright, {cause}")
+        raise FrameInDoubt(path, picture, f"{picture.name} asks to be turned upright, {cause}")
     for rival in zip(*(trial.rivals(best) for trial in trials), strict=True):
         odds = sum(trial.fit(frame).odds for trial, (_, frame, _) in zip(trials, rival, strict=True))
         view, _, margin = rival[0]
         if odds >= max(fit.odds, 0) + margin:
-            raise FrameInDoubt(path, f"its marks do not fit the cells of {picture.name}, but would fit it {view}.")
+            raise FrameInDoubt(
+                path, picture, f"its marks do not fit the cells of {picture.name}, but would fit it {view}."
+            )
     if 2 * fit.off > fit.judged:
         missed = f"{fit.off:,} of the {fit.judged:,} marks that were checked fall on no cell"
         if fit.judged >= FEWEST_TELLING:
-            raise FrameInDoubt(path, f"{missed}. Were they made on another picture, or on a turned or resized copy?")
+            raise FrameInDoubt(
+                path, picture, f"{missed}. Were they made on another picture, or on a turned or resized copy?"
+            )
         notes.append(f"{missed}. Look at them on the slide.")
     return best
 

@@ -9,7 +9,8 @@ import shapely.affinity
 from defusedxml import DefusedXmlException, ElementTree
 
 from napari_malaria.errors import InputError
-from napari_malaria.review.exchange.annotations import Annotation, polygon_through, read_whole, size_of
+from napari_malaria.files import read_whole
+from napari_malaria.review.exchange.annotations import Annotation, polygon_through, size_of
 from napari_malaria.review.marks import Purpose
 
 IMAGESCOPE_RECTANGLE, IMAGESCOPE_ELLIPSE, IMAGESCOPE_ARROW = "1", "2", "3"

@@ -3,7 +3,7 @@
 from functools import partial
 from pathlib import Path
 
-from qtpy.QtCore import QObject
+from qtpy.QtCore import QObject, Qt
 from qtpy.QtWidgets import (
     QComboBox,
     QDialog,
@@ -11,14 +11,17 @@ from qtpy.QtWidgets import (
     QFileDialog,
     QFormLayout,
     QListWidget,
+    QMessageBox,
     QScrollArea,
     QWidget,
 )
 
 from napari_malaria.cells import Label
 from napari_malaria.review.decisions import Review
+from napari_malaria.review.exchange.annotations import Turn
 from napari_malaria.review.exchange.exporting import export_items
 from napari_malaria.review.exchange.formats import IMPORTED, WRITERS
+from napari_malaria.review.exchange.frames import FrameInDoubt
 from napari_malaria.review.exchange.importing import Imported, map_classes, read_marks, take_in, unmapped_classes
 from napari_malaria.review.marks import Purpose
 from napari_malaria.viewer.docks.annotate.slide_gallery import SlideGallery, local_time
@@ -88,20 +91,26 @@ class MoreMenu(QObject):
         menu.aboutToShow.connect(self._update_menu)
         job.running_changed.connect(self._on_job)
 
-    def import_file(self, path: Path) -> None:
+    def import_file(self, path: Path, frame: Turn | None = None) -> None:
         """Into a reading of the job's own, which then takes the place of the one on show."""
         gallery, image, analysis = self._gallery, self._session.image, self._session.analysis
         if not gallery.attempt(gallery.signed):
             return
         slide, reader = gallery.signed().slide, gallery.signed().store.reader
 
-        def work(task: JobThread) -> tuple[Review, Imported, bool]:
-            incoming = read_marks(path, slide, image, task)
+        def work(task: JobThread) -> tuple[Review, Imported, bool] | FrameInDoubt:
+            try:
+                incoming = read_marks(path, slide, image, task, frame=frame, reader=reader)
+            except FrameInDoubt as doubt:
+                return doubt
             review = Review(slide, reader, analysis)
             task(0, 0)  # the last moment to cancel
             return review, take_in(review, incoming), any(item.unmapped for item in incoming.items)
 
-        self._job.start(work, lambda result: self._show_import(*result), title="Importing")
+        def show(result: tuple[Review, Imported, bool] | FrameInDoubt) -> None:
+            self._ask_for_frame(path, result) if isinstance(result, FrameInDoubt) else self._show_import(*result)
+
+        self._job.start(work, show, title="Importing")
         gallery.state.importing = True
 
     def _show_import(self, review: Review, imported: Imported, unmapped: bool) -> None:
@@ -109,6 +118,17 @@ class MoreMenu(QObject):
         self._gallery.message.say(" ".join([str(imported), *imported.warnings]), "warn" if imported.warnings else "say")
         if unmapped:
             self.ask_for_classes()
+
+    def _ask_for_frame(self, path: Path, doubt: FrameInDoubt) -> None:
+        text = f"{path.name} was not imported: {doubt.cause}\n\nMarks on the wrong cells would change the count."
+        self.frame_question = box = QMessageBox(QMessageBox.Icon.Warning, "Import marks", text, parent=self._gallery)
+        box.setTextFormat(Qt.TextFormat.PlainText)
+        box.setDefaultButton(box.addButton(QMessageBox.StandardButton.Cancel))
+        choices = {"Drawn as shown here": Turn.STORED, "Drawn turned upright": Turn.UPRIGHT}
+        for caption, frame in (choices if doubt.is_turned else {"Import all the same": Turn.STORED}).items():
+            choice = box.addButton(caption, QMessageBox.ButtonRole.DestructiveRole)
+            choice.clicked.connect(lambda _=False, frame=frame: self.import_file(path, frame))
+        box.open()
 
     def _on_job(self, running: bool) -> None:
         self.button.setEnabled(not running)

@@ -13,11 +13,12 @@ import numpy as np
 from charset_normalizer import from_bytes
 
 from napari_malaria.errors import InputError
-from napari_malaria.review.exchange.annotations import read_whole, within_limit
+from napari_malaria.files import read_whole
 from napari_malaria.spreadsheet import from_text
 
 SEPARATORS = ",;\t|"
 MOST_LINES_ABOVE_HEADER = 50
+MOST_ROWS = 500_000
 ROWS_SAMPLED = 1000
 _THOUSANDS_OR_DECIMAL = re.compile(r"-?[1-9]\d{0,2}([.,])\d{3}")
 _NO_LETTERS = re.compile(r"\W+")
@@ -83,7 +84,8 @@ def read_csv(path: Path, *layouts: Collection[str]) -> Sheet:
     needed = {name for layout in layouts for name in layout}
     if twice := sorted(name for name in needed if header.count(name) > 1):
         raise InputError(f"{path}: two columns are named {twice[0]}")
-    rows = within_limit(path, _rows(path, lines, separator, header, above))
+    if len(rows := list(islice(_rows(path, lines, separator, header, above), MOST_ROWS + 1))) > MOST_ROWS:
+        raise InputError(f"{path}: more than {MOST_ROWS:,} rows, the most that are read at once")
     cells = zip_longest(header, *(cells for _, cells in rows), fillvalue="")
     columns: dict[str, Sequence[str]] = {column[0]: column[1:] for column in islice(cells, len(header))}
     sample = [cell for name in needed for cell in columns.get(name, ())[:ROWS_SAMPLED]]
