@@ -56,11 +56,13 @@ class Count:
         def suspects_among(rows: np.ndarray) -> int:
             return int(is_infected(merged.found.label[rows[rows < len(merged.found)]]).sum())
 
-        figure = None
+        figure, analysis = None, merged.analysis
         if tally.red_cells and (machine.red_cells or _is_hand_count(merged, tally)):
             unsure = confirmed.by_label[Label.UNSURE]
-            figure = share_infected(confirmed.infected_cells, queue.unseen, queue.unshown, unsure, tally.red_cells)
-        analysis = merged.analysis
+            effect = analysis.sample.design_effect if analysis and analysis.sample else 1
+            figure = share_infected(
+                confirmed.infected_cells, queue.unseen, queue.unshown, unsure, tally.red_cells, effect
+            )
         return cls(
             red_cells=tally.red_cells,
             machine=machine,
@@ -115,17 +117,18 @@ def _is_hand_count(merged: Merged, tally: Tally) -> bool:
     return bool(tally.by_label[Label.RED_CELL]) and all(mark.score is None for mark in merged.mark_at.values())
 
 
-def share_infected(confirmed: int, unseen: Unseen, unshown: int, unsure: int, cells: int) -> Figure:
+def share_infected(confirmed: int, unseen: Unseen, unshown: int, unsure: int, cells: int, effect: float = 1) -> Figure:
     """The counting error and the doubt about unseen cells are independent, so they add in squares.
 
     Unsure cells raise the upper limit alone. With every cell seen, this is the exact (Clopper-Pearson) interval.
+    Where only a sample of the blocks was analysed, its cells tell as much as `effect` times fewer would.
     """
     infected = min(confirmed + unseen.estimate, cells)
     doubtful = math.ceil(unsure * infected / confirmed) if confirmed else unsure  # in a sample, each stands for several
-    share, low = infected / cells, exact_interval(infected, cells)[0]
+    share, (low, plain_high) = infected / cells, exact_interval(infected / effect, cells / effect)
     utmost = min(infected + doubtful, cells + unsure)
-    centre, high = utmost / (cells + unsure), exact_interval(utmost, cells + unsure)[1]
-    allowed = high + min(LEAST_ALLOWANCE * (exact_interval(infected, cells)[1] - low), unshown / cells)
+    centre, high = utmost / (cells + unsure), exact_interval(utmost / effect, (cells + unsure) / effect)[1]
+    allowed = high + min(LEAST_ALLOWANCE * (plain_high - low), unshown / cells)
     return Figure(
         share,
         max(share - math.hypot(share - low, (unseen.estimate - unseen.fewest) / cells), 0),

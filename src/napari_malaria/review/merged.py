@@ -127,6 +127,10 @@ class Merged:
     def tally(self) -> Tally:
         return Tally.of(self.cells.label[self.cells.counted])
 
+    def diameter_in(self, image: int) -> float:
+        """A folder's fields may differ in magnification."""
+        return (self.analysis and self.analysis.diameters and self.analysis.diameters[image]) or self.diameter
+
     @cached_property
     def machine_tally(self) -> Tally:
         """The machine's calls, over the area that is counted."""
@@ -173,7 +177,7 @@ class Merged:
                 self._release(mark.id, changed)
             cells = [rivals] if rivals else []
             if len(rivals) > 1:
-                cells = by_cell(rivals, float(self.found[[row]].diameters[0]), self.diameter)
+                cells = by_cell(rivals, float(self.found[[row]].diameters[0]), self.diameter_in(self.found.image[row]))
                 self._doubles |= {first.id: [mark.id for mark in others] for first, *others in cells}
             if cells:
                 self._hold(row, cells[0][0], changed)
@@ -206,13 +210,19 @@ class Merged:
         """The marks on no found cell that now need a row. Several marks on one missed cell get one between them."""
         marks = list(self._loose.values())
         # Without an analysis the cells' size is a guess, and neighbours must not be taken for one cell.
-        diameter = self.diameter if self.analysis and self.analysis.cell_diameter_px else SMALLEST_DIAMETER_PX
-        groups = [[marks[at] for at in group] for group in _near(*self.positions(marks), FARTHEST_IN_CELL * diameter)]
+        known = self.analysis and self.analysis.cell_diameter_px
+        diameters = np.array(
+            [self.diameter_in(at) if known else SMALLEST_DIAMETER_PX for at in range(len(self.anchors.names))]
+        )
+        image, x, y = self.positions(marks)
+        near = _near(image, x / diameters[image], y / diameters[image], FARTHEST_IN_CELL)
+        groups = [[marks[at] for at in group] for group in near]
         were_grouped, self._grouped = self._grouped, {mark.id for group in groups for mark in group}
         for mark_id in (were_grouped | self._grouped) & self._loose.keys():
             self._release(mark_id, changed)
         speaking = [mark for mark in marks if mark.id not in self.row_of and mark.id not in self._grouped]
         for group in groups:
+            diameter = diameters[self.anchors.number(group[0])]
             for first, *others in by_cell(sorted(group, key=lambda mark: mark.id), None, diameter):
                 self._doubles[first.id] = [mark.id for mark in others]
                 speaking.append(first)
@@ -251,7 +261,10 @@ class Merged:
             # New arrays, which is how a spatial index over the old ones knows that it is out of date.
             self.cells = replace(self.cells, x=self.cells.x.copy(), y=self.cells.y.copy())
         self.cells.image[rows], self.cells.x[rows], self.cells.y[rows] = image, x, y
-        radii = [np.sqrt(geometry_of(mark.shape).area / np.pi) if mark.shape else self.diameter / 2 for mark in marks]
+        radii = [
+            np.sqrt(geometry_of(mark.shape).area / np.pi) if mark.shape else self.diameter_in(number) / 2
+            for mark, number in zip(marks, image.tolist(), strict=True)
+        ]
         self.cells.radii[rows] = np.clip(radii, 1, 10_000)[:, None]
         for row, mark in zip(rows.tolist(), marks, strict=True):
             self._hold(row, mark, changed)

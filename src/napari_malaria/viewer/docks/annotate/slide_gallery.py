@@ -82,7 +82,7 @@ class SlideCells:
     def _square(self, row: int) -> tuple[int, float, float, int]:
         """All at one magnification, as enlargement is a sign of the species. Only a huge cell gets more room."""
         cells = self.merged.cells
-        span = max(SURROUNDINGS * self.merged.diameter, 2.4 * float(cells.radii[row].max()))
+        span = max(SURROUNDINGS * self.merged.diameter_in(cells.image[row]), 2.4 * float(cells.radii[row].max()))
         return int(cells.image[row]), float(cells.x[row]), float(cells.y[row]), round(span)
 
 
