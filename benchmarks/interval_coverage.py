@@ -11,7 +11,7 @@ from napari_malaria.cases.counts import share_infected
 from napari_malaria.cells import Cells, exact_interval
 from napari_malaria.review.queue import Queue, Ranking
 
-PATIENTS = 100
+PATIENTS = 80
 LEVELS = {0.01: 100_000, 0.1: 20_000, 1: 5_000, 5: 5_000, 30: 20_000}  # percent, and the red cells on the film
 Scores = Callable[[np.ndarray, np.random.Generator], np.ndarray]
 

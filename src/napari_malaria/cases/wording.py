@@ -101,7 +101,7 @@ def missing_note(count: Count) -> str:
     """Stands beside the machine's figure wherever that is printed; empty unless the decisions call for it."""
     if not count.machine_is_missing:
         return ""
-    passed = f"it passed {count.missed:,} of the {count.parasites:,} that the reader confirmed"
+    passed = f"it missed {count.missed:,} of the {count.parasites:,} that the reader confirmed"
     return f"The machine is missing parasites on this film: {passed}."
 
 

@@ -104,7 +104,7 @@ class Queue:
             return 0
         expected = self.unseen.estimate if self.has_estimate else self._ranking.total_score - self._promised
         goal = _usual_decisions(self._bands.counted.sum() + max(expected, 0))
-        if self.has_estimate and self._sampled >= goal and self._wanted.sum() >= PAGE // 2:
+        if self.has_estimate and self._sampled >= goal:
             goal = MOST
         return min(max(goal - self._sampled, int(self._wanted.sum())), self.unshown)
 
@@ -179,7 +179,10 @@ class Queue:
         # Where parasites are common, a decision both tells more and confirms more.
         worth = bands.size * shares**0.7 * np.sqrt(1 - 0.8 * shares)
         room = bands.sampled + [len(rows) for rows in self._waiting]
-        return _shared_out(min(goal - self._sampled, PAGE // 2), worth, bands.sampled, room) - bands.sampled
+        return (
+            _shared_out(min(goal - self._sampled, PAGE // 2 if is_clear else PAGE), worth, bands.sampled, room)
+            - bands.sampled
+        )
 
     def _owed(self, goal: np.ndarray) -> np.ndarray:
         """The undecided cells among the first so many of each band."""

@@ -210,7 +210,10 @@ class SlideState:
 
     @property
     def cell_diameter(self) -> float | None:
-        return (self._analysis and self._analysis.cell_diameter_px) or typical_diameter(self.cells)
+        """In the picture on show: a folder's fields may differ in magnification."""
+        analysis = self._analysis
+        here = analysis and analysis.diameters and analysis.diameters[self.image]
+        return here or (analysis and analysis.cell_diameter_px) or typical_diameter(self.cells)
 
     # The selected one
 

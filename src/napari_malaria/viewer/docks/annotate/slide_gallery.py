@@ -263,6 +263,13 @@ class SlideGallery(Gallery):
             self._page_changed.start()
         self.show_place()
 
+    def show_place(self) -> None:
+        """The queue's list grows and shrinks, so a place in it would say nothing of how much is left."""
+        if self.merged is not None and self.filter is None and not self.given_title:
+            self.place.setText(f"{len(self.merged.mark_at):,} decided")
+        else:
+            super().show_place()
+
     def return_to(self, rows: Sequence[int]) -> None:
         present = [row for row in rows if self.merged and self.merged.cells.label[row]]
         if len(present) == 1:
