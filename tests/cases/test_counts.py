@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from napari_malaria.analysis.result import Analysis
 from napari_malaria.cases import wording
 from napari_malaria.cases.counts import Count
-from napari_malaria.cases.details import Details, ThickFilm
+from napari_malaria.cases.details import Details
+from napari_malaria.cases.entries import ThickFilm
 from napari_malaria.cases.findings import Findings
 from napari_malaria.cases.severity import GUIDELINES
 from napari_malaria.cells import Cells, Label

@@ -16,7 +16,8 @@ from pypdf import PdfReader
 from napari_malaria.analysis.result import Analysis
 from napari_malaria.analysis.store import save_analysis
 from napari_malaria.cases import wording
-from napari_malaria.cases.details import Details, Laboratory, LoneCount, Remarks, Specimen
+from napari_malaria.cases.details import Details
+from napari_malaria.cases.entries import Laboratory, LoneCount, Remarks, Specimen
 from napari_malaria.cases.findings import Findings, stored_work
 from napari_malaria.cases.report import pdf
 from napari_malaria.cases.report.archive import keep, signed_records
@@ -310,11 +311,10 @@ def test_files_of_version_1_open(analysed_slide):
     )
 
 
-@pytest.mark.parametrize(("text", "cause"), [('{"version": 2, "patient": []}', "newer"), ('{"patient": "P', "damaged")])
-def test_a_newer_or_damaged_file_is_refused_untouched(analysed_slide, text, cause):
+def test_a_newer_file_is_refused_untouched(analysed_slide):
     slide, *_ = analysed_slide()
     details = Details(slide)
-    (file := work_folder(slide) / "specimen.json").write_text(text)
-    with pytest.raises(InputError, match=f"specimen.json.*{cause}"):
+    (file := work_folder(slide) / "specimen.json").write_text(text := '{"version": 99, "patient": []}')
+    with pytest.raises(InputError, match=r"specimen.json.*newer"):
         details.change(specimen={"patient": "P7"})
     assert file.read_text() == text

@@ -1,15 +1,17 @@
-"""All that one reader has established on one slide, as plain data: what a count prints and a report signs."""
+"""All that one reader has established on one case, as plain data: what a count prints and a report signs."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from napari_malaria.analysis.store import load_analysis
 from napari_malaria.cases.counts import Count, Figure
-from napari_malaria.cases.details import Details, Specimen, ThickFilm, readers_with_remarks
+from napari_malaria.cases.details import Details, remarks_in, work_on
+from napari_malaria.cases.entries import Specimen, ThickFilm
+from napari_malaria.cases.films import films_of
 from napari_malaria.cases.severity import (
     GUIDELINES,
     Guideline,
@@ -23,8 +25,9 @@ from napari_malaria.cases.severity import (
 from napari_malaria.cells import STAGES, Label
 from napari_malaria.errors import InputError
 from napari_malaria.review.merged import Merged
-from napari_malaria.review.readers import open_marks, reader_name, readers_of
+from napari_malaria.review.readers import reader_name, readers_of
 from napari_malaria.slides import Slide
+from napari_malaria.slides.work_folder import work_folder
 
 ASEXUAL = (Label.RING, Label.TROPHOZOITE, Label.SCHIZONT, Label.INFECTED)
 
@@ -75,15 +78,20 @@ class Findings:
 
     @classmethod
     def of(cls, merged: Merged, details: Details) -> "Findings":
-        remarks = details.remarks
+        remarks, work = details.remarks, details.work(merged)
+        thin = thin_film(work)
+        count = Count.of(thin)
+        # Films are never pooled, but a parasite on a second thin film must not be reported as none.
+        others = [Count.of(film) for film in work if film is not thin and film.tally.red_cells]
+        elsewhere = sum(other.parasites + other.parasites_outside for other in others)
         return cls(
             reader=details.reader,
             specimen=details.specimen,
             species=remarks.species,
             comment=remarks.comment,
-            count=Count.of(merged),
+            count=replace(count, parasites_outside=count.parasites_outside + elsewhere),
             thick_film=remarks.thick_film,
-            coverage=Coverage.of(merged),
+            coverage=Coverage.of(thin),
             guideline_name=details.laboratory.guideline,
         )
 
@@ -167,15 +175,24 @@ class Findings:
         }
 
 
+def thin_film(work: Sequence[Merged]) -> Merged:
+    """The film of a case that gives the percentage: the one with most red cells."""
+    return work[0] if len(work) == 1 else max(work, key=lambda film: film.tally.red_cells)
+
+
+def readers_in(slide: Slide) -> list[str]:
+    """Everyone with marks on a film of the slide's case or, where there are none, with remarks."""
+    films = films_of(slide).slides
+    marked = {name.casefold(): name for film in films for name in readers_of(film)}
+    return sorted(marked.values()) or [remarks.reader for remarks in remarks_in(work_folder(films[0]))]
+
+
 def stored_work(slide: Slide, reader: str | None = None, method: str = "default") -> tuple[Merged, Details]:
     """The kept analysis with a reader's marks and details. With no `reader`, that of the only one who has marks."""
     if reader is None:
-        readers = readers_of(slide) or readers_with_remarks(slide)
+        readers = readers_in(slide)
         if len(readers) > 1:
             raise InputError(f"{slide.path}: say whose marks to count, with --reader: {', '.join(readers)}")
         reader = readers[0] if readers else None
-    analysis = load_analysis(slide, method)
-    if reader is None:
-        return Merged(slide, analysis), Details(slide)
-    store = open_marks(slide, reader)
-    return Merged(slide, analysis, store.marks.values(), store.areas.values()), Details(slide, reader_name(reader))
+    name = "" if reader is None else reader_name(reader)
+    return work_on(slide, name, method), Details(slide, name)

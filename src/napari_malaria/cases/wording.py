@@ -8,7 +8,7 @@ from typing import NamedTuple
 from napari_malaria.analysis.result import Analysis
 from napari_malaria.analysis.wording import machine_figure
 from napari_malaria.cases.counts import Count, Figure
-from napari_malaria.cases.details import Specimen, ThickFilm
+from napari_malaria.cases.entries import Specimen, ThickFilm
 from napari_malaria.cases.findings import ASEXUAL, Findings
 from napari_malaria.cases.severity import Species, Verdict
 from napari_malaria.cells import Label, Tally, exact_interval

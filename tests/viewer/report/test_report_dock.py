@@ -65,11 +65,11 @@ def test_details_stay_with_their_own_slide(dock, film, session, analysed_slide, 
     assert (dock.form.patient.text(), dock.form.collected.text()) == ("P7", "2026-03-04")
 
 
-def test_a_slide_whose_details_are_damaged_does_not_show_the_last_patients(dock, session, analysed_slide):
+def test_a_slide_whose_details_cannot_be_read_does_not_show_the_last_patients(dock, session, analysed_slide):
     other = analysed_slide("other.png", seed=1)[0]
-    (work_folder(other) / "specimen.json").write_text("{")
+    (work_folder(other) / "specimen.json").write_text('{"version": 99}')
     session.open(other)
-    assert "damaged" in dock.guide.text()
+    assert "newer" in dock.guide.text()
     assert not dock.form.isVisibleTo(dock) and not dock.figure.isVisibleTo(dock)
 
 

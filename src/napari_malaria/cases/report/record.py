@@ -7,7 +7,7 @@ from typing import Any, Self
 from pydantic import BaseModel, JsonValue, NonNegativeFloat, NonNegativeInt
 
 from napari_malaria.cases import wording
-from napari_malaria.cases.details import Specimen, ThickFilm
+from napari_malaria.cases.entries import Specimen, ThickFilm
 from napari_malaria.cases.findings import Findings
 from napari_malaria.cases.severity import Species
 from napari_malaria.cells import INFECTED, Label, Tally

@@ -10,9 +10,10 @@ import numpy as np
 
 from napari_malaria import __version__
 from napari_malaria.cases.details import Details
-from napari_malaria.cases.findings import Findings
+from napari_malaria.cases.findings import Findings, thin_film
 from napari_malaria.cases.report import archive, pdf
-from napari_malaria.cases.report.page import Strip, html_page, slide_map
+from napari_malaria.cases.report.overview import slide_map
+from napari_malaria.cases.report.page import Strip, html_page
 from napari_malaria.cases.report.record import Record
 from napari_malaria.cells import INFECTED, Cells, is_infected
 from napari_malaria.errors import InputError
@@ -75,7 +76,8 @@ def signed_report(slide: Slide, number: int) -> Report:
 class ReportDraft:
     """A reader's work at one moment. It shares nothing that later marks change, so a thread can render it."""
 
-    slide: Slide
+    home: Slide  # the film that the case's reports are kept with
+    slide: Slide  # the thin film
     record: Record  # the latest signed one if nothing has changed since, else a draft
     cells: Cells
     reviewed: np.ndarray
@@ -84,16 +86,17 @@ class ReportDraft:
 
     @classmethod
     def of(cls, merged: Merged, details: Details) -> "ReportDraft":
+        record, merged = record_of(merged, details), thin_film(details.work(merged))
         cells = merged.cells[:]
         cells = replace(
             cells, **{name: getattr(cells, name).copy() for name in ("image", "x", "y", "label", "counted")}
         )
         left_out = merged.analysis.left_out if merged.analysis else ()
-        return cls(details.slide, record_of(merged, details), cells, merged.reviewed.copy(), left_out, merged.diameter)
+        return cls(details.home, merged.anchors.slide, record, cells, merged.reviewed.copy(), left_out, merged.diameter)
 
     def report(self, progress: Progress = unwatched) -> Report:
         record = self.record
-        return signed_report(self.slide, record.number) if record.signed else self._render(record, progress)
+        return signed_report(self.home, record.number) if record.signed else self._render(record, progress)
 
     def sign(self, reason: str = "", progress: Progress = unwatched, *, preliminary: bool = False) -> Report:
         """An unfinished review is signed only as `preliminary`. Signing what is signed already changes nothing."""
@@ -104,12 +107,12 @@ class ReportDraft:
         if len(reason) > LONGEST_REASON:
             raise InputError(f"The reason for an amendment has room for {LONGEST_REASON} characters.")
         report = self._render(self.record.changed(signed=True, time=_now(), reason=reason), progress)
-        archive.keep(self.slide, report.record, report.pages)
+        archive.keep(self.home, report.record, report.pages)
         return report
 
     def _render(self, record: Record, progress: Progress) -> Report:
         overview = slide_map(self.slide, self.cells, self.reviewed, self.left_out, progress)
-        earlier = archive.earlier_records(self.slide, record)
+        earlier = archive.earlier_records(self.home, record)
         html = html_page(record, earlier, overview, len(self.slide.pictures), self._strips())
         printed = {".pdf": pdf.pdf_page(html)} if pdf.CAN_PRINT else {}
         return Report(record, printed | {".html": html.encode()})
@@ -127,13 +130,13 @@ class ReportDraft:
 
 def record_of(merged: Merged, details: Details) -> Record:
     """The latest signed record if it still holds, else a draft: of an amendment, where one was signed before."""
-    slide = details.slide
-    parasites = merged.cells[is_infected(merged.reader_label)]
+    slide = details.home
+    parasites = Cells.joined([film.cells[is_infected(film.reader_label)] for film in details.work(merged)])
     places = sorted(zip(parasites.x.tolist(), parasites.y.tolist(), parasites.label.tolist(), strict=True))
     draft = Record.of(
         Findings.of(merged, details),
         parasites=hashlib.sha256(repr(places).encode()).hexdigest()[:16],
-        slide=slide.name.encode(errors="replace").decode(),
+        slide=", ".join(film.name for film in details.films).encode(errors="replace").decode(),
         fingerprint=slide.fingerprint,
         laboratory=details.laboratory.name,
         program_version=__version__,

@@ -82,13 +82,14 @@ def report(
     ] = None,
 ) -> None:
     """Write the one-page report: a draft until it is signed. What you give is remembered for the next time."""
+    from napari_malaria.cases.films import films_of
     from napari_malaria.cases.findings import Findings, stored_work
     from napari_malaria.cases.report.signing import ReportDraft, signed_report
     from napari_malaria.slides import open_slide
 
     slide = open_slide(path)
     if signed is not None:
-        made = signed_report(slide, signed)
+        made = signed_report(films_of(slide).slides[0], signed)
     else:
         merged, details = stored_work(slide, reader, method)
         tally = thick_film and dict(details.remarks.thick_film) | {

@@ -7,7 +7,7 @@ from typing import Any
 from qtpy.QtWidgets import QWidget
 
 from napari_malaria.cases import wording
-from napari_malaria.cases.details import LoneCount
+from napari_malaria.cases.entries import LoneCount
 from napari_malaria.files import data_folder
 from napari_malaria.viewer.docks.report.form import white_cell_count
 from napari_malaria.viewer.docks.report.tally import TallyPad

@@ -155,7 +155,7 @@ class ReportDock(Dock):
             self._render(lambda progress: draft.sign(reason, progress, preliminary=preliminary))
 
     def _show_signed(self, index: int) -> None:
-        slide, number = self.live_count.details.slide, self.signed.itemData(index)
+        slide, number = self.live_count.details.home, self.signed.itemData(index)
         self.signed.setCurrentIndex(-1)
         self._render(lambda _progress: signed_report(slide, number))
 
@@ -202,7 +202,7 @@ class ReportDock(Dock):
             self._show_status()
 
     def _show_status(self) -> None:
-        records = signed_records(self.live_count.details.slide)
+        records = signed_records(self.live_count.details.home)
         self.signed.clear()
         for record in records:
             self.signed.addItem(f"{record.status}, {record.time:%Y-%m-%d %H:%M}", record.number)

@@ -7,7 +7,8 @@ from typing import Any
 from qtpy.QtCore import QEvent
 from qtpy.QtWidgets import QCheckBox, QComboBox, QDoubleSpinBox, QGridLayout, QLineEdit, QWidget
 
-from napari_malaria.cases.details import LONGEST_NAME, Details
+from napari_malaria.cases.details import Details
+from napari_malaria.cases.entries import LONGEST_NAME
 from napari_malaria.cases.severity import GUIDELINES, Species
 from napari_malaria.errors import InputError
 from napari_malaria.viewer.docks.report.tally import TallyPad

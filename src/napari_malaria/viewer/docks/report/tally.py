@@ -7,7 +7,7 @@ from typing import Any
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QApplication, QGridLayout, QSpinBox, QWidget
 
-from napari_malaria.cases.details import ThickFilm
+from napari_malaria.cases.entries import ThickFilm
 from napari_malaria.cells import Label
 from napari_malaria.viewer.widgets.controls import button, hint, label
 from napari_malaria.viewer.widgets.keys import CLASS_KEYS, Keys
