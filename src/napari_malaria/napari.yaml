@@ -43,7 +43,7 @@ contributions:
       filename_patterns: [
         "*.dzi", "*.svs", "*.qptiff", "*.zarr", "*.ndpi", "*.vms", "*.vmu", "*.scn", "*.mrxs", "*.svslide",
         "*.bif", "*.czi", "*.dcm", "*.avs", "*.xml", "*.jpg", "*.jpeg", "*.jpe", "*.jfif", "*.png", "*.bmp",
-        "*.webp", "*.tif", "*.tiff", "*.btf", "*.tf8"
+        "*.webp", "*.heic", "*.heif", "*.hif", "*.tif", "*.tiff", "*.btf", "*.tf8"
       ]
   sample_data:
     - command: napari-malaria.sample

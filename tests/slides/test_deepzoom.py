@@ -48,7 +48,7 @@ def test_absent_tiles_are_glass_and_are_named(pattern, deepzoom, tmp_path):
     assert picture.absent(picture.box) == ()
     for name in "0_0", "1_2":
         (tmp_path / f"slide_files/10/{name}.png").unlink()
-    os.utime(tmp_path / "slide_files/10", (1, 1))  # some file systems' clocks are coarser than this test
+    os.utime(tmp_path / "slide_files/10", (0, 0))  # as some archives leave it
     gaps = LeftOut(Box(0, 0, 254, 254), "absent"), LeftOut(Box(254, 508, 508, 700), "absent")
     expected = pattern()
     for gap in gaps:

@@ -1,5 +1,6 @@
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -7,7 +8,7 @@ from PIL import Image
 
 from napari_malaria.errors import InputError
 from napari_malaria.slides import open_slide
-from napari_malaria.slides.formats import flat
+from napari_malaria.slides.formats import detection, flat
 from napari_malaria.slides.tiled import PatchCache
 
 
@@ -20,13 +21,27 @@ def folder(pattern, tmp_path):
 
 
 def test_fields_come_in_natural_order_and_stray_files_are_passed_over(pattern, folder):
-    for stray in "notes.txt", "Thumbs.db", "._field 2.png", "labels.xml", "IMG_1.HEIC":
+    for stray in "notes.txt", "Thumbs.db", "._field 2.png", "labels.xml", "IMG_1.DNG":
         (folder / stray).write_text("stray")
     (folder / "older.png").mkdir()
     slide = open_slide(folder)
     assert slide.names == [picture.name for picture in slide.pictures] == ["Field 1.JPG", "field 2.png", "field 10.tif"]
     assert np.array_equal(slide.pictures[-1].read(0, slide.pictures[2].box).pixels, pattern(202, 150, 2))
-    assert slide.warnings == ["Pictures in a format that can't be read are left out: IMG_1.HEIC."]
+    assert slide.warnings == ["Pictures in a format that can't be read are left out: IMG_1.DNG."]
+
+
+def test_photographs_in_subfolders_are_named(pattern, folder):
+    for name in "more/day 2/a.JPG", "scan_files/0/0_0.png", "a.png.malaria/reports/b.png", "notes/.hidden.png":
+        (folder / name).parent.mkdir(parents=True)
+        Image.fromarray(pattern(20, 20)).save(folder / name)
+    (warning,) = open_slide(folder).warnings
+    assert "subfolders are left out: more." in warning
+
+
+def test_a_phones_photograph_counts_once_beside_its_copy(folder):
+    for name in "field 2.HEIC", "field 3.heic":
+        shutil.copy(Path(__file__).with_name("turned.heic"), folder / name)
+    assert open_slide(folder).names == ["Field 1.JPG", "field 2.png", "field 3.heic", "field 10.tif"]
 
 
 def test_a_damaged_field_costs_only_itself(folder):
@@ -39,8 +54,8 @@ def test_a_damaged_field_costs_only_itself(folder):
 
 
 def test_a_field_is_decoded_once_however_full_the_cache(folder, monkeypatch):
-    decoded, decode = [], flat.decode
-    monkeypatch.setattr(flat, "decode", lambda *args, **options: decoded.append(1) or decode(*args, **options))
+    decoded, decode = [], detection.decode
+    monkeypatch.setattr(detection, "decode", lambda *args, **options: decoded.append(1) or decode(*args, **options))
     monkeypatch.setattr(flat, "COSTLY", PatchCache(megabytes=0))
     mine, others = open_slide(folder).pictures[:2]
     with ThreadPoolExecutor(1) as other_thread:

@@ -83,14 +83,6 @@ def test_ome_tiff_pyramids(pattern, whole, tmp_path, axes):
     assert np.array_equal(whole(path, 1).pixels, pattern()[::2, ::2])
 
 
-def test_a_stack_says_that_one_plane_is_used(pattern, whole, tmp_path):
-    planes = np.stack([pattern(64, 48, seed) for seed in range(2)])
-    data = np.moveaxis(planes, 3, 0)
-    tifffile.imwrite(path := tmp_path / "z.ome.tif", data, photometric="minisblack", metadata={"axes": "CZYX"})
-    assert "2 planes" in open_slide(path).warnings[0]
-    assert np.array_equal(whole(path).pixels, planes[0])
-
-
 def test_an_ome_tiff_cannot_name_another_file(pattern, whole, tmp_path, monkeypatch):
     (tmp_path / "inner").mkdir()
     tifffile.imwrite(tmp_path / "private.tif", pattern(64, 48, seed=1))
@@ -187,7 +179,7 @@ def test_a_cut_off_file_is_refused(pattern, tiled_tiff, tmp_path, capfd, name, s
 
 @pytest.mark.parametrize(
     "name, cause",
-    [("notes.txt", "not a picture"), ("text.jpg", "not a picture"), ("a.HEIC", "export it"), ("a.ndpi", "can't read")],
+    [("notes.txt", "not a picture"), ("text.jpg", "not a picture"), ("a.DNG", "export it"), ("a.ndpi", "can't read")],
 )
 def test_an_unsupported_file_is_refused(tmp_path, name, cause):
     with pytest.raises(InputError, match=f"{name}: no such file|cannot find"):

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 from napari_malaria.errors import InputError
+from napari_malaria.slides.address import Source
 
 MAX_SIDE = 4_000_000  # a whole 75 mm slide at 0.05 µm a pixel is 1.5 million across
 MAX_PIXELS = 10**12
@@ -18,7 +18,7 @@ MAX_DESCRIPTOR_BYTES = 2**20
 NO_PYRAMID = "{} has no pyramid, so it is slow to open and to zoom out of. `napari-malaria convert` makes one."
 
 
-def check_size(path: Path, width: int, height: int, most: int = MAX_PIXELS) -> None:
+def check_size(path: Source, width: int, height: int, most: int = MAX_PIXELS) -> None:
     if min(width, height) < 1:
         raise InputError(f"{path}: its size is given as {width} × {height} pixels")
     if max(width, height) > MAX_SIDE or width * height > most:
@@ -26,7 +26,7 @@ def check_size(path: Path, width: int, height: int, most: int = MAX_PIXELS) -> N
         raise InputError(f"{path}: {width} × {height} pixels is past the limit of {limit}")
 
 
-def check_tiles(path: Path, width: int, height: int, tile_width: int, tile_height: int) -> None:
+def check_tiles(path: Source, width: int, height: int, tile_width: int, tile_height: int) -> None:
     if min(tile_width, tile_height) < 1 or tile_width * tile_height > MAX_TILE_SIDE**2:
         limit = f"1 to {MAX_TILE_SIDE} pixels square"
         raise InputError(f"{path}: its tiles of {tile_width} × {tile_height} pixels are outside the limit of {limit}")
@@ -43,11 +43,11 @@ def plausible_scale(microns_per_pixel: object) -> float | None:
     return microns if 0.005 <= microns <= 5 else None
 
 
-def gone(path: Path) -> InputError:
+def gone(path: Source) -> InputError:
     return InputError(f"{path}: the slide has gone: it was moved, changed or deleted, or its disk was disconnected")
 
 
-def damaged(path: Path, error: Exception) -> InputError:
+def damaged(path: Source, error: Exception) -> InputError:
     """Whatever a library raises while parsing a file is that file's fault."""
     if isinstance(error, InputError):
         return error
@@ -58,7 +58,18 @@ def damaged(path: Path, error: Exception) -> InputError:
 
 
 @contextmanager
-def blamed_on(path: Path) -> Iterator[None]:
+def passing_over_damage() -> Iterator[None]:
+    """A damaged tile is reported when it is read. A slide that has gone, or a server that fails, stops all at once."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception:
+        pass
+
+
+@contextmanager
+def blamed_on(path: Source) -> Iterator[None]:
     try:
         yield
     except InputError:

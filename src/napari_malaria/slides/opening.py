@@ -31,7 +31,7 @@ def slide_from_array(data: Any, name: str = "image", microns_per_pixel: float | 
 
 
 def _open_folder(path: Path) -> Slide:
-    from napari_malaria.slides.formats.folder import Folder, contents, listed
+    from napari_malaria.slides.formats.folder import Folder, contents, listed, subfolders_with_photographs
 
     if descriptor := descriptor_of(path):
         return open_slide(descriptor)
@@ -41,6 +41,9 @@ def _open_folder(path: Path) -> Slide:
     if fields:
         warnings = [f"Whole slides are not fields, and are left out: {listed(scans)}."] if scans else []
         warnings += [f"Pictures in a format that can't be read are left out: {listed(unread)}."] if unread else []
+        if inner := subfolders_with_photographs(path):
+            advice = "Move them up to count them with these, or open each subfolder on its own"
+            warnings.append(f"Photographs in subfolders are left out: {listed(inner)}. {advice}.")
         folder = Folder(path, fields, warnings)
         if all(picture.read(0, Box(0, 0, 1, 1)).gaps for picture in folder.pictures):
             open_slide(fields[0])  # raises the cause, unless only a corner of it is damaged

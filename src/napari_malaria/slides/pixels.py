@@ -3,6 +3,7 @@
 import io
 import mmap
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
 from importlib import import_module
@@ -24,6 +25,7 @@ PILLOW_PLUGINS = {JPEG_MAGIC: "Jpeg", PNG_MAGIC: "Png", b"BM": "Bmp", b"RIFF": "
 IMAGE_MAGICS = tuple(PILLOW_PLUGINS)
 PNG_DEPTH_AT = 24
 ORIENTATION_TAG = 274
+PRIMARIES = {"red": 0, "r": 0, "green": 1, "g": 1, "blue": 2, "b": 2}
 
 # How libjpeg words lost data. Its other complaints are about quirks of cameras, whose pixels are sound.
 LOST_DATA = re.compile("premature end|bad huffman|bad arithmetic|instead of rst", re.IGNORECASE)
@@ -62,6 +64,14 @@ def as_rgb(pixels: np.ndarray, white: float | None = None, *, premultiplied: boo
         elif alpha.min() < 255:
             rgb = (GLASS - ((GLASS - rgb).astype(np.uint16) * alpha + 127) // 255).astype(np.uint8)
     return np.ascontiguousarray(rgb) if rgb.shape[2] == 3 else np.repeat(rgb, 3, axis=2)
+
+
+def rgb_order(colours: Sequence[Sequence[int] | None], names: Sequence[str]) -> list[int]:
+    """Which of three channels are red, green and blue, by the colours or else the names that the file gives them."""
+    by_colour = [int(np.argmax(colour)) if colour and sorted(colour)[1] < max(colour) else -1 for colour in colours]
+    by_name = [PRIMARIES.get(name.strip().lower(), -1) for name in names]
+    primaries = next((each for each in (by_colour, by_name) if sorted(each) == [0, 1, 2]), [0, 1, 2])
+    return [primaries.index(primary) for primary in range(3)]
 
 
 @lru_cache(maxsize=2)

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -46,6 +46,9 @@ class Picture(ABC):
     path: Path | None = None
     address: Address | None = None  # instead of a path, for a picture on a server
     warnings: tuple[str, ...] = ()
+    planes: int = 1  # of a focus stack
+    plane: int = 0  # which of them this is. A slide's picture is the sharpest.
+    open_plane: Callable[[int], "Picture"] | None = None
     orientation: int = 1  # the EXIF tag, by which other programs turn it upright; we never do
 
     @property
@@ -56,6 +59,15 @@ class Picture(ABC):
     def bounds(self) -> Box:
         """The scanned part of the canvas."""
         return self.box
+
+    @property
+    def qupath_origin(self) -> tuple[int, int]:
+        """The corner that QuPath measures from, since it crops a slide to the bounds that OpenSlide gives it."""
+        return self.bounds[:2]
+
+    def at_plane(self, plane: int) -> "Picture":
+        """Another focal plane, with the same size and levels."""
+        return self.open_plane(plane) if self.open_plane and plane != self.plane else self
 
     @property
     def fingerprint(self) -> str:
@@ -74,7 +86,7 @@ class Picture(ABC):
     def stamp(self) -> str:
         """Changes when the data is written to, even where the fingerprint does not look."""
         self.check_present()
-        return self.fingerprint if self.path is None else file_stamp([self.path])
+        return self.fingerprint if self.path is None else file_stamp([self.path]) + str(self.plane or "")
 
     @abstractmethod
     def read(self, level: int, box: Box, *, browsing: bool = False) -> Patch:

@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ import numpy as np
 from napari_malaria.errors import InputError
 from napari_malaria.geometry import Box, LeftOut
 from napari_malaria.progress import Progress
+from napari_malaria.slides.checks import passing_over_damage
 from napari_malaria.slides.pixels import halved
 from napari_malaria.slides.slide import Level, Patch, Picture, down_to_overview, glass, paste
 
@@ -102,7 +103,7 @@ class TiledPicture(Picture):
         """One value of full brightness for all tiles, from the coarsest stored level."""
         whites = []
         for tile in self.sample_tiles(self.stored_levels - 1):
-            with suppress(Exception):  # a damaged tile is reported when it is read
+            with passing_over_damage():
                 whites.append(white_of_tile(tile))
         return max(whites, default=None)
 
@@ -141,10 +142,14 @@ class TiledPicture(Picture):
             try:
                 if self._sized(tile) is not None:
                     return
+            except InputError:
+                raise
             except Exception as error:
                 cause = error
         if cause:
-            raise InputError(f"{self.path}: its tiles are damaged and can't be decoded ({cause})") from cause
+            raise InputError(
+                f"{self.path or self.address}: its tiles are damaged and can't be decoded ({cause})"
+            ) from cause
 
     def read(self, level: int, box: Box, *, browsing: bool = False) -> Patch:
         tiles = self.tiles(level, box)
@@ -181,7 +186,7 @@ class TiledPicture(Picture):
             return patch
         if tile.level >= self.stored_levels:
             patch = self._derived(tile)
-        elif (patch := self._stored(tile)).gaps and tile.level > 0:
+        elif not (patch := self._stored(tile)).pixels.size and tile.level > 0:
             patch = self._mended(tile) or patch
         if cache is not None:
             cache.put((self._key, tile), patch)
@@ -231,11 +236,11 @@ class TiledPicture(Picture):
         ratio = self.levels[tile.level].downsample / self.levels[finer].downsample
         source = box.scaled(ratio).clipped(self.levels[finer].box)
         parts = {part: self._stored(part) for part in self.tiles(finer, source)} if ratio < MOST_MENDED_RATIO else {}
-        if all(patch.gaps for patch in parts.values()):
+        if not any(patch.pixels.size for patch in parts.values()):
             return None
         pixels = glass(source)
         for part, patch in parts.items():
-            if not patch.gaps:
+            if patch.pixels.size:
                 paste(patch.pixels, self.tile_box(part), pixels, source)
         gaps = tuple(gap for patch in parts.values() for gap in patch.gaps)
         return Patch(cv2.resize(pixels, (box.width, box.height), interpolation=cv2.INTER_AREA), gaps)

@@ -137,13 +137,22 @@ def test_a_file_that_states_no_size_is_stopped_by_a_better_fit(
         read_marks(table(shown(parasites, drawn_as)[0] * scale), photograph(orientation))
 
 
+def test_many_marks_that_fit_no_better_than_chance_are_stopped(photograph, table, smear):
+    centres = np.stack([smear.cells.x, smear.cells.y], axis=1)
+    assert not read_marks(table(centres, "red_cell"), photograph()).warnings
+    with pytest.raises(FrameInDoubt, match="no better than chance"):
+        read_marks(table(centres + 10, "infected"), photograph())
+
+
 def test_marks_that_mostly_fall_on_no_cell_are_stopped(photograph, table, smear, run):
     slide, cells = photograph(), smear.cells
     grid = np.mgrid[5:640:23, 5:480:23].reshape(2, -1).T
     glass = grid[np.hypot(cells.x - grid[:, :1], cells.y - grid[:, 1:]).min(axis=1) > 26][:8]
     assert "8 of the 8 marks" in run("marks import film.jpg --reader A", table(glass), status=2)
     assert "Imported 8 new" in run("marks import film.jpg --reader A --frame stored", table(glass))
-    assert "2 of the 2 marks" in read_marks(table(glass[:2]), slide).warnings[0]
+    assert "2 of the 2 marks" in run("marks import film.jpg --reader A", table(glass[:2]), status=2)
+    assert "2 of the 2 marks" in read_marks(table(glass[:2], "red_cell"), slide).warnings[0]
+    assert "1 of the 1 marks" in read_marks(table(glass[:1]), slide).warnings[0]
     assert not read_marks(table(glass, "artefact"), slide).warnings
 
 

@@ -88,7 +88,7 @@ class Films:
     def __getitem__(self, image: int) -> Film:
         if image not in self._films:
             picture = self.slide.pictures[image]
-            film = Film(picture.box, self._kept, image)
+            film = Film(picture.box, self.kept, image)
             if not film and isinstance(picture, Photograph):
                 from napari_malaria.analysis.run import analyze
 
@@ -97,7 +97,7 @@ class Films:
         return self._films[image]
 
     @cached_property
-    def _kept(self) -> Analysis | None:
+    def kept(self) -> Analysis | None:
         with suppress(InputError):  # one that can't be read must not keep a reader from their marks
             return load_analysis(self.slide)
         return None

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
+from napari_malaria.cells.labels import is_infected
 from napari_malaria.errors import InputError
 from napari_malaria.geometry import Box
 from napari_malaria.review.exchange.annotations import Turn
@@ -159,7 +160,7 @@ def _judged(path: Path, trials: Sequence[_Trial], notes: list[str]) -> str:
     """The name of the option that the cells bear out."""
     first = trials[0]
     names, picture = list(first.options), first.picture
-    if len(names) == 1 and sum(len(trial.spots.points) for trial in trials) < 2:
+    if len(names) == 1 and sum(len(trial.spots.points) for trial in trials) < (1 if first.films.kept else 2):
         return names[0]
     fits = {name: Fit.total(trial.fit(trial.options[name]) for trial in trials) for name in names}
     best, *others = sorted(names, key=lambda name: -fits[name].odds)
@@ -179,12 +180,17 @@ def _judged(path: Path, trials: Sequence[_Trial], notes: list[str]) -> str:
                 path, picture, f"its marks do not fit the cells of {picture.name}, but would fit it {view}."
             )
     if 2 * fit.off > fit.judged:
-        missed = f"{fit.off:,} of the {fit.judged:,} marks that were checked fall on no cell"
-        if fit.judged >= FEWEST_TELLING:
-            raise FrameInDoubt(
-                path, picture, f"{missed}. Were they made on another picture, or on a turned or resized copy?"
-            )
-        notes.append(f"{missed}. Look at them on the slide.")
+        finding = f"{fit.off:,} of the {fit.judged:,} marks that were checked fall on no cell"
+        only_parasites = all(is_infected(trial.spots.labels).all() for trial in trials)
+        is_telling = fit.judged >= FEWEST_TELLING or (only_parasites and 1 < fit.off == fit.judged)
+    else:
+        finding = f"the {fit.judged:,} marks that were checked fit the cells no better than chance would"
+        is_telling = fit.judged >= FEWEST_TELLING and fit.odds < -SUSPECT
+    if is_telling:
+        question = "Were they made on another picture, or on a turned or resized copy?"
+        raise FrameInDoubt(path, picture, f"{finding}. {question}")
+    if 2 * fit.off > fit.judged or fit.odds < 0:
+        notes.append(f"Look at the imported marks on the slide: {finding}.")
     return best
 
 

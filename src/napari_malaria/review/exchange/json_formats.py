@@ -43,7 +43,8 @@ def read_geojson(path: Path, document: Any, slide: Slide) -> Iterator[Annotation
         if feature["geometry"] and properties.get("objectType") != "root":
             drawn.append((f"{file}, object {number}", feature, properties))
     geometries = from_geojson([feature["geometry"] for _, feature, _ in drawn], lambda at: drawn[at][0])
-    for (where, feature, properties), geometry in zip(drawn, moved(geometries, *_origin(slide)), strict=True):
+    origin = (0, 0) if _is_unshifted(geometries, [each[2] for each in drawn[:100]]) else _origin(slide)
+    for (where, feature, properties), geometry in zip(drawn, moved(geometries, *origin), strict=True):
         name, metadata = text_of(properties.get("name")), properties.get("metadata") or {}
         feature_id = text_of(feature.get("id"))
         yield Annotation(
@@ -56,6 +57,13 @@ def read_geojson(path: Path, document: Any, slide: Slide) -> Iterator[Annotation
             _score(properties.get("measurements") or {}),
             *read_details(metadata),
         )
+
+
+def _is_unshifted(geometries: np.ndarray, properties: list[dict[str, Any]]) -> bool:
+    """Whether our own marks lie at their stored centres, as they do in the first release's exports of sparse TIFFs."""
+    centres = [read_details(each.get("metadata") or {})[2] for each in properties]
+    near = [geometry.distance(shapely.Point(at)) < 1 for geometry, at in zip(geometries, centres, strict=False) if at]
+    return 2 * sum(near) > len(near)
 
 
 def _class_name(properties: dict[str, Any]) -> str:
@@ -95,7 +103,7 @@ def write_geojson(path: Path, slide: Slide, items: Numbered, diameter: float) ->
 
 
 def _origin(slide: Slide) -> tuple[int, int]:
-    return (0, 0) if slide.is_folder else slide.pictures[0].bounds[:2]
+    return (0, 0) if slide.is_folder else slide.pictures[0].qupath_origin
 
 
 def read_bbbc041(path: Path, entries: list[dict[str, Any]]) -> Iterator[Annotation]:

@@ -1,7 +1,6 @@
 """Pictures held in arrays: NumPy, dask, zarr, or anything else that slices like them."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 
 from napari_malaria.errors import InputError
 from napari_malaria.geometry import Box
+from napari_malaria.slides.checks import passing_over_damage
 from napari_malaria.slides.fingerprints import digest
 from napari_malaria.slides.pixels import as_rgb, white_of
 from napari_malaria.slides.slide import pyramid_of
@@ -47,7 +47,7 @@ class ArrayPicture(TiledPicture):
         box = self.levels[level].box
         parts = [f"{self.box.width} {self.box.height}"]
         for tile in self.tiles(level, box) if box.area <= WHOLLY_SAMPLED_PIXELS else self.sample_tiles(level):
-            with suppress(Exception):  # a damaged tile is reported when it is read
+            with passing_over_damage():
                 parts.append(digest([self._samples(tile).tobytes()]))
         return digest(map(str.encode, parts))
 

@@ -145,7 +145,7 @@ class DeepZoom(TiledPicture):
                     break
         super().__init__(levels, [(about.tile_size, about.tile_size)] * len(levels))
 
-        self._listings: dict[int, tuple[int, np.ndarray]] = {}
+        self._listings: dict[int, tuple[int | None, np.ndarray]] = {}
         self._suffix = self._tile_suffix()
         self._most_pixels = (about.tile_size + 2 * about.overlap) ** 2
         self._white = self._sampled_white(self._tile_white) if self._suffix.lower() == "png" else None
@@ -192,10 +192,10 @@ class DeepZoom(TiledPicture):
 
     def _present(self, level: int) -> np.ndarray:
         folder = Path(self._folders[level])
-        changed = folder.stat().st_mtime_ns if folder.is_dir() else 0
+        changed = folder.stat().st_mtime_ns if folder.is_dir() else None
         if level not in self._listings or self._listings[level][0] != changed:
             grid = self.grid(level, self.levels[level].box)
-            names = "/".join(["", *(os.listdir(folder) if changed else ()), ""])  # noqa: PTH208 (millions of names)
+            names = "/".join(["", *(os.listdir(folder) if changed is not None else ()), ""])  # noqa: PTH208 (millions of names)
             found = re.findall(rf"/(\d{{1,9}})_(\d{{1,9}})\.{self._suffix}(?=/)", names, re.ASCII)
             columns, rows = np.array(found, dtype=np.int64).reshape(-1, 2).T
             inside = grid.contains(columns, rows)

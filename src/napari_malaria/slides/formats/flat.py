@@ -24,7 +24,9 @@ class Photograph(Picture):
 
     path: Path
 
-    def __init__(self, path: Path, width: int, height: int, load: Callable[[], Patch]) -> None:
+    def __init__(
+        self, path: Path, width: int, height: int, load: Callable[[], Patch], qupath_origin: tuple[int, int] = (0, 0)
+    ) -> None:
         check_size(path, width, height)
         self.path, self.name = path, path.name
         self.levels = down_to_overview(Level(width, height, 1))
@@ -32,6 +34,11 @@ class Photograph(Picture):
         self._damage: str | None = None
         self._key = object()
         self._decoding = threading.RLock()
+        self._qupath_origin = qupath_origin
+
+    @property
+    def qupath_origin(self) -> tuple[int, int]:
+        return self._qupath_origin
 
     @cached_property
     def orientation(self) -> int:  # type: ignore[override]

@@ -1,9 +1,11 @@
 """A folder of photographed fields, as one specimen."""
 
+import os
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import overload
 
@@ -13,8 +15,10 @@ from napari_malaria.errors import InputError
 from napari_malaria.geometry import Box, LeftOut
 from napari_malaria.slides.checks import MAX_IN_MEMORY_PIXELS, blamed_on, gone
 from napari_malaria.slides.fingerprints import file_fingerprint, file_stamp
+from napari_malaria.slides.formats.deepzoom import TILES_SUFFIX
 from napari_malaria.slides.formats.detection import (
     FIELD_SUFFIXES,
+    HEIC_SUFFIXES,
     SLIDE_SUFFIXES,
     TIFF_SUFFIXES,
     UNREAD_SUFFIXES,
@@ -22,8 +26,11 @@ from napari_malaria.slides.formats.detection import (
 )
 from napari_malaria.slides.formats.flat import Photograph
 from napari_malaria.slides.slide import OVERVIEW_SIDE, Patch, Picture, Slide, glass
+from napari_malaria.slides.work_folder import SUFFIX as WORK_SUFFIX
 
 FINGERPRINTED_FIELDS = 16
+MOST_LOOKED_AT = 200
+NOT_PHOTOGRAPHS = (TILES_SUFFIX, WORK_SUFFIX)
 SMALLEST_SCAN_BYTES = 4 * 2**20  # a smaller TIFF is not opened to see whether it is a whole slide
 
 
@@ -35,7 +42,22 @@ def contents(folder: Path) -> tuple[list[Path], list[Path], list[Path]]:
     fields = [
         path for path in entries if path.suffix.lower() in FIELD_SUFFIXES and path.is_file() and path not in scans
     ]
+    # A phone's export often holds each photograph twice, and it would be counted twice.
+    copied = {path.stem for path in fields if path.suffix.lower() not in HEIC_SUFFIXES}
+    fields = [path for path in fields if not (path.suffix.lower() in HEIC_SUFFIXES and path.stem in copied)]
     return fields, scans, [path for path in entries if path.suffix.lower() in UNREAD_SUFFIXES]
+
+
+def subfolders_with_photographs(folder: Path) -> list[Path]:
+    """Without those that are parts of a slide, or our own work."""
+
+    def holds_one(inner: Path) -> bool:
+        return any(path.suffix.lower() in FIELD_SUFFIXES for path in islice(inner.rglob("[!.]*"), MOST_LOOKED_AT))
+
+    with os.scandir(folder) as entries:
+        inner = natsorted(Path(entry) for entry in entries if entry.is_dir() and not entry.name.startswith("."))
+    apart = (*NOT_PHOTOGRAPHS, *SLIDE_SUFFIXES)
+    return [path for path in inner if not path.name.lower().endswith(apart) and holds_one(path)]
 
 
 def _is_tiff_scan(path: Path) -> bool:

@@ -1,22 +1,25 @@
 """Scanners' own formats, through OpenSlide."""
 
 import re
+from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from napari_malaria.errors import InputError
-from napari_malaria.geometry import Box
+from napari_malaria.geometry import Box, LeftOut
 from napari_malaria.slides.checks import check_size, plausible_scale
 from napari_malaria.slides.fingerprints import digest
 from napari_malaria.slides.pixels import as_rgb
-from napari_malaria.slides.slide import Level
-from napari_malaria.slides.tiled import Tile, TiledPicture
+from napari_malaria.slides.slide import Level, Patch
+from napari_malaria.slides.tiled import NO_PIXELS, Tile, TiledPicture
 
 SUFFIXES = (".ndpi", ".vms", ".vmu", ".scn", ".mrxs", ".svslide", ".bif", ".czi", ".dcm", ".avs")
 SEVERAL_FILES = (".vms", ".vmu", ".mrxs", ".dcm")
 DEFAULT_TILE = 512
+THINNEST_GAP = 16
 LEAVES_ITS_FOLDER = re.compile(rb"[=\\/]\s*\.\.[\\/]")
 
 
@@ -71,7 +74,7 @@ class Scan(TiledPicture):
         )
         return (width, height) if min(width, height) >= 64 and max(width, height) <= 2048 else (DEFAULT_TILE,) * 2
 
-    @property
+    @cached_property
     def bounds(self) -> Box:
         whole = {"x": 0, "y": 0, "width": self.box.width, "height": self.box.height}
         x, y, width, height = (int(self._properties.get(f"openslide.bounds-{key}", whole[key])) for key in whole)
@@ -84,7 +87,20 @@ class Scan(TiledPicture):
             return digest([whole_slide.encode()])
         return super().fingerprint
 
+    def _stored(self, tile: Tile) -> Patch:
+        """OpenSlide paints what a file lacks as transparent. Within the scanned part, that is a gap."""
+        patch = super()._stored(tile)
+        if not patch.pixels.size:
+            return patch
+        box, downsample = self.tile_box(tile), self.levels[tile.level].downsample
+        clear = _clear_boxes(patch.pixels[..., 3]) if patch.pixels[..., 3].min() == 0 else []
+        areas = [part.moved(box.x0, box.y0).scaled(downsample).clipped(self.bounds) for part in clear]
+        gaps = tuple(LeftOut(area, "absent") for area in areas if area.area)
+        is_lost = gaps and clear[0].area == box.area
+        return Patch(NO_PIXELS if is_lost else as_rgb(patch.pixels), gaps)
+
     def _decode(self, tile: Tile, box: Box) -> np.ndarray:
+        """With alpha, which `_stored` takes off."""
         from openslide import OpenSlideError
 
         downsample = self.levels[tile.level].downsample
@@ -96,4 +112,18 @@ class Scan(TiledPicture):
             fresh = self._open()
             image = fresh.read_region(*region)
             self._handle = fresh
-        return as_rgb(np.asarray(image))
+        return np.asarray(image)
+
+
+def _clear_boxes(alpha: np.ndarray) -> list[Box]:
+    """The transparent rectangles. Slivers come from rounding, and from the ragged edge of a scan."""
+    clear = alpha == 0
+    bands = [0, *(np.flatnonzero((clear[1:] != clear[:-1]).any(axis=1)) + 1).tolist(), len(clear)]
+    least = min(THINNEST_GAP, *clear.shape)
+    return [
+        Box(x0, y0, x1, y1)
+        for y0, y1 in pairwise(bands)
+        if y1 - y0 >= least
+        for x0, x1 in np.flatnonzero(np.diff(clear[y0], prepend=False, append=False)).reshape(-1, 2).tolist()
+        if x1 - x0 >= least
+    ]

@@ -4,14 +4,18 @@ import logging
 import math
 import re
 import struct
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
+from xml.etree.ElementTree import Element
 
+import numpy as np
 import tifffile
 from defusedxml import ElementTree
 
 from napari_malaria.errors import InputError
+from napari_malaria.slides.address import Source
 from napari_malaria.slides.checks import plausible_scale
+from napari_malaria.slides.formats.ycbcr import YCbCr
+from napari_malaria.slides.pixels import rgb_order
 
 MICRONS = {"nm": 1e-3, "µm": 1, "μm": 1, "um": 1, "micron": 1, r"\u00B5m": 1, "mm": 1e3, "cm": 1e4, "m": 1e6}
 MICRONS_BY_RESOLUTION_UNIT = {2: 25400, 3: 1e4, 4: 1e3, 5: 1}
@@ -25,30 +29,56 @@ class Layout(NamedTuple):
     microns_per_pixel: float | None
     warnings: tuple[str, ...]
     orientation: int
+    planes: int  # how many there are to choose from
+    is_focus_stack: bool  # said by the file
+    ycbcr: YCbCr | None
+    qupath_origin: tuple[int, int]
 
 
-def read_layout(path: Path) -> Layout:
+def read_layout(path: Source, plane: int = 0, stream: IO[bytes] | None = None) -> Layout:
     # These flags keep tifffile from following names in the metadata to other files.
-    with tifffile.TiffFile(path, _multifile=False, is_mmstack=False, is_ndtiff=False) as tiff:
+    with tifffile.TiffFile(stream or path, _multifile=False, is_mmstack=False, is_ndtiff=False) as tiff:  # type: ignore[arg-type]
         if not tiff.pages or _chain_is_broken(tiff):
             raise cut_off(path)
         main = max(tiff.series, key=lambda series: series.keyframe.imagewidth * series.keyframe.imagelength)
-        levels = [_colour_pages(path, series) for series in _pyramid(tiff, main)]
+        ome, paged = _ome_pixels(tiff, main), _paged(main)
+        axis = next((axis for axis in "ZIQ" if axis in paged and axis != _colour_axis(main)), "")
+        pyramid = [series for series in _pyramid(tiff, main) if not plane or _paged(series) == paged]
+        levels = [_colour_pages(path, series, {axis: plane}, _channel_order(ome)) for series in pyramid]
         for page in (page for pages in levels for page in pages):
             if _lacks_data(page, tiff.filehandle.size):
                 raise cut_off(path)
-            _ = page.colormap, page.iccprofile  # read on first use, and by then the file is closed
-        planes = len(main.pages) // len(levels[0])
+            _ = page.colormap, page.iccprofile, page.decode  # read on first use, and by then the file is closed
+        planes = paged.get(axis, 1)
+        pictures = len(main.pages) // len(levels[0]) // planes
         scans = sum(series.keyframe.is_tiled for series in tiff.series) if main.kind == "ome" else 1
-        others = f"{planes} planes or pages" if planes > 1 else f"{scans} scans" if scans > 1 else None
-        shown = "first" if planes > 1 else "largest"
+        others = f"{pictures} time points or pages" if pictures > 1 else f"{scans} scans" if scans > 1 else None
+        shown = "first" if pictures > 1 else "largest"
         warnings = (f"{path.name} holds {others}; only the {shown} is shown and counted.",) if others else ()
-        orientation = main.keyframe.tags.valueof("Orientation")
-        orientation = int(orientation) if orientation in range(1, 9) else 1
-        return Layout(levels, plausible_scale(_scale(tiff, main)), warnings, orientation)
+        page = levels[0][0]
+        orientation = page.tags.valueof("Orientation")
+        return Layout(
+            levels,
+            plausible_scale(_scale(tiff, main, ome)),
+            warnings,
+            int(orientation) if orientation in range(1, 9) else 1,
+            planes,
+            axis == "Z",
+            YCbCr.of(page),
+            (0, 0) if page.is_svs or main.kind == "ome" else _first_tiles(page),
+        )
 
 
-def cut_off(path: Path) -> InputError:
+def _first_tiles(page: Any) -> tuple[int, int]:
+    """Where OpenSlide's bounds of a generic TIFF begin: at the first column and row that have a tile."""
+    if not page.is_tiled or page.databytecounts[0]:
+        return 0, 0
+    columns, rows = -(-page.imagewidth // page.tilewidth), -(-page.imagelength // page.tilelength)
+    present = np.array(page.databytecounts[: rows * columns], bool).reshape(rows, columns)
+    return int(present.any(axis=0).argmax()) * page.tilewidth, int(present.any(axis=1).argmax()) * page.tilelength
+
+
+def cut_off(path: Source) -> InputError:
     return InputError(f"{path}: the file is cut off or damaged: it ends before its pixels do")
 
 
@@ -85,33 +115,52 @@ def _pyramid(tiff: tifffile.TiffFile, main: Any) -> list[Any]:
     return levels
 
 
-def _colour_pages(path: Path, series: Any) -> list[Any]:
-    """The first plane's page, or its three pages where each colour has its own."""
-    page = series.keyframe
-    paged = dict(zip(series.axes, series.shape[: len(series.shape) - len(page.shape)], strict=False))
+def _paged(series: Any) -> dict[str, int]:
+    """The axes along which the series has pages, with their lengths."""
+    return dict(zip(series.axes, series.shape[: len(series.shape) - len(series.keyframe.shape)], strict=False))
+
+
+def _colour_axis(series: Any) -> str | None:
+    paged = _paged(series)
     # A bare array of three grey pages is how many programs write red, green and blue.
     axis = "C" if "C" in paged else "Q" if paged == {"Q": 3} else None
-    indices = [0]
-    if axis and page.samplesperpixel == 1 and paged[axis] > 1:
-        if paged[axis] != 3:
-            raise InputError(f"{path}: it has {paged[axis]} channels, where a stained film has red, green and blue")
-        stride = math.prod(list(paged.values())[list(paged).index(axis) + 1 :])
-        indices = [0, stride, 2 * stride]
-    pages = [series.pages[index] for index in indices]
+    return axis if axis and series.keyframe.samplesperpixel == 1 and paged[axis] > 1 else None
+
+
+def _colour_pages(path: Source, series: Any, position: dict[str, int], order: list[int]) -> list[Any]:
+    """A plane's page, or its pages of red, green and blue where each colour has its own."""
+    paged, axis = _paged(series), _colour_axis(series)
+    if axis and paged[axis] != 3:
+        raise InputError(f"{path}: it has {paged[axis]} channels, where a stained film has red, green and blue")
+    positions = [position | {axis: channel} for channel in order] if axis else [position]
+    strides = {name: math.prod(list(paged.values())[at + 1 :]) for at, name in enumerate(paged)}
+    pages = [series.pages[sum(each.get(name, 0) * strides[name] for name in paged)] for each in positions]
     if None in pages:
         raise InputError(f"{path}: some of its planes lie in other files; export it as a single file")
     return [page.aspage() for page in pages]
 
 
-def _scale(tiff: tifffile.TiffFile, main: Any) -> float | str | None:
+def _ome_pixels(tiff: tifffile.TiffFile, main: Any) -> Element | None:
+    if main.kind != "ome":
+        return None
+    every = ElementTree.fromstring(tiff.ome_metadata).iterfind("{*}Image/{*}Pixels")
+    return next((pixels for pixels in every if pixels.get("SizeX") == str(main.keyframe.imagewidth)), None)
+
+
+def _channel_order(ome: Element | None) -> list[int]:
+    channels = [] if ome is None else ome.findall("{*}Channel")
+    # A colour is a signed integer whose bytes are red, green, blue and alpha. The default is white.
+    colours = [tuple((int(channel.get("Color", -1)) % 2**32).to_bytes(4)[:3]) for channel in channels]
+    return rgb_order(colours, [channel.get("Name", "") for channel in channels])
+
+
+def _scale(tiff: tifffile.TiffFile, main: Any, ome: Element | None) -> float | str | None:
     page = main.keyframe
     if tiff.is_svs:
         found = re.search(r"\|MPP = ([\d.,]+)", page.description)
         return found[1].replace(",", ".") if found else None
-    if main.kind == "ome":
-        for pixels in ElementTree.fromstring(tiff.ome_metadata).iterfind("{*}Image/{*}Pixels"):
-            if pixels.get("SizeX") == str(page.imagewidth) and (size := pixels.get("PhysicalSizeX")):
-                return float(size) * MICRONS.get(pixels.get("PhysicalSizeXUnit", "µm"), 0)
+    if ome is not None and (size := ome.get("PhysicalSizeX")):
+        return float(size) * MICRONS.get(ome.get("PhysicalSizeXUnit", "µm"), 0)
     unit = MICRONS.get((tiff.imagej_metadata or {}).get("unit", "")) or MICRONS_BY_RESOLUTION_UNIT.get(
         page.resolutionunit
     )

@@ -70,7 +70,7 @@ class Unpacked(TiledPicture):
             copy = Path(self._scratch.name, "unpacked.tiff")
             try:
                 _save_tiled(self._source(), copy, progress)
-                return Tiff(copy)
+                return Tiff.on_disk(copy)
             finally:  # where an open file can be deleted, not even a crash leaves the patient's image behind
                 shutil.rmtree(self._scratch.name, ignore_errors=True)
         except (pyvips.Error, OSError) as error:
