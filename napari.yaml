@@ -7,6 +7,12 @@ contributions:
     - id: napari-malaria.read
       title: Open a slide
       python_name: napari_malaria.viewer.reader:napari_get_reader
+    - id: napari-malaria.write_marks
+      title: Save points and shapes as marks
+      python_name: napari_malaria.viewer.writers:write_marks
+    - id: napari-malaria.write_tiles
+      title: Save a layer of any size tile by tile
+      python_name: napari_malaria.viewer.writers:write_tiles
     - id: napari-malaria.sample
       title: Open the simulated sample
       python_name: napari_malaria.viewer.reader:sample_layers
@@ -45,6 +51,15 @@ contributions:
         "*.bif", "*.czi", "*.dcm", "*.avs", "*.xml", "*.jpg", "*.jpeg", "*.jpe", "*.jfif", "*.png", "*.bmp",
         "*.webp", "*.heic", "*.heif", "*.hif", "*.tif", "*.tiff", "*.btf", "*.tf8"
       ]
+  writers:
+    - command: napari-malaria.write_marks
+      display_name: marks as CSV, GeoJSON for QuPath, or COCO
+      layer_types: ["points?", "shapes?"]
+      filename_extensions: [".csv", ".geojson", ".json"]
+    - command: napari-malaria.write_tiles
+      display_name: whole slide as tiled TIFF or DeepZoom
+      layer_types: ["labels?", "image?"]
+      filename_extensions: [".tif", ".tiff", ".dzi"]
   sample_data:
     - command: napari-malaria.sample
       key: simulated_smear

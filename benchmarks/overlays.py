@@ -15,7 +15,9 @@ from benchmarks.reading import SLOW_TILE_S, SlowDeepZoom
 from benchmarks.slides import DIAMETER, PERIOD, repeating_cells, write_repeating_slide
 from benchmarks.window import Bench, in_own_process
 from napari_malaria.analysis.result import Analysis
+from napari_malaria.cells import Label, is_infected
 from napari_malaria.slides import Slide
+from napari_malaria.viewer.review_state import ReviewState
 
 PAN_STEP, PAN_FRAMES, ROUNDS = 40, 24, 3
 ZOOMS = {"at full resolution": 1, "with the most outlines": 0.33, "with markers": 0.03}
@@ -54,6 +56,24 @@ class OverlayBench(Bench):
         recoloured = replace(analysis, cells=replace(analysis.cells, label=np.roll(analysis.cells.label, 1)))
         relabel = self.timed(lambda: session.show_analysis(recoloured))
         return [*rows, Row("Relabelling all of those cells, until it is on screen", f"{1000 * relabel:.0f} ms")]
+
+    def data_layers(self) -> list[Row]:
+        """On the million cells of `overlays`, with the layers that a plain napari has."""
+        session, state = self.session, self.session.shared(ReviewState)
+        state.set_reader("benchmark")
+        times: dict[bool, list[float]] = {True: [], False: []}
+        for turn, wanted in enumerate([False, True] * ROUNDS):
+            session.has_data_layers = wanted
+            times[wanted].append(self.pan(22_000, 18_000 + PERIOD * turn))
+        what = "A frame of a pan with those cells as hidden Labels, Points and Shapes layers too"
+        rows = [against(what, *map(statistics.median, times.values()), "without")]
+        upkeep, count = [], len(state.points.layer.data)
+        for row in np.flatnonzero(is_infected(session.cells.label))[:9].tolist():
+            state.review.decide([row], Label.RED_CELL)
+            self.turn()
+            upkeep.append(self.timed(lambda: (state.points.update(), session.ids.update())) - self.timed(lambda: None))
+        what = f"Bringing {count:,} points up to date, in the pause after a rejection"
+        return [*rows, Row(what, f"{1000 * statistics.median(upkeep):.0f} ms")]
 
     def browsing(self, scratch: Path) -> list[Row]:
         path, job = write_repeating_slide(scratch / "browsed.dzi", 11), self.window.analyse.control.job
@@ -105,4 +125,6 @@ def run(scratch: Path) -> list[Row]:
 
 if __name__ == "__main__":
     bench, folder = OverlayBench(), Path(sys.argv[1])
-    bench.leave_rows(folder, bench.analysis(folder) + bench.browsing(folder) + bench.overlays(folder))
+    bench.leave_rows(
+        folder, bench.analysis(folder) + bench.browsing(folder) + bench.overlays(folder) + bench.data_layers()
+    )

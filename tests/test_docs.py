@@ -69,7 +69,7 @@ def test_python_examples(page, tmp_path, monkeypatch):
     for language, code in FENCED.findall(text_of(page)):
         if language == "python":
             compiled = compile(code, page.name, "exec")
-            if "SLURMCluster" not in code:
+            if "SLURMCluster" not in code and "napari.Viewer" not in code:  # the viewer's tests run those
                 exec(compiled, names)
 
 

@@ -43,7 +43,7 @@ def test_the_slide_is_the_rgb_layer_added_or_picked_last(viewer, session):
     assert session.layer is first and len(session.cells) == 2
 
     second = viewer.add_image(plain(2), name="second")
-    assert session.layer is second and not len(session.cells) and "Cells" not in viewer.layers
+    assert session.layer is second and not len(session.cells) and "Outlines" not in viewer.layers
     viewer.layers.selection.active = first
     assert session.slide.name == "first"
     viewer.layers.remove(first)
@@ -100,11 +100,11 @@ def test_a_field_that_has_gone_is_named_and_the_last_one_stays(session, folder, 
 def test_the_stored_analysis_is_there_on_opening(viewer, session, folder):
     save_analysis(open_slide(folder / "0.png"), Analysis(CELLS, ("0.png",)))
     session.open(folder / "0.png")
-    assert session.cells.label.tolist() == CELLS.label.tolist() and "Cells" in viewer.layers
+    assert session.cells.label.tolist() == CELLS.label.tolist() and "Outlines" in viewer.layers
     session.open(folder / "1.png")
     assert session.analysis is None and [layer.name for layer in viewer.layers] == ["1.png"]
     viewer.open(folder / "0.png", plugin="napari-malaria")
-    assert len(session.cells) == 2 and [layer.name for layer in viewer.layers] == ["1.png", "0.png", "Cells"]
+    assert len(session.cells) == 2 and [layer.name for layer in viewer.layers] == ["1.png", "0.png", "Outlines"]
 
 
 def test_a_click_selects_the_cell_under_it(viewer, session, click):

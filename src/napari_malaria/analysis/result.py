@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from napari_malaria.analysis.covered import CoveredArea, box_table, squares_with_cells
+from napari_malaria.analysis.layer_data import LayerData, layers_of
 from napari_malaria.analysis.wording import MachineFigure, machine_figure
 from napari_malaria.cells import STAGES, Cells, Tally, exact_interval
 from napari_malaria.cells.labels import KEYS
@@ -125,6 +126,11 @@ class Analysis:
         box = dict(zip(("x0", "y0", "x1", "y1"), np.rint(cells.boxes).astype(int).T, strict=True))
         call = {"label": KEYS[cells.label], "score": cells.score, "counted": cells.counted}
         return pd.DataFrame(place | box | call | cells.extra)
+
+    def to_layers(self) -> list[LayerData]:
+        """napari's layer data: Labels of the cells' ids, and Points on the suspects with their rows of the table."""
+        microns = set(self.microns_per_pixel)
+        return layers_of(self.cells, self.to_dataframe(), self.sizes, microns.pop() if len(microns) == 1 else None)
 
     @property
     def interval_percent(self) -> tuple[float, float] | None:

@@ -1,6 +1,6 @@
 """A reader at work on a slide: each action is one saved step, which the merged cells then follow."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -41,6 +41,16 @@ class Review:
 
     def row_at(self, x: float, y: float, image: int = 0) -> int | None:
         return cell_under(self.merged.cells, x, y, image)
+
+    def rows_at(self, x: np.ndarray, y: np.ndarray, image: int = 0) -> np.ndarray:
+        """The cell under each point, or `NO_CELL`."""
+        merged, images = self.merged, np.full(len(x), image)
+        rows, distances = cells_under(merged.found, images, x, y)
+        added = len(merged.found) + np.flatnonzero(merged.cells.label[len(merged.found) :])
+        own, own_distances = cells_under(merged.cells[added], images, x, y)
+        nearer = own_distances < distances
+        rows[nearer] = added[own[nearer]]
+        return rows
 
     def decide(self, rows: Iterable[int], label: Label) -> None:
         self.store.refresh()
@@ -96,6 +106,22 @@ class Review:
         """Remove the reader's marks. The machine's calls on those cells stand again."""
         ids = self.merged.marks_on(rows)
         self.store.change(f"Delete{_times(ids)}", remove=ids)
+
+    def revise(self, action: str, labels: Mapping[int, Label], unmarked: Iterable[int], placed: Sequence[Mark]) -> None:
+        """In one step: decide some rows, unmark others, and mark the cells under `placed`, on one picture."""
+        self.store.refresh()
+        unmarked, marks = set(unmarked), []
+        decided: dict[int, dict[str, object]] = {row: {"label": label} for row, label in labels.items()}
+        images, x, y = self.merged.positions(placed)
+        for mark, row in zip(placed, self.rows_at(x, y, int(images.max(initial=0))).tolist(), strict=True):
+            self._check_on_picture(mark.x, mark.y, int(images[0]))
+            if row == NO_CELL or (row in unmarked and row >= len(self.merged.found)):
+                marks.append(mark)
+            else:
+                decided[row] = {"label": mark.label} | ({"note": mark.note} if mark.note else {})
+        for mark, changes in zip(self._marks_for(decided), decided.values(), strict=True):
+            marks.append(_unsigned(mark, class_name="", **changes))
+        self.store.change(action, marks, self.merged.marks_on([*decided, *unmarked]))
 
     def set_note(self, row: int, note: str) -> None:
         """On a cell with no mark yet this makes an unsure one: a note is no agreement with the machine."""

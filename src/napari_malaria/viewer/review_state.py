@@ -5,20 +5,22 @@ import shapely
 from qtpy.QtCore import QObject, QTimer, Signal
 from qtpy.QtWidgets import QInputDialog, QWidget
 
+from napari_malaria.analysis.result import Analysis
 from napari_malaria.cells import Cells
 from napari_malaria.errors import InputError
 from napari_malaria.geometry import Region
 from napari_malaria.review.decisions import Review
 from napari_malaria.review.marks import AREA_COLOURS, Area, Purpose, geometry_of
 from napari_malaria.review.readers import Preferences, reader_name
-from napari_malaria.viewer.layers.regions import RegionPen
+from napari_malaria.viewer.layers.data_layers import IdLayer
+from napari_malaria.viewer.layers.points import PointsLayer
+from napari_malaria.viewer.layers.regions import RegionPen, RegionsLayer
 from napari_malaria.viewer.session import Session
 from napari_malaria.viewer.widgets.dock import bring_up
 
 QUESTION = "Your name, to be kept with each of your decisions:"
 NOBODY = "(unnamed)"  # looks, but never marks
 OTHER_WINDOWS_MS = 2000
-MOST_OUTLINED_AREAS = 300  # napari's shapes layer slows with each
 
 
 def known_reader() -> str | None:
@@ -52,7 +54,9 @@ class ReviewState(QObject):
         self.review: Review | None = None
         self.failure = ""  # why an open slide has no reading
         self.importing = False  # a job writes to the marks, and will hand over a reading that has them
-        self.pen = RegionPen(session, "Reader's regions", "#{:02x}{:02x}{:02x}".format(*AREA_COLOURS[Purpose.COUNT]))
+        self.pen = RegionPen(session, "New region", "#{:02x}{:02x}{:02x}".format(*AREA_COLOURS[Purpose.COUNT]))
+        self.regions = RegionsLayer(session, self.signed)
+        self.points = PointsLayer(session, "Suspects and marks", self.signed)
         self._other_windows = QTimer(self, interval=OTHER_WINDOWS_MS, timeout=self._take_in_other_windows)
         session.slide_leaving.connect(self._leave)
         session.slide_changed.connect(self._open)
@@ -125,10 +129,9 @@ class ReviewState(QObject):
 
     def show_areas(self) -> None:
         areas = self.review.merged.areas if self.review else ()
-        outlined = [area for area in areas if area.purpose is not Purpose.LEAVE_OUT]
-        outlined.sort(key=lambda area: area.purpose is not Purpose.COUNT)
+        self.pen.clear()
+        self.regions.show(self.review)
         if self.session.slide is not None:
-            self.pen.show(self._regions(outlined[:MOST_OUTLINED_AREAS]))
             self.session.excluded = self._regions([area for area in areas if area.purpose is Purpose.LEAVE_OUT])
         self.session.refresh_cells()
 
@@ -151,4 +154,45 @@ class ReviewState(QObject):
         self.noticed.emit(text)
 
     def _tell(self) -> None:
+        self.points.show(self.review)
+        if self.regions.layer is None:  # it comes with the first result or mark
+            self.regions.show(self.review)
         self.changed.emit()
+
+
+class MethodLayers:
+    """Another method's cells as ids and points. The reader's one set of marks lies over every method's cells."""
+
+    def __init__(self, session: Session, title: str) -> None:
+        self._state = session.shared(ReviewState)
+        self._analysis: Analysis | None = None
+        self._review: Review | None = None
+        self.ids = IdLayer(session, f"{title}: cells")
+        self.points = PointsLayer(session, f"{title}: suspects and marks", self._signed)
+        self._state.changed.connect(self._follow_reader)
+
+    def show(self, analysis: Analysis | None) -> None:
+        self._analysis = analysis
+        self._follow_reader()
+
+    def _follow_reader(self) -> None:
+        main, own = self._state.review, self._review
+        if main is None or self._analysis is None:
+            self.points.clear()
+            self.ids.clear()
+            self._review = None
+        elif own is None or own.store is not main.store or own.merged.analysis is not self._analysis:
+            self._review = Review(main.slide, main.store, self._analysis)
+            self._review.cells_changed.connect(self._show_cells)
+            self._review.areas_changed.connect(self._show_cells)
+            self._show_cells()
+
+    def _show_cells(self) -> None:
+        if self._review is not None:
+            self.ids.show(self._review.merged.cells)
+            self.points.show(self._review)
+
+    def _signed(self) -> Review:
+        self._state.signed()  # a new reader brings a new review of this method's cells too
+        assert self._review is not None
+        return self._review

@@ -12,6 +12,7 @@ from qtpy.QtWidgets import QToolTip
 from napari_malaria.cells import Label
 from napari_malaria.cells.index import cell_under
 from napari_malaria.viewer.layers.cell_drawing import MARKER
+from napari_malaria.viewer.layers.data_layers import IdLayer
 from napari_malaria.viewer.layers.overlays import SessionOverlay
 from napari_malaria.viewer.layers.regions import RunRegion
 from napari_malaria.viewer.layers.state import SlideState
@@ -41,6 +42,8 @@ class Session(SlideState):
         self._shared: dict[Callable[..., Any], Any] = {}
         self._tooltip = ""
         self.overlay, self.regions = SessionOverlay(self), RunRegion(self)
+        self.ids = IdLayer(self, "Cells")
+        self.cells_changed.connect(self._show_ids)
         self._window_watch = WindowWatch(viewer, self.window_closing.emit)
         viewer.events.theme.connect(self._on_theme)
         viewer.mouse_drag_callbacks.append(self._on_press)
@@ -91,6 +94,9 @@ class Session(SlideState):
         if text != self._tooltip:
             self._tooltip = text
             QToolTip.showText(QCursor.pos(), text)
+
+    def _show_ids(self) -> None:
+        self.ids.show(self.cells)
 
     def _on_theme(self) -> None:
         self.theme_changed.emit()

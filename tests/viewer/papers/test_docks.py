@@ -199,7 +199,7 @@ def test_closing_the_dock_takes_its_layers_along(opened, add_dock, run):
     dock = add_dock(SegmentationDock)
     dock.layers.boxes["Filled"].setChecked(True)
     run(dock.control)
-    assert len(opened.viewer.layers) == 3
+    assert sum(layer.visible for layer in opened.viewer.layers) == 3
     opened.viewer.window.remove_dock_widget(dock.parent())
     assert len(opened.viewer.layers) == 1
 
@@ -209,9 +209,9 @@ def test_layers_show_only_while_their_dock_is_in_front(opened, add_dock, run):
     run(dock.control)
     dock.parent().visibilityChanged.emit(False)
     dock.layers.boxes["Filled"].setChecked(True)
-    assert [layer.visible for layer in opened.viewer.layers] == [True, False, False]
+    assert [layer for layer in opened.viewer.layers if layer.visible] == [opened.layer]
     dock.parent().visibilityChanged.emit(True)
-    assert all(layer.visible for layer in opened.viewer.layers)
+    assert sum(layer.visible for layer in opened.viewer.layers) == 3
 
 
 def test_a_views_result_follows_the_field(session, smear, add_dock, run, redrawn, tmp_path):

@@ -204,6 +204,7 @@ class Window:
         self.main.resizeDocks([self.analyse.parent()], [pixels], Qt.Orientation.Horizontal)
 
     def show_layers(self, shown: bool) -> None:
+        self.session.has_data_layers = shown
         for dock in self.napari_docks:
             dock.hide()
         if shown:  # as tabs: one above the other, they leave the list a single row on a laptop

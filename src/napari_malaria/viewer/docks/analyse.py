@@ -13,6 +13,7 @@ from napari_malaria.cases.wording import with_missing_note
 from napari_malaria.geometry import Region
 from napari_malaria.methods.method import METHODS, method_named
 from napari_malaria.slides import open_slide
+from napari_malaria.viewer.review_state import ReviewState
 from napari_malaria.viewer.widgets.controls import Section, button, form_of, heading, hint, row
 from napari_malaria.viewer.widgets.dock import Dock, bring_up
 from napari_malaria.viewer.widgets.jobs import Job
@@ -66,6 +67,7 @@ class FieldStepper(QWidget):
 class AnalyseDock(Dock):
     def __init__(self, napari_viewer: napari.Viewer) -> None:
         super().__init__(napari_viewer)
+        self.session.shared(ReviewState)  # the reader's marks, and their layers, with no need to open Annotate
         self.model: Path | None = None
         self._whole_is_kept = False
         self.name, self.facts, self.fields = heading(""), hint(), FieldStepper(self)

@@ -19,7 +19,7 @@ FULL = TONES - 1
 RIM = 6  # the tone at which a rimmed ink is dark and opaque, on its way from nothing to its colour
 DARK = (20, 20, 20)
 SUBPIXEL_BITS = 4
-# The first level is finer than the slide, so that lines stay thin and smooth on a magnified cell.
+# Some levels are finer than the slide, so that lines stay thin and smooth on a magnified cell.
 FINEST = 4
 # Levels this close keep a line's width, and the pixels to paint, nearly the same at every zoom.
 STEP = 2 ** (1 / 4)
@@ -115,7 +115,9 @@ class Pyramid:
         self._paint = paint
         self._last: tuple[PaintedLevel, Box, np.ndarray] | None = None
         count = math.ceil(math.log(max(FINEST * max(picture.width, picture.height) / COARSEST_SIDE, STEP), STEP))
-        self.levels = [PaintedLevel(self, picture, FINEST / STEP**depth) for depth in range(count + 1)]
+        # napari takes a layer's size and scale from its first level, and gives them to any layer made after it.
+        scales = 1, *(FINEST / STEP**depth for depth in range(count + 1))
+        self.levels = [PaintedLevel(self, picture, scale) for scale in scales]
 
     def forget(self) -> None:
         self._last = None
@@ -156,7 +158,10 @@ class PaintedLevel:
         return self._pyramid.piece(self, Box(left, top, right, bottom))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        return self[:, :]
+        return np.asarray(self[:, :], dtype)
+
+    def __deepcopy__(self, memo: object) -> "PaintedLevel":
+        return self  # napari's Duplicate Layer would copy the whole viewer through it
 
 
 def _within(outer: Box, inner: Box) -> tuple[slice, slice]:

@@ -22,9 +22,10 @@ from napari_malaria.viewer.layers.cell_drawing import (
     label_inks,
     paint_selection,
 )
-from napari_malaria.viewer.layers.line_images import FINEST, STEP, LineImage, Pyramid, colour_table
+from napari_malaria.viewer.layers.line_images import STEP, LineImage, Pyramid, colour_table
 from napari_malaria.viewer.layers.slide import OVERLAY
 from napari_malaria.viewer.layers.state import SlideState
+from napari_malaria.viewer.napari_internals import Levels, make_savable, show_finer_levels
 
 
 class Overlay:
@@ -42,6 +43,9 @@ class Overlay:
         return self._layer if self._layer in self.state.viewer.layers else None
 
     def clear(self) -> None:
+        self._remove()
+
+    def _remove(self) -> None:
         layer, self._layer = self.layer, None
         self.state.overlays.discard(self)
         if layer is None:
@@ -66,19 +70,34 @@ class Overlay:
                     layers.selection.active = layer
                     break
 
-    def _add(self, kind: type[Layer], data: Any, **keywords: Any) -> None:
+    def _add(self, kind: type[Layer], data: Any, **keywords: Any) -> Any:
         placement = self.state.view.placement(self._origin, self._scale)
         # With napari's usual depth test, a layer that lies flat on the slide sometimes loses to it and vanishes.
         keywords.setdefault("blending", "translucent_no_depth")
-        self._layer = kind(data, name=self.name, metadata={OVERLAY: True}, **placement, **keywords)
+        metadata = {OVERLAY: True} | keywords.pop("metadata", {})
+        self._layer = kind(data, name=self.name, metadata=metadata, **placement, **keywords)
+        if kind is Labels:
+            self._protect_pixels()
         self.state.overlays.add(self)
         with self._keeping_active():
             self.state.viewer.layers.append(self._layer)
+        return self._layer
+
+    def _set_pixels(self, pixels: Any) -> None:
+        assert self._layer is not None
+        self._layer.data = pixels
+        self._protect_pixels()
+
+    def _protect_pixels(self) -> None:
+        assert self._layer is not None
+        self._layer.editable = False  # painting would change no count, and be lost at the next change
+        make_savable(self._layer)
 
     def _place(self) -> None:
         if self.layer is not None:
             placement = self.state.view.placement(self._origin, self._scale)
-            self.layer.affine = placement["affine"]
+            for name in "scale", "translate", "affine":
+                setattr(self.layer, name, placement[name])
             if self.layer.units != placement["units"]:
                 self.layer.units = placement["units"]
 
@@ -100,7 +119,7 @@ class PictureOverlay(Overlay):
             self._add(self._kind, pixels, **colour | self._keywords)
             self._move_under_outlines()
             return
-        self.layer.data = pixels
+        self._set_pixels(pixels)
         self._place()
         if self._kind is Image and "contrast_limits" not in self._keywords:
             self.layer.reset_contrast_limits()
@@ -144,10 +163,12 @@ class CellOverlay(Overlay):
             self._pyramid.forget()
             self._soon.start(0)
         elif self.state.picture is not None:
-            self._scale, self._pyramid = FINEST, Pyramid(self.state.picture.box, self._paint)
+            self._pyramid = Pyramid(self.state.picture.box, self._paint)
             table = colour_table([*label_inks(self._colour).values(), LEFT_OUT_INK, SELECTED_INK, HALO_INK])
             colours = DirectLabelColormap(color_dict=dict(enumerate(table)) | {None: table[0]})
-            self._add(Labels, self._pyramid.levels, multiscale=True, cache=False, colormap=colours, opacity=1)
+            levels = Levels(self._pyramid.levels)
+            self._add(Labels, levels, multiscale=True, cache=False, colormap=colours, opacity=1)
+            show_finer_levels(self._layer)
 
     def clear(self) -> None:
         self._soon.stop()
@@ -161,7 +182,7 @@ class CellOverlay(Overlay):
     def _fit_picture(self) -> None:
         if self.layer is not None and self.state.picture is not None:
             self._pyramid = Pyramid(self.state.picture.box, self._paint)
-            self.layer.data = self._pyramid.levels
+            self._set_pixels(Levels(self._pyramid.levels))
 
     def _paint(self, lines: LineImage) -> None:
         if self._painter is not None:
@@ -178,7 +199,7 @@ class SessionOverlay(CellOverlay):
     """The session's own cells, with the reader's left-out regions and the selection, all in one layer."""
 
     def __init__(self, state: SlideState) -> None:
-        super().__init__(state, "Cells")
+        super().__init__(state, "Outlines")
         state.cells_changed.connect(self.follow_cells)
         state.excluded_changed.connect(self.follow_cells)
         state.selection_changed.connect(self._follow_selection)

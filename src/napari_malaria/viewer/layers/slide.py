@@ -13,7 +13,7 @@ from qtpy.QtCore import QObject, Qt, QTimer, Signal
 from napari_malaria.slides import Slide, slide_from_array
 from napari_malaria.slides.lazy import for_display
 from napari_malaria.slides.preview import Previewer
-from napari_malaria.viewer.napari_internals import wrap_slicing
+from napari_malaria.viewer.napari_internals import make_savable, wrap_slicing
 from napari_malaria.viewer.reader import layer_data
 
 OVERLAY = "napari-malaria overlay"  # in a layer's metadata: never take this layer for a slide
@@ -71,6 +71,7 @@ class SlideLayer(QObject):
         if layer is None:
             levels, keywords = self._picture(0)
             self.layer = Image(levels, **{"interpolation2d": "linear"} | keywords)
+            make_savable(self.layer)
         else:
             self.layer = layer
             self.turn_to(self.image)
@@ -84,6 +85,7 @@ class SlideLayer(QObject):
         levels, keywords = self._picture(image)
         self.layer.metadata.update(keywords["metadata"])
         self.layer.data = levels
+        make_savable(self.layer)
 
     def close(self) -> None:
         self._soon.stop()
@@ -119,7 +121,7 @@ class LayerFollower:
     def __init__(self, viewer: napari.Viewer, adopt: Callable[[Image | None], None], moved: Callable[[], None]) -> None:
         self._layers, self._adopt, self._moved = viewer.layers, adopt, moved
         self.layer: Image | None = None
-        self._paused = False
+        self.is_paused = False
         self._layers.events.inserted.connect(self._on_offered, position="last")
         self._layers.events.removed.connect(self._on_removed, position="last")
         self._layers.selection.events.active.connect(self._on_offered, position="last")
@@ -138,11 +140,11 @@ class LayerFollower:
     @contextmanager
     def paused(self) -> Iterator[None]:
         """While we change the layers ourselves, napari's shifts of selection are not the user's choices."""
-        before, self._paused = self._paused, True
+        before, self.is_paused = self.is_paused, True
         try:
             yield
         finally:
-            self._paused = before
+            self.is_paused = before
 
     def disconnect(self) -> None:
         self._layers.events.inserted.disconnect(self._on_offered)
@@ -151,16 +153,16 @@ class LayerFollower:
 
     def _on_offered(self, event: Any) -> None:
         layer = event.value
-        if not self._paused and layer is not self.layer and shows_a_slide(layer) and layer in self._layers:
+        if not self.is_paused and layer is not self.layer and shows_a_slide(layer) and layer in self._layers:
             self._adopt(layer)
 
     def _on_removed(self, event: Any) -> None:
-        if not self._paused and event.value is self.layer:
+        if not self.is_paused and event.value is self.layer:
             self._adopt(self.topmost())
 
     def _on_data(self) -> None:
         """Other pixels are another slide, to which no result of the last one belongs."""
-        if not self._paused and self.layer is not None:
+        if not self.is_paused and self.layer is not None:
             if "slide" in self.layer.metadata:
                 del self.layer.metadata["slide"]
             self._adopt(self.layer if shows_a_slide(self.layer) else None)

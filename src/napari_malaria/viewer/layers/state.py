@@ -42,13 +42,14 @@ class SlideState:
     excluded_changed = Signal()
     selection_changed = Signal()
     view_changed = Signal()
+    data_layers_toggled = Signal()
 
     def __init__(self, viewer: napari.Viewer) -> None:
         self.viewer = viewer
         self.overrule: Callable[[Cells], tuple[Cells, np.ndarray]] | None = None
         self.cells, self.decided = Cells.empty(), np.zeros(0, bool)
         self._shown: ArrayLayer | SlideLayer | None = None
-        self._image = 0
+        self._image, self._has_data_layers = 0, True
         self._analysis: Analysis | None = None
         self.method = "default"  # whose stored analysis a slide opens with
         self._index: CellIndex | None = None
@@ -69,6 +70,16 @@ class SlideState:
         self.follower.disconnect()
         for event, slot in self._links:
             event.disconnect(slot)
+
+    @property
+    def has_data_layers(self) -> bool:
+        """Whether cells and marks are also napari's own kinds of layer, which are of no use without the layer list."""
+        return self._has_data_layers
+
+    @has_data_layers.setter
+    def has_data_layers(self, wanted: bool) -> None:
+        self._has_data_layers = wanted
+        self.data_layers_toggled.emit()
 
     # The slide
 

@@ -41,8 +41,11 @@ class Viewport:
         """Keywords for a layer whose top-left corner is at `origin`, with `scale` pixels to each of the slide's."""
         x, y = np.add(origin, 0.5 / scale)
         to_slide = np.array([[1 / scale, 0, y], [0, 1 / scale, x], [0, 0, 1]])
-        layer = self._layer
-        return {"affine": self._matrix @ to_slide, "units": None if layer is None else layer.units[-2:]}
+        matrix, units = self._matrix @ to_slide, None if self._layer is None else self._layer.units[-2:]
+        sides = np.diag(matrix)[:2]
+        if (sides > 0).all() and not matrix[0, 1] and not matrix[1, 0]:  # as plugins expect, which ignore the affine
+            return {"scale": sides, "translate": matrix[:2, 2], "affine": np.eye(3), "units": units}
+        return {"scale": np.ones(2), "translate": np.zeros(2), "affine": matrix, "units": units}
 
     @property
     def zoom(self) -> float:

@@ -21,7 +21,7 @@ class Comparison(QWidget):
         super().__init__()
         self._dock, session = dock, dock.session
         self.disputed, self._at = Cells.empty(), -1
-        self._default = dock.own(CellOverlay(session, "Default method: cells"))
+        self._default = dock.own(CellOverlay(session, "Default method: outlines"))
         self._overlays = (
             dock.own(CellOverlay(session, f"Infected by {dock.title} only", ONLY_HERE, inset=-5)),
             dock.own(CellOverlay(session, "Infected by the default method only", ONLY_DEFAULT, inset=-5)),

@@ -15,6 +15,7 @@ from napari_malaria.geometry import Region
 from napari_malaria.methods.papers.steps import PaperMethod
 from napari_malaria.viewer.docks.papers.method_view import Chosen, Settings, ViewResult, judged_diameter, middle_of
 from napari_malaria.viewer.layers.overlays import CellOverlay, Overlay, PictureOverlay
+from napari_malaria.viewer.review_state import MethodLayers
 from napari_malaria.viewer.widgets.controls import Message, Section, button, label, row
 from napari_malaria.viewer.widgets.dock import NO_SLIDE, Dock
 from napari_malaria.viewer.widgets.machine_count import Legend, estimate_of
@@ -102,7 +103,8 @@ class MethodDock(Dock):
         self.look: ViewResult | None = None
         self._index: CellIndex | None = None
         self._overlays: list[Overlay] = []
-        self.overlay = self.own(CellOverlay(self.session, f"{title}: cells", inset=INSET))
+        self.overlay = self.own(CellOverlay(self.session, f"{title}: outlines", inset=INSET))
+        self.data_layers = MethodLayers(self.session, title)
         self.control = RunControl(self)
         self.job = self.control.job
         self.layers = StepLayers(self, layers)
@@ -232,6 +234,7 @@ class MethodDock(Dock):
         self.legend.show_labels([kind for kind in self.explained if counts.get(kind)], counts)
         self.outlines.setVisible(result is not None)
         self._outline()
+        self.data_layers.show(result)
         self.result_changed.emit()
 
     def describe(self, result: Analysis) -> str:
