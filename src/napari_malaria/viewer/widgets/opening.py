@@ -10,18 +10,20 @@ from qtpy.QtWidgets import QMenu, QWidget
 
 from napari_malaria.review.readers import Preferences
 from napari_malaria.slides import Slide, open_slide
+from napari_malaria.slides.address import Source
 from napari_malaria.viewer.session import Session
 from napari_malaria.viewer.widgets.controls import button, column_in, empty_out, heading, literal
 from napari_malaria.viewer.widgets.dock import Dock
 from napari_malaria.viewer.widgets.jobs import Job, JobThread
 
 
-def open_soon(session: Session, job: Job, source: Path | Slide) -> None:
+def open_soon(session: Session, job: Job, source: Source | Slide) -> None:
     """If it can't be read, the job says why, and the open slide stays."""
 
     def prepare(task: JobThread) -> Slide:
         slide = source if isinstance(source, Slide) else open_slide(source)
         picture = slide.pictures[0]
+        picture.prepare(task)
         picture.read(len(picture.levels) - 1, picture.levels[-1].box, browsing=True)
         task(0, 0)  # stops here if the user has cancelled
         return slide
