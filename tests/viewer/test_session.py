@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
 from napari_malaria.analysis.result import Analysis
@@ -145,3 +146,14 @@ def test_a_stack_is_a_specimen_of_fields(viewer, session):
     assert session.image == 0 and session.cell_at(100, 80) == 0
     session.select_row(1)
     assert viewer.dims.current_step[0] == 2 and session.picture.read(0, Box(0, 0, 1, 1)).pixels[0, 0, 0] == 30
+
+
+def test_another_focal_plane_changes_only_the_pixels_on_screen(session, tmp_path):
+    sharp = np.random.default_rng(0).integers(0, 255, (300, 400, 3), np.uint8)
+    tifffile.imwrite(tmp_path / "z.ome.tif", np.stack([plain(90), sharp, plain(110)]), metadata={"axes": "ZYXS"})
+    session.open(tmp_path / "z.ome.tif")
+    analysed(session)
+    assert session.plane == 1
+    session.plane = 7
+    assert session.plane == 2 and np.asarray(session.layer.data[0][0, 0]).tolist() == [110] * 3
+    assert len(session.cells) == 2 and session.picture.plane == 1

@@ -95,7 +95,7 @@ class _IdLevel:
     def __getitem__(self, key: tuple[int | slice, ...]) -> np.ndarray:
         key = (*key, *[slice(None)] * self.ndim)[: self.ndim]
         wanted = [np.atleast_1d(np.arange(side)[part]) for side, part in zip(self.shape, key, strict=True)]
-        images, rows, columns = wanted if self._image is None else ([self._image], *wanted)
+        images, (rows, columns) = wanted[0] if self._image is None else np.array([self._image]), wanted[-2:]
         pixels = np.zeros((len(images), len(rows), len(columns)), self.dtype)
         if pixels.size:
             box = Box(int(columns.min()), int(rows.min()), int(columns.max()) + 1, int(rows.max()) + 1)

@@ -21,7 +21,7 @@ Paths = str | os.PathLike[str] | Sequence[str]
 
 def layer_data(slide: Slide, index: int = 0, previewer: "Previewer | None" = None) -> LayerData:
     """One of a slide's pictures, as the arguments of `viewer.add_image`."""
-    picture = slide.pictures[index]
+    picture = previewer.picture if previewer else slide.pictures[index]  # which may be another focal plane
     options: dict[str, Any] = {
         "name": slide.name,
         "rgb": True,

@@ -183,7 +183,9 @@ class EditedLayer(DataLayer):
     def _add(self, kind: type[Layer], data: Any, **keywords: Any) -> Any:
         def source() -> LayerSource | None:  # a function, since napari copies metadata along with a layer
             review = self._review
-            return review and LayerSource(review.slide, self._image, review.store.reader, review.merged.diameter)
+            if review is None:
+                return None
+            return LayerSource(review.slide, self._image, review.store.reader, review.merged.diameter)
 
         layer = super()._add(kind, data, metadata={SOURCE: source}, **keywords)
         layer.events.data.connect(self._on_data)
@@ -204,8 +206,8 @@ class EditedLayer(DataLayer):
 
     def _show_when_chosen(self, event: Any) -> None:
         """napari's tools don't work on a hidden layer."""
-        if event.value is not None and event.value is self._layer and not self.state.follower.is_paused:
-            event.value.visible = True
+        if self._layer is not None and event.value is self._layer and not self.state.follower.is_paused:
+            self._layer.visible = True
 
     def _step(self, step: Callable[[Review], object]) -> None:
         self.take_edits()

@@ -97,7 +97,7 @@ class PointsLayer(EditedLayer):
         decided = (now.labels != before.labels) | (now.reviewed & ~before.reviewed)
         withdrawn = before.reviewed & ~now.reviewed & ~decided
         _check_labels(now.labels[decided])
-        self._confirm(np.count_nonzero(decided | withdrawn), "cells")
+        self._confirm(int((decided | withdrawn).sum()), "cells")
         review = self._signed()
         rows = self._known_rows(review, now.positions[decided])
         labels = dict(zip(rows.tolist(), map(Label, now.labels[decided]), strict=True))

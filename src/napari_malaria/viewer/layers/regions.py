@@ -216,9 +216,9 @@ class RegionsLayer(EditedLayer):
         fresh = [at for at, shape in enumerate(now) if shape.area.id in gone or not shape.area.shape]
         self._confirm(max(len(gone), len(fresh)), "regions")
         review = self._signed()
-        unsigned = {"reader": "", "time": "", **review.merged.anchors.anchor(self._image)}
+        anchor = review.merged.anchors.anchor(self._image)
         for at in fresh:
-            area = replace(now[at].area, shape=shape_of(now[at].polygon), id=new_id(), **unsigned)
+            area = replace(now[at].area, shape=shape_of(now[at].polygon), id=new_id(), reader="", time="", **anchor)
             now[at] = now[at]._replace(area=area)
         review.store.change("Edit regions", [now[at].area for at in fresh], gone)
         self._shown, self._styled, cells = now, False, review.merged.cells

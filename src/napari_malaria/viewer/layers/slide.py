@@ -65,7 +65,7 @@ class SlideLayer(QObject):
         super().__init__()
         self.slide = slide
         self._previewer: Previewer | None = None
-        self._fault = ""
+        self._fault, self.plane = "", 0
         self._soon = QTimer(self, singleShot=True, interval=SHARPEN_MS, timeout=self._sharpen)
         self._tiles_arrived.connect(self._sharpen_soon, Qt.ConnectionType.QueuedConnection)
         if layer is None:
@@ -81,8 +81,8 @@ class SlideLayer(QObject):
     def image(self) -> int:
         return self.layer.metadata.get("image", 0)
 
-    def turn_to(self, image: int) -> None:
-        levels, keywords = self._picture(image)
+    def turn_to(self, image: int, plane: int | None = None) -> None:
+        levels, keywords = self._picture(image, plane)
         self.layer.metadata.update(keywords["metadata"])
         self.layer.data = levels
         make_savable(self.layer)
@@ -93,10 +93,11 @@ class SlideLayer(QObject):
             self._previewer.close()
             self._previewer = None
 
-    def _picture(self, image: int) -> tuple[Any, dict[str, Any]]:
-        previewer = Previewer(self.slide.pictures[image], self._tiles_arrived.emit)
+    def _picture(self, image: int, plane: int | None = None) -> tuple[Any, dict[str, Any]]:
+        picture = self.slide.pictures[image]
+        previewer = Previewer(picture if plane is None else picture.at_plane(plane), self._tiles_arrived.emit)
         self.close()
-        self._previewer = previewer
+        self._previewer, self.plane = previewer, previewer.picture.plane
         return layer_data(self.slide, image, previewer)[:2]
 
     def _sharpen_soon(self) -> None:

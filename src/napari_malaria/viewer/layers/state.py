@@ -37,6 +37,7 @@ class SlideState:
     slide_changed = Signal()
     slide_moved = Signal()  # its layer's scale, offset or rotation
     image_changed = Signal()
+    plane_changed = Signal()
     analysis_changed = Signal()
     cells_changed = Signal()
     excluded_changed = Signal()
@@ -112,6 +113,22 @@ class SlideState:
             self._on_turned()
             if self._shown.slide.pictures[image].box != before:
                 self.view.fit()
+
+    @property
+    def plane(self) -> int:
+        """The focal plane on screen. Cells and their thumbnails are always of the sharpest, `picture.plane`."""
+        return self._shown.plane if isinstance(self._shown, SlideLayer) else 0
+
+    @plane.setter
+    def plane(self, plane: int) -> None:
+        plane = min(max(plane, 0), self.picture.planes - 1) if self.picture else 0
+        if isinstance(self._shown, SlideLayer) and plane != self.plane:
+            try:
+                with self.follower.paused():
+                    self._shown.turn_to(self.image, plane)
+            except InputError as error:
+                show_warning(str(error))
+            self.plane_changed.emit()
 
     def _on_turned(self) -> None:
         if self._shown and self._shown.image != self._image:
