@@ -7,6 +7,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from napari_malaria.analysis.measurements import with_parasites
 from napari_malaria.cells import Cells
 from napari_malaria.geometry import Box, LeftOut, Region
 from napari_malaria.methods.method import BLOCK_GRID, MARGIN_GRID, Block, Method, Scale
@@ -130,7 +131,8 @@ class Task:
         if not canvas.is_blank(self.core):
             block, origin, scale, lost = canvas.read(self.core)
             cells, areas = self.method.find(block)
-            cells = cells[block.core.contains(cells.x, cells.y)].transformed(1 / scale, *origin)
+            cells = with_parasites(cells[block.core.contains(cells.x, cells.y)], block, scale)
+            cells = cells.transformed(1 / scale, *origin)
             gaps += lost
             for area in areas:
                 x0, y0, x1, y1 = (np.array(area.box) / scale + origin * 2).round().astype(int).tolist()
