@@ -1,4 +1,8 @@
-"""What a Dask scheduler spends on a block, and so how many workers one can feed."""
+"""What a Dask scheduler and its client spend on a block, and so how many workers they can feed.
+
+A scheduler's heartbeats would outweigh the few blocks that two cores can do. So a worker first does real blocks, which
+gives their cost, and then answers every block at once with a real one's cells, as hundreds of cores together would.
+"""
 
 import subprocess
 import sys
@@ -9,6 +13,7 @@ from distributed import Client
 
 from benchmarks.measure import Row
 from benchmarks.slides import write_repeating_slide
+from napari_malaria.analysis import blocks
 from napari_malaria.analysis.run import analyze
 
 
@@ -16,21 +21,45 @@ def _cpu_seconds(process: psutil.Process) -> float:
     return sum(process.cpu_times()[:2])
 
 
+def replay() -> None:
+    """Runs on the worker."""
+    run, first = blocks.Task.run, []
+
+    def replayed(task, slide):
+        if not first:
+            first.append(run(task, slide))
+        return first[0]
+
+    blocks.Task.run = replayed
+
+
 def run(scratch: Path) -> list[Row]:
-    slide, contact = write_repeating_slide(scratch / "cluster.dzi", 11), scratch / "scheduler.json"
-    dask = [sys.executable, "-m", "dask"]
+    small, large = (write_repeating_slide(scratch / f"cluster{repeats}.dzi", repeats) for repeats in (4, 35))
+    contact, dask = scratch / "scheduler.json", [sys.executable, "-m", "dask"]
     quiet = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0", "--scheduler-file", contact]
     scheduler = psutil.Popen([*dask, "scheduler", "--port", "0", *quiet], stderr=subprocess.DEVNULL)
     worker = psutil.Popen([*dask, "worker", "--nthreads", "2", "--no-nanny", *quiet], stderr=subprocess.DEVNULL)
     processes = {"scheduler": scheduler, "client": psutil.Process(), "worker": worker}
+
+    def costs(slide: Path, address: str) -> dict[str, float]:
+        """From the first block handed out to the last one gathered and kept."""
+        clocks = []
+
+        def progress(done: int, total: int) -> None:
+            if done in (0, total):
+                clocks.append({name: _cpu_seconds(process) / total for name, process in processes.items()})
+
+        analyze(slide, scheduler=address, keep=True, progress=progress)
+        return {name: clocks[-1][name] - clocks[-2][name] for name in processes}
+
     try:
         with Client(scheduler_file=contact, timeout=60) as client:
             client.wait_for_workers(1, 60)
-            totals: list[int] = []
-            analyze(slide, scheduler=client.scheduler.address)
-            before = {name: _cpu_seconds(process) for name, process in processes.items()}
-            analyze(slide, scheduler=client.scheduler.address, progress=lambda _, total: totals.append(total))
-            cost = {name: (_cpu_seconds(process) - before[name]) / totals[0] for name, process in processes.items()}
+            address = client.scheduler.address
+            costs(small, address)  # the worker loads the networks
+            work = costs(small, address)["worker"]
+            client.run(replay)
+            cost = costs(large, address) | {"worker": work}
     finally:
         for process in worker, scheduler:
             process.terminate()

@@ -29,6 +29,7 @@ class Sheet:
     """A table's columns, by the header's names in lower case with `_` between words."""
 
     def __init__(self, name: str, columns: dict[str, Sequence[str]], lines: list[int], decimal_mark: str) -> None:
+        self.headings: dict[str, str] = {}  # each name as the user typed it
         self.columns, self._name, self._lines, self._decimal_mark = columns, name, lines, decimal_mark
 
     def __len__(self) -> int:
@@ -80,7 +81,8 @@ def read_csv(path: Path, *layouts: Collection[str]) -> Sheet:
     text = str(from_bytes(read_whole(path), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best() or "")
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_CELL))
     lines = io.StringIO(text, newline="")
-    separator, header, above = _header(path, lines, layouts)
+    separator, headings, above = _header(path, lines, layouts)
+    header = list(map(_name, headings))
     needed = {name for layout in layouts for name in layout}
     if twice := sorted(name for name in needed if header.count(name) > 1):
         raise InputError(f"{path}: two columns are named {twice[0]}")
@@ -89,7 +91,9 @@ def read_csv(path: Path, *layouts: Collection[str]) -> Sheet:
     cells = zip_longest(header, *(cells for _, cells in rows), fillvalue="")
     columns: dict[str, Sequence[str]] = {column[0]: column[1:] for column in islice(cells, len(header))}
     sample = [cell for name in needed for cell in columns.get(name, ())[:ROWS_SAMPLED]]
-    return Sheet(str(path), columns, [line for line, _ in rows], _decimal_mark(sample, separator))
+    sheet = Sheet(str(path), columns, [line for line, _ in rows], _decimal_mark(sample, separator))
+    sheet.headings = {name: from_text(heading.strip()) for name, heading in zip(header, headings, strict=True)}
+    return sheet
 
 
 def _rows(
@@ -117,12 +121,12 @@ def _decimal_mark(cells: list[str], separator: str) -> str:
 
 
 def _header(path: Path, lines: Iterator[str], layouts: Sequence[Collection[str]]) -> tuple[str, list[str], int]:
-    """The separator, the columns' names, and the number of their line."""
+    """The separator, the columns' headings, and the number of their line."""
     for number, line in enumerate(islice(lines, MOST_LINES_ABOVE_HEADER), 1):
         for separator in SEPARATORS:
-            header = [_name(name) for name in next(csv.reader([line[:LONGEST_CELL]], delimiter=separator), [])]
-            if any(set(layout) <= set(header) for layout in layouts):
-                return separator, header, number
+            headings = next(csv.reader([line[:LONGEST_CELL]], delimiter=separator), [])
+            if any(set(layout) <= set(map(_name, headings)) for layout in layouts):
+                return separator, headings, number
     raise InputError(f"{path}: no header line with the columns {', '.join(layouts[0])}")
 
 

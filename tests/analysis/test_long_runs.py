@@ -28,7 +28,7 @@ def stop_after(blocks):
 
 
 def same_cells(first, second):
-    return all(np.array_equal(column, second.cells.columns()[name]) for name, column in first.cells.columns().items())
+    return first.to_dataframe().equals(second.to_dataframe())
 
 
 @pytest.fixture
@@ -147,3 +147,20 @@ def test_a_cluster_gives_the_same_cells_though_a_worker_is_killed(deepzoom):
 
         remote = analyze(deepzoom, scheduler=cluster.scheduler_address, progress=kill)
     assert same_cells(remote, analyze(deepzoom))
+
+
+def test_a_scheduler_that_dies_is_named_and_the_finished_blocks_are_kept(deepzoom, blocks_run, monkeypatch):
+    from distributed import LocalCluster
+
+    monkeypatch.setattr("napari_malaria.analysis.workers.TIMEOUT_S", 2)
+    options = {"n_workers": 1, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(**options, processes=False, protocol="tcp", silence_logs=50) as cluster:
+
+        def close(done, total):
+            if done == 1:
+                cluster.close()
+
+        with pytest.raises(InputError, match="scheduler has gone"):
+            analyze(deepzoom, scheduler=cluster.scheduler_address, keep=True, progress=close)
+    blocks_run.clear()
+    assert analyze(deepzoom, keep=True).finished and len(blocks_run) < 9

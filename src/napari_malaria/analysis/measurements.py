@@ -83,7 +83,7 @@ def foreign_stain(crops: np.ndarray, healthy_colours: np.ndarray) -> np.ndarray:
 
 
 def parasite_outlines(crop: np.ndarray, stain: np.ndarray, cell: np.ndarray) -> tuple[list[np.ndarray], int]:
-    """The parasites within a cell's outline, and how many nuclei lie well apart in them. A ring's takes in its vacuole."""
+    """The outlines of a cell's parasites, with any vacuole, and how many nuclei lie well apart in them."""
     inside = cv2.fillPoly(np.zeros(stain.shape, np.uint8), [cell], (1,))
     stain = cv2.GaussianBlur(stain, (3, 3), 0.6) * inside
     strongest, own = float(stain.max()), np.sort(stain[inside > 0])

@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike
 
 from napari_malaria.analysis.covered import CoveredArea, box_table, squares_with_cells
 from napari_malaria.analysis.layer_data import LayerData, layers_of
+from napari_malaria.analysis.notebook import page_of, picture_of
+from napari_malaria.analysis.tables import cell_columns, field_rows
 from napari_malaria.analysis.wording import MachineFigure, machine_figure
 from napari_malaria.cells import STAGES, Cells, Tally, exact_interval
 from napari_malaria.cells.labels import KEYS
@@ -57,12 +59,14 @@ class Analysis:
     sizes: tuple[tuple[int, int], ...] = ()  # width and height
     diameters: tuple[float | None, ...] = ()  # None where it was not judged
     microns_per_pixel: tuple[float | None, ...] = ()
+    slide: Slide | None = None
 
     def on(self, slide: Slide, diameters: Mapping[int, float | None]) -> "Analysis":
         """The same analysis, knowing its pictures."""
         pictures = list(slide.pictures)
         return replace(
             self,
+            slide=slide,
             sizes=tuple((picture.box.width, picture.box.height) for picture in pictures),
             diameters=tuple(diameters.get(image) for image in range(len(pictures))),
             microns_per_pixel=tuple(picture.microns_per_pixel for picture in pictures),
@@ -71,6 +75,15 @@ class Analysis:
     def __repr__(self) -> str:
         pictures = self.images[0] if len(self.images) == 1 else f"{len(self.images):,} fields"
         return f"<Analysis of {pictures}: {len(self.cells):,} cells. {self.headline()}>"
+
+    def _repr_png_(self) -> bytes | None:
+        return picture_of(self.slide, self.cells, self.region) if self.slide else None
+
+    def _repr_html_(self) -> str:
+        return page_of([self.headline(), *self.warnings], self._repr_png_())
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"slide": None}  # an open file can't go to another process
 
     @property
     def partial(self) -> bool:
@@ -120,12 +133,15 @@ class Analysis:
         """A row for each cell, with the columns of `cells.csv`."""
         import pandas as pd
 
-        cells = self.cells
-        place = {"id": np.arange(1, len(cells) + 1), "image": np.array(self.images, object)[cells.image]}
-        place |= {"x": cells.x, "y": cells.y}
-        box = dict(zip(("x0", "y0", "x1", "y1"), np.rint(cells.boxes).astype(int).T, strict=True))
-        call = {"label": KEYS[cells.label], "score": cells.score, "counted": cells.counted}
-        return pd.DataFrame(place | box | call | cells.extra)
+        columns = cell_columns(self.cells, self.microns_per_pixel)
+        words = {"image": np.array(self.images, object)[self.cells.image], "label": KEYS[self.cells.label]}
+        return pd.DataFrame(columns | words)
+
+    def by_field(self) -> "pd.DataFrame":
+        """A row for each picture, with the columns of `fields.csv`."""
+        import pandas as pd
+
+        return pd.DataFrame(field_rows(self.cells, self.images, self.diameters))
 
     def to_layers(self) -> list[LayerData]:
         """napari's layer data: Labels of the cells' ids, and Points on the suspects with their rows of the table."""

@@ -32,6 +32,7 @@ def analyze(
     method: Method | str = "default",
     model: Path | str | None = None,
     cell_diameter: float | None = None,
+    microns_per_pixel: float | None = None,
     region: Region | None = None,
     precision: float | None = None,
     red_cells: int | None = None,
@@ -45,6 +46,7 @@ def analyze(
 
     `slide` is a `Slide`, a path or an address, an RGB array, or a napari layer's data. `model` is a file that you
     trained. `cell_diameter`, in full-resolution pixels, is measured on each picture unless given.
+    `microns_per_pixel` stands in for the file's own scale, and serves only the measurements in µm.
 
     Blocks are taken from all over the film, after those in `start_at`, so a run that stops early is a sample. It stops
     when the 95% interval is within `precision` of the figure (0.1 for a tenth), or after so many `red_cells`, unless
@@ -56,6 +58,8 @@ def analyze(
     slide, enough = _as_slide(slide), Enough(precision, red_cells)
     settings = Settings(_as_method(method, model), cell_diameter, region)
     settings.check(slide)
+    if microns_per_pixel is not None and not 0 < microns_per_pixel < 100:
+        raise InputError(f"{slide.name}: a pixel must be above 0 and under 100 µm wide, not {microns_per_pixel}")
     try:
         if len(slide.pictures) == 1:
             slide.pictures[0].prepare(progress)
@@ -74,7 +78,12 @@ def analyze(
             if watch:
                 watch(run.so_far)
             progress(len(run.done), len(tasks))
-    return store.finish(run.result())
+    analysis = store.finish(run.result())
+    return (
+        replace(analysis, microns_per_pixel=(microns_per_pixel,) * len(slide.pictures))
+        if microns_per_pixel
+        else analysis
+    )
 
 
 def _as_slide(given: Any) -> Slide:

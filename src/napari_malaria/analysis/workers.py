@@ -1,18 +1,25 @@
 """Runs tasks on this machine's cores, or on a Dask cluster, a bounded number at a time."""
 
 import os
-from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+import time
+from collections import deque
+from collections.abc import Generator, Iterable, Sequence
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
 from functools import lru_cache
 from itertools import islice
-from pathlib import Path
+from typing import Any
 
 from napari_malaria.analysis.blocks import Part
 from napari_malaria.analysis.plan import AnyTask
 from napari_malaria.errors import InputError
 from napari_malaria.slides import Slide, open_slide
+from napari_malaria.slides.address import Source
 
 Finished = Generator[tuple[AnyTask, Part], None, None]
+
+# A scheduler spends as much on a bundle as on one task. But a bundle's results come late, and a lost one costs more.
+LARGEST_BUNDLE = 4
+TIMEOUT_S = 15
 
 
 def cores() -> int:
@@ -20,53 +27,74 @@ def cores() -> int:
 
 
 def on_threads(slide: Slide, tasks: Iterable[AnyTask]) -> Finished:
-    pool = ThreadPoolExecutor(cores(), "analysis")
+    pool, waiting, running = ThreadPoolExecutor(cores(), "analysis"), iter(tasks), dict[Future, AnyTask]()
     try:
-        yield from _finished(tasks, lambda task: pool.submit(task.run, slide), lambda: 2 * cores())
+        while running := running | {pool.submit(t.run, slide): t for t in islice(waiting, 2 * cores() - len(running))}:
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                yield running.pop(future), future.result()
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def on_cluster(slide: Slide, tasks: Iterable[AnyTask], address: str) -> Finished:
+def on_cluster(slide: Slide, tasks: Sequence[AnyTask], address: str) -> Finished:
     """Workers open the slide themselves, by the same path, and send back only cells."""
-    from distributed import Client
+    from distributed import Client, KilledWorker
+    from distributed.client import ClosedClientError
+    from distributed.comm import CommClosedError
 
-    if slide.path is None:
+    if slide.source is None:
         raise InputError(f"{slide.name}: a cluster can analyse only slides that are files")
     try:
-        client = Client(address, timeout=15, set_as_default=False)
+        client = Client(address, timeout=TIMEOUT_S, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"{address}: no Dask scheduler answers there ({error})") from error
-    with client:
-        pool, identity = client.get_executor(pure=False), (slide.path, slide.fingerprint, slide.stamp)
-        threads = 0
-
-        def room() -> int:
-            # Workers join as a job queue grants them, so the number of tasks in flight keeps ahead of them.
-            nonlocal threads
-            threads = max(threads, sum(client.nthreads().values()))
-            return 3 * threads + 4
-
-        yield from _finished(tasks, lambda task: pool.submit(_run_on_worker, task, *identity), room)
+    try:
+        with client:
+            yield from _in_bundles(client, deque(tasks), (slide.source, slide.fingerprint, slide.stamp))
+    except KilledWorker as error:
+        raise InputError(f"{address}: workers keep dying on {slide.name}. They may need more memory.") from error
+    except (CancelledError, ClosedClientError, CommClosedError) as error:
+        raise InputError(f"{address}: the Dask scheduler has gone. Finished blocks are kept: run it again.") from error
 
 
-def _run_on_worker(task: AnyTask, path: Path, fingerprint: str, stamp: str) -> Part:
-    return task.run(_opened(path, fingerprint, stamp))
+def _in_bundles(client: Any, waiting: deque[AnyTask], identity: tuple[Source, str, str]) -> Finished:
+    """Each message to the scheduler carries all that is ready."""
+    from distributed import as_completed
+
+    running: dict[Any, list[AnyTask]] = {}
+    finishing, threads, asked = as_completed(loop=client.loop), 1, 0.0
+    while waiting or running:
+        if time.monotonic() > asked + 1:  # workers join as a job queue grants them
+            threads, asked = max(threads, sum(client.nthreads().values())), time.monotonic()
+        if waiting and len(running) <= 2 * threads:
+            bundles = []
+            while waiting and len(running) + len(bundles) < 3 * threads + 4:
+                size = min(
+                    len(waiting) // (2 * threads) + 1, LARGEST_BUNDLE
+                )  # small ones last, so that all end together
+                bundles.append([waiting.popleft() for _ in range(size)])
+            futures = client.map(_run_on_worker, [_Bundle(bundle, *identity) for bundle in bundles], pure=False)
+            running |= zip(futures, bundles, strict=True)
+            finishing.update(futures)
+        ready = finishing.next_batch()
+        for future, parts in zip(ready, client.gather(ready), strict=True):
+            yield from zip(running.pop(future), parts, strict=True)
+
+
+class _Bundle:
+    """No list or dataclass, which Dask would search for tasks of its own."""
+
+    def __init__(self, tasks: list[AnyTask], source: Source, fingerprint: str, stamp: str) -> None:
+        self.tasks, self.slide = tasks, (source, fingerprint, stamp)
+
+
+def _run_on_worker(bundle: _Bundle) -> list[Part]:
+    return [task.run(_opened(*bundle.slide)) for task in bundle.tasks]
 
 
 @lru_cache(maxsize=2)
-def _opened(path: Path, fingerprint: str, stamp: str) -> Slide:
-    slide = open_slide(path)
+def _opened(source: Source, fingerprint: str, stamp: str) -> Slide:
+    slide = open_slide(source)
     if slide.fingerprint != fingerprint:
-        raise InputError(f"{path}: a worker finds another slide at this path")
+        raise InputError(f"{source}: a worker finds another slide at this path")
     return slide
-
-
-def _finished(tasks: Iterable[AnyTask], submit: Callable[[AnyTask], Future], room: Callable[[], int]) -> Finished:
-    waiting, running = iter(tasks), dict[Future, AnyTask]()
-    while True:
-        running |= {submit(task): task for task in islice(waiting, max(room() - len(running), 0))}
-        if not running:
-            return
-        for future in wait(running, return_when=FIRST_COMPLETED).done:
-            yield running.pop(future), future.result()

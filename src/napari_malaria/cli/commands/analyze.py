@@ -1,11 +1,18 @@
 """Finding and judging cells: `analyze`, `batch` and `classify`."""
 
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from napari_malaria.cli.terminal import complain, progress_bar, warn
+from napari_malaria.errors import InputError
+from napari_malaria.progress import Progress
+
+if TYPE_CHECKING:
+    from napari_malaria.analysis.result import Analysis
+    from napari_malaria.slides import Slide
 
 app = typer.Typer()
 
@@ -17,31 +24,46 @@ Diameter = Annotated[
     float | None, typer.Option("--cell-diameter", metavar="PX", help="Of a red cell. Estimated unless given.")
 ]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")]
+Microns = Annotated[
+    float | None, typer.Option("--microns-per-pixel", metavar="UM", help="For sizes in µm, if the file has no scale.")
+]
+Precision = Annotated[
+    float | None,
+    typer.Option(metavar="SHARE", help="Stop when the 95% interval is within this share of the figure, such as 0.1."),
+]
+RedCells = Annotated[int | None, typer.Option("--red-cells", metavar="N", help="Stop after so many red cells.")]
+
+
+def _analysed(slide: "Slide", progress: Progress, **options: Any) -> "Analysis":
+    from napari_malaria.analysis.run import analyze
+    from napari_malaria.cases.wording import with_missing_note
+
+    return with_missing_note(slide, analyze(slide, keep=True, progress=progress, **options))
 
 
 @app.command()
 def analyze(
-    path: Annotated[Path, typer.Argument(help="A slide, an image, or a folder of fields.")],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where cells.csv and summary.json go.")],
+    path: Annotated[str, typer.Argument(help="A slide, an image, a folder of fields, or a slide's address.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where cells.csv, fields.csv and summary.json go.")],
     method: MethodName = "default",
     model: ModelFile = None,
     cell_diameter: Diameter = None,
+    microns_per_pixel: Microns = None,
+    precision: Precision = None,
+    red_cells: RedCells = None,
     scheduler: Scheduler = None,
 ) -> None:
     """Find every red cell of a specimen, and the infected ones."""
-    from napari_malaria.analysis import run
     from napari_malaria.analysis.export import write_results
-    from napari_malaria.cases.wording import with_missing_note
     from napari_malaria.methods.method import method_named
     from napari_malaria.slides import open_slide
 
     slide, chosen = open_slide(path), method_named(method, model)
+    options = {"cell_diameter": cell_diameter, "microns_per_pixel": microns_per_pixel}
+    options |= {"precision": precision, "red_cells": red_cells}
     out.mkdir(parents=True, exist_ok=True)  # an unusable folder should fail before the work, not after
     with progress_bar(slide.name) as progress:
-        analysis = run.analyze(
-            slide, method=chosen, cell_diameter=cell_diameter, scheduler=scheduler, keep=True, progress=progress
-        )
-    analysis = with_missing_note(slide, analysis)
+        analysis = _analysed(slide, progress, method=chosen, scheduler=scheduler, **options)
     write_results(analysis, out)
     warn(*analysis.warnings)
     typer.echo(f"{analysis.headline()}\nResults are in {out}")
@@ -49,24 +71,47 @@ def analyze(
 
 @app.command()
 def batch(
-    paths: Annotated[list[Path], typer.Argument(help="Specimens: slides, images, or folders of fields.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Gets a folder for each specimen, and specimens.csv.")],
+    paths: Annotated[list[str] | None, typer.Argument(help="Specimens: slides, images, or folders of fields.")] = None,
+    sheet: Annotated[
+        Path | None, typer.Option(metavar="FILE.csv", help="The specimens' paths, and any columns of your own.")
+    ] = None,
+    over: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Draw the chart over this column of the sheet, not its first.")
+    ] = None,
+    group: Annotated[str | None, typer.Option(metavar="COLUMN", help="Draw a line for each value of this one.")] = None,
     method: MethodName = "default",
     model: ModelFile = None,
     cell_diameter: Diameter = None,
+    microns_per_pixel: Microns = None,
+    precision: Precision = None,
+    red_cells: RedCells = None,
     scheduler: Scheduler = None,
 ) -> None:
     """Analyse many specimens into one table, skipping those that are done."""
-    from napari_malaria.analysis.batch import TABLE, analyze_many
+    from napari_malaria.analysis.batch import TABLE, analyze_many, entries_in_sheet, entries_of
+    from napari_malaria.analysis.chart import Chart, draw_chart
     from napari_malaria.methods.method import method_named
 
-    chosen = method_named(method, model)
+    if paths and len(paths) == 1 and not sheet and paths[0].lower().endswith(".csv"):
+        paths, sheet = None, Path(paths[0])
+    if bool(paths) == bool(sheet):
+        raise InputError("Give either the specimens' paths, or a --sheet that lists them.")
+    if not (entries := entries_in_sheet(sheet) if sheet else entries_of(paths or [], out)):
+        raise InputError("Those paths hold only work folders and results, and no specimen.")
+    chart, chosen = Chart.of([entry.own for entry in entries], over, group), method_named(method, model)
+    options = {"cell_diameter": cell_diameter, "microns_per_pixel": microns_per_pixel}
+    options |= {"precision": precision, "red_cells": red_cells}
+    analyse = partial(_analysed, method=chosen, scheduler=scheduler, **options)
     with progress_bar("Specimens") as progress:
-        rows = analyze_many(paths, out, chosen, cell_diameter=cell_diameter, scheduler=scheduler, progress=progress)
+        rows = analyze_many(entries, out, analyse, f"{chosen.identity()} {options}", progress)
     failures = [row["error"] for row in rows if row["error"]]
     for failure in failures:
         complain(failure)
     typer.echo(f"{len(rows) - len(failures)} of {len(rows)} specimens are analysed. The table is {out / TABLE}")
+    if chart and sheet:
+        draw_chart(rows, chart, picture := out / f"chart-{sheet.stem}.png")
+        typer.echo(f"The chart is {picture}")
     raise typer.Exit(2 if failures else 0)
 
 

@@ -154,7 +154,7 @@ class AnalyseDock(Dock):
         folder = next(parent / name for name in names if not (parent / name).exists())
         self.saving.start(
             lambda task: write_results(with_missing_note(slide, analysis), folder),
-            lambda _nothing: self.saving.message.say(f"Saved cells.csv and summary.json in {folder}"),
+            lambda _nothing: self.saving.message.say(f"Saved cells.csv, fields.csv and summary.json in {folder}"),
             title="Saving",
         )
 
