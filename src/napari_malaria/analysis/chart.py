@@ -63,7 +63,7 @@ def draw_chart(rows: Sequence[Row], chart: Chart, path: Path) -> None:
     judged = [row for row in rows if row.get("parasitaemia_percent") is not None]
     with matplotlib.rc_context({"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}):
         figure = Figure((np.clip(0.4 * len(places) * len(groups) + 3, 8, 24), 7), dpi=130, layout="constrained")
-        top, bottom = figure.subfigures(2, 1, height_ratios=(3, 2))
+        top, bottom = figure.subfigures(2, 1, squeeze=False, height_ratios=(3, 2))[:, 0]
         above, below = top.subplots(), bottom.subplots(1, len(groups), sharey=True, squeeze=False)[0]
         for number, (name, axes) in enumerate(zip(groups, below, strict=True)):
             own = [row for row in judged if not group or _text(row[group]) == name]

@@ -25,7 +25,7 @@ class Order(NamedTuple):
 
 def spread_order(tasks: Sequence[AnyTask], view: Region | None, diameter: float) -> Order:
     """The view first. Then golden steps along a path through all tasks, which never leave a wide gap on it."""
-    along = np.lexsort((_z_order(tasks), [task.image for task in tasks]))
+    along = np.lexsort(np.array([_z_order(tasks), [task.image for task in tasks]]))
     spread = [tasks[at] for at in along[np.argsort((np.arange(len(tasks)) * GOLDEN + 0.5) % 1)]]
     if view is None:
         return Order(spread, 0)

@@ -109,7 +109,7 @@ def _on_todays_pictures(slide: Slide, stored: StoredAnalysis, cells: Cells) -> A
     overlaps = [overlap for overlap in overlaps if overlap.region.image >= 0]
     has_all = len(set(now) - {-1}) == len(slide.pictures) and all(first >= 0 for _, first in overlaps)
     cells = replace(cells, image=np.array(now, np.int32)[cells.image])
-    changed = {
+    changed: dict[str, Any] = {
         "images": tuple(slide.names),
         "left_out": tuple(area._replace(image=now[area.image]) for area in stored.left_out if now[area.image] >= 0),
         "region": region,

@@ -67,7 +67,7 @@ def _in_bundles(client: Any, waiting: deque[AnyTask], identity: tuple[Source, st
         if time.monotonic() > asked + 1:  # workers join as a job queue grants them
             threads, asked = max(threads, sum(client.nthreads().values())), time.monotonic()
         if waiting and len(running) <= 2 * threads:
-            bundles = []
+            bundles: list[list[AnyTask]] = []
             while waiting and len(running) + len(bundles) < 3 * threads + 4:
                 size = min(
                     len(waiting) // (2 * threads) + 1, LARGEST_BUNDLE

@@ -76,7 +76,7 @@ class Cells:
 
     @classmethod
     def _of(cls, columns: dict[str, np.ndarray]) -> "Cells":
-        return cls(*[columns.pop(name) for name in _FIXED], extra=columns)  # type: ignore[misc]
+        return cls(**{name: columns.pop(name) for name in _FIXED}, extra=columns)
 
     def columns(self) -> dict[str, np.ndarray]:
         return {name: getattr(self, name) for name in _FIXED} | self.extra

@@ -59,7 +59,7 @@ def analyze(
     from napari_malaria.slides import open_slide
 
     slide, chosen = open_slide(path), method_named(method, model)
-    options = {"cell_diameter": cell_diameter, "microns_per_pixel": microns_per_pixel}
+    options: dict[str, Any] = {"cell_diameter": cell_diameter, "microns_per_pixel": microns_per_pixel}
     options |= {"precision": precision, "red_cells": red_cells}
     out.mkdir(parents=True, exist_ok=True)  # an unusable folder should fail before the work, not after
     with progress_bar(slide.name) as progress:
@@ -94,13 +94,13 @@ def batch(
     from napari_malaria.methods.method import method_named
 
     if paths and len(paths) == 1 and not sheet and paths[0].lower().endswith(".csv"):
-        paths, sheet = None, Path(paths[0])
+        sheet = Path(paths.pop())
     if bool(paths) == bool(sheet):
         raise InputError("Give either the specimens' paths, or a --sheet that lists them.")
     if not (entries := entries_in_sheet(sheet) if sheet else entries_of(paths or [], out)):
         raise InputError("Those paths hold only work folders and results, and no specimen.")
     chart, chosen = Chart.of([entry.own for entry in entries], over, group), method_named(method, model)
-    options = {"cell_diameter": cell_diameter, "microns_per_pixel": microns_per_pixel}
+    options: dict[str, Any] = {"cell_diameter": cell_diameter, "microns_per_pixel": microns_per_pixel}
     options |= {"precision": precision, "red_cells": red_cells}
     analyse = partial(_analysed, method=chosen, scheduler=scheduler, **options)
     with progress_bar("Specimens") as progress:
