@@ -2,11 +2,13 @@ import threading
 import time
 
 import napari
+import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 from qtpy.QtCore import QEvent, QMimeData, QPoint, QPointF, Qt, QUrl
 from qtpy.QtGui import QDragEnterEvent, QDropEvent, QMouseEvent
-from qtpy.QtWidgets import QApplication, QDockWidget, QMessageBox, QOpenGLWidget, QScrollArea, QToolTip
+from qtpy.QtWidgets import QApplication, QDockWidget, QInputDialog, QMessageBox, QOpenGLWidget, QScrollArea, QToolTip
 
 from napari_malaria.analysis.result import Analysis
 from napari_malaria.cells import Cells, Label
@@ -112,3 +114,21 @@ def test_deleting_a_window_ends_its_job(qapp):
     ended = THREADS.waitForDone(500)
     over.set()
     assert ended
+
+
+def test_a_focus_stack_is_stepped_through(window, qtbot, tmp_path):
+    focus, stripes = window.analyse.focus, np.indices((64, 64, 3))[0].astype(np.uint8) // 8 % 2
+    assert focus.isHidden()
+    planes = np.stack([150 + stripes * contrast for contrast in (5, 90, 20)])
+    tifffile.imwrite(tmp_path / "z.ome.tif", planes, photometric="rgb", metadata={"axes": "ZYXS"})
+    drop(window, qtbot, tmp_path / "z.ome.tif")
+    assert focus.isVisible() and focus.caption.text() == "Focus 2 of 3, analysed"
+    focus.slider.setValue(2)
+    assert focus.caption.text() == "Focus 3 of 3"
+    assert np.array_equal(np.asarray(window.session.layer.data[0]), planes[2])
+
+
+def test_an_address_that_is_none_gets_one_message(window, monkeypatch):
+    monkeypatch.setattr(QInputDialog, "getText", lambda *_: ("https://ann:s3cret/@host/a.dzi", True))
+    window.ask_for_address()
+    assert "no valid server name" in told(window)

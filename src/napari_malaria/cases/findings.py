@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -103,7 +102,7 @@ class Findings:
     def cells_needed(self) -> int:
         return self.guideline.cells_needed(self.count.figure.value if self.count.figure else 0)
 
-    def require_work(self, path: Path) -> None:
+    def require_work(self, path: object) -> None:
         if not (self.coverage.method or any(self.count.confirmed.by_label.values()) or self.thick_film.started):
             raise InputError(f"{path}: it has no analysis and no marks yet. Run `napari-malaria analyze` on it first.")
 
@@ -192,7 +191,7 @@ def stored_work(slide: Slide, reader: str | None = None, method: str = "default"
     if reader is None:
         readers = readers_in(slide)
         if len(readers) > 1:
-            raise InputError(f"{slide.path}: say whose marks to count, with --reader: {', '.join(readers)}")
+            raise InputError(f"{slide.source}: say whose marks to count, with --reader: {', '.join(readers)}")
         reader = readers[0] if readers else None
     name = "" if reader is None else reader_name(reader)
     return work_on(slide, name, method), Details(slide, name)

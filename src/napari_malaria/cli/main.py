@@ -1,9 +1,11 @@
 """Gathers the commands, and turns bad input into a message and exit status 2."""
 
 import io
+import os
 import pkgutil
 import sys
 from importlib import import_module
+from pathlib import Path
 
 import typer
 
@@ -22,6 +24,8 @@ for module in pkgutil.iter_modules(commands.__path__):
 
 
 def main() -> None:
+    if sys.stderr is None:  # started from Windows' start menu, with no console
+        sys.stdout = sys.stderr = Path(os.devnull).open("w", encoding="utf-8")  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the console can't show must not stop the command
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -4,9 +4,12 @@ from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 
 from napari_malaria.errors import InputError
+from napari_malaria.windows_runtime import check_runtime
+
+check_runtime()
+import onnxruntime  # noqa: E402
 
 ACCELERATORS = ("CUDAExecutionProvider",)  # Core ML would hand every int8 layer back to the processor
 

@@ -15,6 +15,7 @@ from napari_malaria.json_files import Versioned
 from napari_malaria.review.database import Damaged, MarkDatabase
 from napari_malaria.review.store import SPARE, MarkStore
 from napari_malaria.slides import Slide
+from napari_malaria.slides.address import Source
 from napari_malaria.slides.work_folder import work_folder, work_folders
 
 FOLDER = "marks"
@@ -107,7 +108,7 @@ class Preferences(Remembered):
         cls.load().model_copy(update=changes).write(_path())
 
     @classmethod
-    def opened(cls, slide: Path) -> None:
+    def opened(cls, slide: Source) -> None:
         cls.change(recent=[*dict.fromkeys([str(slide), *cls.load().recent])][:MOST_RECENT])
 
 

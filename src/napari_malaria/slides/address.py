@@ -27,7 +27,9 @@ class Address:
 
     @property
     def name(self) -> str:
-        return unquote(urlsplit(self.url).path.rpartition("/")[2]) or urlsplit(self.url).hostname or ""
+        """Fit to name a file on any system."""
+        parts = urlsplit(self.url)
+        return re.sub(r'[\\/:*?"<>|\x00-\x1f]', "_", unquote(parts.path.rpartition("/")[2]) or parts.hostname or "")
 
     @property
     def stem(self) -> str:
@@ -41,6 +43,11 @@ class Address:
     def parent(self) -> "Address":
         parts = urlsplit(self.url)
         return Address(parts._replace(path=parts.path.rpartition("/")[0]).geturl())
+
+    def with_ending(self, ending: str) -> "Address":
+        """With `ending` in the place of its suffix."""
+        parts = urlsplit(self.url)
+        return Address(parts._replace(path=parts.path.removesuffix(self.suffix) + ending).geturl())
 
     def __truediv__(self, name: str) -> "Address":
         """The query is kept, since a token in it usually opens a slide's tiles too."""

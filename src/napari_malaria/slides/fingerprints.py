@@ -16,13 +16,17 @@ def digest(parts: Iterable[bytes]) -> str:
     return total.hexdigest()[:16]
 
 
+def sample_offsets(size: int) -> list[int]:
+    return [max(size - SAMPLE_BYTES, 0) * sample // (SAMPLES - 1) for sample in range(SAMPLES)]
+
+
 def file_fingerprint(path: Path) -> str:
     """From the size and from samples spread over the whole file. Stored with users' work: never change it."""
     with path.open("rb", buffering=0) as file:
         size = os.fstat(file.fileno()).st_size
         parts = [str(size).encode()]
-        for sample in range(SAMPLES):
-            file.seek(max(size - SAMPLE_BYTES, 0) * sample // (SAMPLES - 1))
+        for offset in sample_offsets(size):
+            file.seek(offset)
             parts.append(file.read(SAMPLE_BYTES))
     return digest(parts)
 

@@ -1,4 +1,4 @@
-"""From a path or an array to a slide."""
+"""From a path, an address or an array to a slide."""
 
 import os
 from pathlib import Path
@@ -6,6 +6,7 @@ from typing import Any
 
 from napari_malaria.errors import InputError
 from napari_malaria.geometry import Box
+from napari_malaria.slides.address import Address, source_of
 from napari_malaria.slides.checks import blamed_on
 from napari_malaria.slides.formats.arrays import ArrayPicture
 from napari_malaria.slides.formats.deepzoom import TILES_SUFFIX, descriptor_of
@@ -13,9 +14,11 @@ from napari_malaria.slides.formats.detection import ZARR_MARKS, is_zarr, open_pi
 from napari_malaria.slides.slide import Slide
 
 
-def open_slide(path: str | os.PathLike[str]) -> Slide:
-    """A whole slide, an image or a folder of fields. What can't be read raises `InputError`, with the cause."""
-    path = Path(os.path.abspath(Path(path).expanduser()))  # noqa: PTH100 (`resolve` would swap a link for its target)
+def open_slide(path: str | os.PathLike[str] | Address) -> Slide:
+    """A slide or its `http(s)` address, an image or a folder of fields. What can't be read raises `InputError`."""
+    path = source_of(path)
+    if isinstance(path, Address):
+        return _open_address(path)
     with blamed_on(path):
         if path.is_dir() and not is_zarr(path):
             return _open_folder(path)
@@ -28,6 +31,20 @@ def slide_from_array(data: Any, name: str = "image", microns_per_pixel: float | 
     """A slide over an RGB or RGBA array, in memory or lazy, or over a list of them with full resolution first."""
     is_pyramid = isinstance(data, list | tuple) or hasattr(data, "shapes")  # napari's MultiScaleData has `shapes`
     return Slide.of(ArrayPicture(list(data) if is_pyramid else [data], name, microns_per_pixel))
+
+
+def _open_address(address: Address) -> Slide:
+    from napari_malaria.slides.formats.web import open_on_server
+
+    with blamed_on(address):
+        if address.name in ZARR_MARKS or ".zarr/" in f"{address}/".lower():
+            from napari_malaria.slides.formats.web_zarr import open_zarr_on_server
+
+            picture = open_zarr_on_server(address.parent if address.name in ZARR_MARKS else address)
+        else:
+            picture = open_on_server(address)
+        picture.check_readable()
+        return Slide.of(picture)
 
 
 def _open_folder(path: Path) -> Slide:

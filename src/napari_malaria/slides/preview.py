@@ -89,7 +89,8 @@ class Previewer:
 
     def _start_workers(self, picture: TiledPicture) -> None:
         self._threads = [thread for thread in self._threads if thread.is_alive()]
-        while self._workers < min(SLOW_DISK_THREADS if self._is_slow else DECODING_THREADS, len(self._queue)):
+        threads = picture.waiting_threads or (SLOW_DISK_THREADS if self._is_slow else DECODING_THREADS)
+        while self._workers < min(threads, len(self._queue)):
             self._workers += 1
             self._threads.append(threading.Thread(target=self._work, args=(picture,), name="tiles", daemon=True))
             self._threads[-1].start()

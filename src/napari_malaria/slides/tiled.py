@@ -69,6 +69,8 @@ class Tile(NamedTuple):
 class TiledPicture(Picture):
     """A format supplies its levels and `_decode`. Coarser levels that it lacks are made by halving."""
 
+    waiting_threads = 0  # how many tiles to ask for at once, where they come from far away
+
     def __init__(self, stored: list[Level], tile_sizes: list[tuple[int, int]]) -> None:
         self.levels = down_to_overview(*stored)
         self.stored_levels = len(stored)
@@ -166,7 +168,7 @@ class TiledPicture(Picture):
                 gaps.update(patch.gaps)
 
         cold = sum(self.cached(tile) is None for tile in tiles) if browsing else 0
-        if (helpers := min(DECODING_THREADS, cold // 2) - 1) > 0:
+        if (helpers := max(min(DECODING_THREADS, cold // 2), min(self.waiting_threads, len(tiles))) - 1) > 0:
             with ThreadPoolExecutor(helpers) as pool:
                 helping = [pool.submit(work) for _ in range(helpers)]
                 work()

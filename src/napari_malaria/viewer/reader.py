@@ -2,14 +2,14 @@
 
 import os
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from napari_malaria.errors import InputError
 from napari_malaria.learning.simulator import sample_path
 from napari_malaria.slides import Slide, open_slide
+from napari_malaria.slides.address import Address, Source, source_of
 from napari_malaria.slides.formats.deepzoom import read_descriptor, tiles_folder
-from napari_malaria.slides.formats.detection import SUFFIXES
+from napari_malaria.slides.formats.detection import SUFFIXES, TIFF_SUFFIXES
 from napari_malaria.slides.lazy import dask_levels
 
 if TYPE_CHECKING:
@@ -50,11 +50,13 @@ def read_slide(path: Paths) -> list[LayerData]:
     return [layer_data(slide)]
 
 
-def _as_paths(path: Paths) -> list[Path]:
-    return [Path(path)] if isinstance(path, str | os.PathLike) else [*map(Path, path)]
+def _as_paths(path: Paths) -> list[Source]:
+    return [source_of(path)] if isinstance(path, str | os.PathLike) else [*map(source_of, path)]
 
 
-def _may_be_slide(path: Path) -> bool:
+def _may_be_slide(path: Source) -> bool:
+    if isinstance(path, Address):
+        return path.suffix.lower() in (".dzi", ".svs", ".zarr", *TIFF_SUFFIXES)
     if path.is_dir():
         return True
     if path.suffix.lower() == ".xml" and path.is_file() and not tiles_folder(path).is_dir():

@@ -107,8 +107,8 @@ class ReviewState(QObject):
         self._leave()
         review = None
         if (slide := self.session.slide) is not None:
-            if slide.path:
-                Preferences.opened(slide.path)
+            if slide.source:
+                Preferences.opened(slide.source)
             try:
                 review = Review(slide, self.reader or NOBODY, self.session.analysis)
             except (InputError, OSError) as error:

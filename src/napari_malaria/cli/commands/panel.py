@@ -20,7 +20,7 @@ CellsFile = Annotated[Path, typer.Argument(metavar="FILE.cells", help="The reade
 @panel.command()
 def create(
     folder: Folder,
-    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Slides, images or folders of fields.")],
+    paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Slides, images or folders of fields.")],
     readers: Annotated[
         list[str] | None, typer.Option("--reader", metavar="NAME", help="Repeat for each. Default: Reader 1 to 4.")
     ] = None,

@@ -20,7 +20,7 @@ RedCells = Annotated[float | None, typer.Option(metavar="MILLIONS", help="The pa
 
 @app.command()
 def count(
-    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Analysed slides, images or folders.")],
+    paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Analysed slides, images or folders.")],
     reader: Reader = None,
     method: Method = "default",
     guideline: Guideline = None,
@@ -41,7 +41,7 @@ def count(
         details.laboratory = details.laboratory.changed(**_given(guideline=guideline))
         details.specimen = details.specimen.changed(**_given(red_cells=red_cells))
         findings = Findings.of(merged, details)
-        findings.require_work(path)
+        findings.require_work(slide.source)
         rows.append({"slide": slide.name} | findings.summary())
         guide = wording.guide(findings)
         typer.echo(json.dumps(rows[-1]) if as_json else f"{slide.name}\n{wording.as_text(findings)}\n{guide}\n")
@@ -53,7 +53,7 @@ def count(
 
 @app.command()
 def report(
-    path: Annotated[Path, typer.Argument(help="A slide, an image or a folder of fields.")],
+    path: Annotated[str, typer.Argument(help="A slide or its address, an image or a folder of fields.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Gets the PDF and the HTML. Or name one .pdf or .html.")],
     reader: Reader = None,
     specimen: Annotated[str | None, typer.Option(metavar="ID")] = None,
@@ -106,7 +106,7 @@ def report(
             laboratory=_given(name=laboratory, guideline=guideline),
         )
         draft = ReportDraft.of(merged, details)
-        Findings.of(merged, details).require_work(path)
+        Findings.of(merged, details).require_work(slide.source)
         with progress_bar("Report") as progress:
             made = draft.sign(reason, progress, preliminary=preliminary) if sign else draft.report(progress)
     typer.echo(f"{made.record.status}: {', '.join(map(str, made.save(out)))}")

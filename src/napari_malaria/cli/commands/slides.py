@@ -1,4 +1,4 @@
-"""Slides themselves: `view`, `convert` and `simulate`."""
+"""Slides themselves: `view` and its `shortcut`, `convert` and `simulate`."""
 
 import os
 import sys
@@ -19,7 +19,7 @@ app = typer.Typer()
 @app.command()
 def view(
     path: Annotated[
-        Path | None, typer.Argument(help="A slide, a photograph or a folder of fields. The sample, if left out.")
+        str | None, typer.Argument(help="A slide or its address, a photograph or a folder. The sample, if left out.")
     ] = None,
 ) -> None:
     """Open the window. Where there is no display, analyse instead, and say where the result is."""
@@ -37,6 +37,15 @@ def view(
     from napari_malaria.viewer.app.window import run_window
 
     run_window(slide)
+
+
+@app.command()
+def shortcut(remove: Annotated[bool, typer.Option("--remove", help="Take it away again.")] = False) -> None:
+    """Add the window to the start menu, and on Windows to the desktop."""
+    from napari_malaria.launcher import add_launchers, remove_launchers
+
+    for place in remove_launchers() if remove else add_launchers():
+        typer.echo(f"{'Removed' if remove else 'Added'} {place}")
 
 
 def has_display() -> bool:
@@ -59,7 +68,7 @@ def analyse_unseen(slide: "Slide") -> None:
 
 @app.command()
 def convert(
-    path: Annotated[Path, typer.Argument(help="A slide or an image.")],
+    path: Annotated[str, typer.Argument(help="A slide or its address, or an image.")],
     destination: Annotated[
         Path | None, typer.Argument(help="The .dzi file to write. By default, beside the slide.", show_default=False)
     ] = None,
@@ -75,16 +84,17 @@ def convert(
     from napari_malaria.slides.writing import write_deepzoom
 
     slide = open_slide(path)
-    source = slide.path or path
+    source = slide.path or Path(Path(slide.name).name)
     if len(slide.pictures) > 1:
-        raise InputError(f"{path}: a folder of fields is not one picture; it opens and is analysed as it is")
+        raise InputError(f"{source}: a folder of fields is not one picture; it opens and is analysed as it is")
     target = destination or out or source.parent
     if target.is_dir():
         target /= f"{source.stem}.dzi"
     elif target.suffix.lower() != ".dzi":
         target = target.with_name(f"{target.name}.dzi")
     target.parent.mkdir(parents=True, exist_ok=True)
-    if source.suffix.lower() in (".dzi", ".xml") and tiles_folder(target).resolve() == tiles_folder(source).resolve():
+    is_pyramid = slide.path and source.suffix.lower() in (".dzi", ".xml")
+    if is_pyramid and tiles_folder(target).resolve() == tiles_folder(source).resolve():
         raise InputError(f"{target}: this would replace the slide itself; give another name")
     if not overwrite and (target.exists() or tiles_folder(target).exists()):
         raise InputError(f"{target}: it, or its folder of tiles, exists already; give another name, or --overwrite")

@@ -2,7 +2,9 @@
 
 import os
 import re
+from abc import abstractmethod
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree.ElementTree import Element, ParseError
@@ -12,6 +14,7 @@ from defusedxml import ElementTree
 
 from napari_malaria.errors import InputError
 from napari_malaria.geometry import Box
+from napari_malaria.slides.address import Source
 from napari_malaria.slides.checks import (
     MAX_DESCRIPTOR_BYTES,
     MAX_TILE_BYTES,
@@ -21,7 +24,7 @@ from napari_malaria.slides.checks import (
     plausible_scale,
 )
 from napari_malaria.slides.fingerprints import digest, file_stamp
-from napari_malaria.slides.pixels import decode, open_image, stored_white
+from napari_malaria.slides.pixels import PNG_MAGIC, decode, open_image, stored_white
 from napari_malaria.slides.slide import OVERVIEW_SIDE, Level
 from napari_malaria.slides.tiled import Tile, TiledPicture
 
@@ -60,7 +63,7 @@ class Descriptor(NamedTuple):
             "</Image>\n"
         )
 
-    def checked(self, path: Path) -> "Descriptor":
+    def checked(self, path: Source) -> "Descriptor":
         # The format becomes part of each tile's path, so nothing but these words may pass.
         if self.format.lower() not in TILE_FORMATS:
             raise InputError(f"{path}: its tiles' format, {self.format[:40]!r}, is none of {', '.join(TILE_FORMATS)}")
@@ -89,10 +92,15 @@ def descriptor_of(folder: Path) -> Path | None:
 
 
 def read_descriptor(path: Path) -> Descriptor:
-    if path.stat().st_size > MAX_DESCRIPTOR_BYTES:
+    with path.open("rb") as file:
+        return parse_descriptor(path, file.read(MAX_DESCRIPTOR_BYTES + 1))
+
+
+def parse_descriptor(path: Source, data: bytes) -> Descriptor:
+    if len(data) > MAX_DESCRIPTOR_BYTES:
         raise InputError(f"{path}: not a DeepZoom descriptor: it is larger than {MAX_DESCRIPTOR_BYTES // 2**20} MB")
     try:
-        image = ElementTree.fromstring(path.read_bytes().lstrip())
+        image = ElementTree.fromstring(data.lstrip())
     except (ParseError, ValueError, LookupError) as error:
         raise InputError(f"{path}: not a DeepZoom descriptor: its XML is damaged or not allowed ({error})") from error
     size = image.find("{*}Size")
@@ -122,13 +130,58 @@ def _read_bytes(file: str) -> bytes:
         os.close(handle)
 
 
-class DeepZoom(TiledPicture):
+class DeepZoomTiles(TiledPicture):
+    """What a pyramid on the disk and one on a server have in common."""
+
+    def __init__(self, about: Descriptor, levels: list[Level]) -> None:
+        super().__init__(levels, [(about.tile_size, about.tile_size)] * len(levels))
+        self._about, self.microns_per_pixel = about, about.microns_per_pixel
+        self._most_pixels = (about.tile_size + 2 * about.overlap) ** 2
+
+    @abstractmethod
+    def _bytes(self, tile: Tile) -> bytes | None:
+        """The tile's file, if there is one."""
+
+    @cached_property
+    def _white(self) -> float | None:
+        if self._about.format.lower() != "png":
+            return None
+        return self._sampled_white(lambda tile: stored_white(self._bytes(tile) or PNG_MAGIC, self._most_pixels))
+
+    def _decode(self, tile: Tile, box: Box) -> np.ndarray | None:
+        if (data := self._bytes(tile)) is None:
+            return None
+        overlap = self._about.overlap
+        pixels = decode(data, self._most_pixels, self._white)
+        pixels = pixels[min(overlap, box.y0) :, min(overlap, box.x0) :]
+        short_rows, short_columns = box.y1 - box.y0 - pixels.shape[0], box.x1 - box.x0 - pixels.shape[1]
+        if tile.level and max(short_rows, short_columns) == 1:  # its writer rounded the level's size down
+            return np.pad(pixels, ((0, max(short_rows, 0)), (0, max(short_columns, 0)), (0, 0)), mode="edge")
+        return pixels
+
+    @property
+    def fingerprint(self) -> str:
+        return self._sampled_fingerprint()
+
+    def _sampled_fingerprint(self) -> str:
+        """From the overview, which sums up every pixel and outlives the loss of a tile; from more where it is blank."""
+        self.check_present()
+        parts = [f"{self.box.width} {self.box.height}".encode()]
+        for level in reversed(range(self.stored_levels)):
+            for tile in self.sample_tiles(level):
+                with suppress(OSError):
+                    parts.append(self._bytes(tile) or b"")
+            if max(map(len, parts)) > TELLING_BYTES:
+                break
+        return digest(parts)
+
+
+class DeepZoom(DeepZoomTiles):
     path: Path
 
     def __init__(self, path: Path) -> None:
         self.path, self.name = path, path.name
         self._about = about = read_descriptor(path)
-        self.microns_per_pixel = about.microns_per_pixel
         self._root = tiles_folder(path)
         if not self._root.is_dir():
             raise InputError(f"{path}: its folder of tiles, {self._root.name}, is not beside it")
@@ -143,12 +196,10 @@ class DeepZoom(TiledPicture):
                 self._folders.append(str(self._root / str(number)))
                 if max(level.width, level.height) <= min(about.tile_size, OVERVIEW_SIDE):
                     break
-        super().__init__(levels, [(about.tile_size, about.tile_size)] * len(levels))
+        super().__init__(about, levels)
 
         self._listings: dict[int, tuple[int | None, np.ndarray]] = {}
         self._suffix = self._tile_suffix()
-        self._most_pixels = (about.tile_size + 2 * about.overlap) ** 2
-        self._white = self._sampled_white(self._tile_white) if self._suffix.lower() == "png" else None
         self.warnings = self._absence_warning()
 
     def _top_number(self, numbered: set[str]) -> int:
@@ -171,8 +222,11 @@ class DeepZoom(TiledPicture):
                         return suffix
         raise InputError(f"{self.path}: {self._root.name} holds no {self._about.format} tiles of a picture this size")
 
-    def _tile_white(self, tile: Tile) -> float:
-        return stored_white(_read_bytes(self._file(tile)), self._most_pixels)
+    def _bytes(self, tile: Tile) -> bytes | None:
+        try:
+            return _read_bytes(self._file(tile))
+        except FileNotFoundError:
+            return None
 
     def _absence_warning(self) -> tuple[str, ...]:
         total = self.grid(0, self.box).area
@@ -203,32 +257,6 @@ class DeepZoom(TiledPicture):
             present[rows[inside], columns[inside]] = True
             self._listings[level] = changed, present
         return self._listings[level][1]
-
-    def _decode(self, tile: Tile, box: Box) -> np.ndarray | None:
-        try:
-            data = _read_bytes(self._file(tile))
-        except FileNotFoundError:
-            return None
-        overlap = self._about.overlap
-        pixels = decode(data, self._most_pixels, self._white)
-        pixels = pixels[min(overlap, box.y0) :, min(overlap, box.x0) :]
-        short_rows, short_columns = box.y1 - box.y0 - pixels.shape[0], box.x1 - box.x0 - pixels.shape[1]
-        if tile.level and max(short_rows, short_columns) == 1:  # its writer rounded the level's size down
-            return np.pad(pixels, ((0, max(short_rows, 0)), (0, max(short_columns, 0)), (0, 0)), mode="edge")
-        return pixels
-
-    @property
-    def fingerprint(self) -> str:
-        """From the overview, which sums up every pixel and outlives the loss of a tile; from more where it is blank."""
-        self.check_present()
-        parts = [f"{self.box.width} {self.box.height}".encode()]
-        for level in reversed(range(self.stored_levels)):
-            for tile in self.sample_tiles(level):
-                with suppress(OSError):
-                    parts.append(_read_bytes(self._file(tile)))
-            if max(map(len, parts)) > TELLING_BYTES:
-                break
-        return digest(parts)
 
     @property
     def stamp(self) -> str:

@@ -1,6 +1,7 @@
 """Our own window, with its menus: napari, with only what a pathologist needs in sight."""
 
 import gc
+import sys
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -26,15 +27,18 @@ from qtpy.QtWidgets import (
 )
 
 import napari_malaria
+from napari_malaria.errors import InputError
 from napari_malaria.files import config_folder
+from napari_malaria.launcher import add_launchers
 from napari_malaria.learning.simulator import sample_path
 from napari_malaria.slides import Slide
+from napari_malaria.slides.address import Source
 from napari_malaria.viewer.napari_internals import dock_tabs_of, ignore_keys, layer_docks_of, main_window_of
 from napari_malaria.viewer.session import Session
 from napari_malaria.viewer.widgets.controls import button, row
 from napari_malaria.viewer.widgets.dock import PLUGIN, STYLE, Dock, bring_up
 from napari_malaria.viewer.widgets.jobs import Job
-from napari_malaria.viewer.widgets.opening import add_recent_menu, open_soon
+from napari_malaria.viewer.widgets.opening import add_recent_menu, ask_for_address, open_soon
 
 DRAGS = (QEvent.Type.DragEnter, QEvent.Type.DragMove, QEvent.Type.Drop)
 ABOUT = (
@@ -87,6 +91,7 @@ def replace_menus(window: "Window") -> None:
     file = bar.addMenu("&File")
     add(file, "Open Slide or Photograph…", window.ask_for_slide, "Ctrl+O")
     add(file, "Open Folder of Fields…", window.ask_for_folder, "Ctrl+Shift+O")
+    add(file, "Open Address…", window.ask_for_address, "Ctrl+L")
     add_recent_menu(file, window.open_soon)
     add(file, "Open Sample", lambda: window.open_soon(sample_path()))
     file.addSeparator()
@@ -108,7 +113,9 @@ def replace_menus(window: "Window") -> None:
 
     fill_research(window, bar.addMenu("&Research"))
     version = f"napari-malaria {napari_malaria.__version__}"
-    add(bar.addMenu("&Help"), "About", lambda: window.tell(version, f"{version}\n{ABOUT}"))
+    help_menu = bar.addMenu("&Help")
+    add(help_menu, "Add to Applications" if sys.platform == "darwin" else "Add to Start Menu", window.add_launchers)
+    add(help_menu, "About", lambda: window.tell(version, f"{version}\n{ABOUT}"))
     window.main.addToolBar(tool_bar(window))
 
 
@@ -214,7 +221,7 @@ class Window:
                 dock.show()
                 dock.raise_()
 
-    def open_soon(self, source: Path | Slide) -> None:
+    def open_soon(self, source: Source | Slide) -> None:
         open_soon(self.session, self.opening, source)
 
     def open_dropped(self, paths: list[Path]) -> None:
@@ -234,6 +241,20 @@ class Window:
     def ask_for_folder(self) -> None:
         if folder := QFileDialog.getExistingDirectory(self.main, "Open a folder of fields", self._folder()):
             self.open_soon(Path(folder))
+
+    def ask_for_address(self) -> None:
+        try:
+            if address := ask_for_address(self.main):
+                self.open_soon(address)
+        except InputError as error:
+            self.tell("This can't be opened", str(error))
+
+    def add_launchers(self) -> None:
+        try:
+            places = "\n".join(map(str, add_launchers()))
+            self.tell("Added", f"From now on, open {PLUGIN} as you do any other program.\n\n{places}")
+        except OSError as error:
+            self.tell("Not added", f"{error.filename}: {error.strerror}")
 
     def tell(self, title: str, text: str) -> None:
         box = QMessageBox(QMessageBox.Icon.Information, title, text, parent=self.main)

@@ -16,6 +16,7 @@ from napari_malaria.slides import open_slide
 from napari_malaria.viewer.review_state import ReviewState
 from napari_malaria.viewer.widgets.controls import Section, button, form_of, heading, hint, row
 from napari_malaria.viewer.widgets.dock import Dock, bring_up
+from napari_malaria.viewer.widgets.focus import FocusSlider
 from napari_malaria.viewer.widgets.jobs import Job
 from napari_malaria.viewer.widgets.machine_count import MachineCount
 from napari_malaria.viewer.widgets.opening import RecentSlides
@@ -71,6 +72,7 @@ class AnalyseDock(Dock):
         self.model: Path | None = None
         self._whole_is_kept = False
         self.name, self.facts, self.fields = heading(""), hint(), FieldStepper(self)
+        self.focus = FocusSlider(self)
         self.name.setMinimumWidth(1)
         self.control = RunControl(self, "Analyse", Scope.SLIDE)
         self.control.button.setToolTip("Find the red cells in the chosen area, and judge each one")
@@ -88,7 +90,16 @@ class AnalyseDock(Dock):
         self._ready_soon = QTimer(self, singleShot=True, interval=READY_AFTER_MS, timeout=self._get_ready)
         self.closed.connect(self._ready_soon.stop)
 
-        for widget in self.name, self.facts, self.fields, self.control, self.figures, self.review, self.back:
+        for widget in (
+            self.name,
+            self.facts,
+            self.fields,
+            self.focus,
+            self.control,
+            self.figures,
+            self.review,
+            self.back,
+        ):
             self.column.addWidget(widget)
         for widget in row(self.outlines, None, self.save), self.saving, self._settings():
             self.column.addWidget(widget)

@@ -3,14 +3,13 @@
 import html
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QMenu, QWidget
+from qtpy.QtWidgets import QInputDialog, QMenu, QWidget
 
 from napari_malaria.review.readers import Preferences
 from napari_malaria.slides import Slide, open_slide
-from napari_malaria.slides.address import Source
+from napari_malaria.slides.address import WEB, Source, source_of
 from napari_malaria.viewer.session import Session
 from napari_malaria.viewer.widgets.controls import button, column_in, empty_out, heading, literal
 from napari_malaria.viewer.widgets.dock import Dock
@@ -31,11 +30,19 @@ def open_soon(session: Session, job: Job, source: Source | Slide) -> None:
     job.start(prepare, session.open, title=f"Opening {source.name}")
 
 
-def recent_slides() -> list[Path]:
-    return [Path(path) for path in Preferences.load().recent]
+def ask_for_address(parent: QWidget) -> Source | None:
+    prompt = "The http(s) address of a DeepZoom (.dzi), TIFF or OME-Zarr slide:"
+    text, accepted = QInputDialog.getText(parent, "Open a slide on a server", prompt)
+    if not (accepted and text.strip()):
+        return None
+    return source_of(text if WEB.match(text) else f"https://{text.strip()}")
 
 
-def add_recent_menu(parent: QMenu, open_path: Callable[[Path], object]) -> QMenu:
+def recent_slides() -> list[Source]:
+    return [source_of(path) for path in Preferences.load().recent]
+
+
+def add_recent_menu(parent: QMenu, open_path: Callable[[Source], object]) -> QMenu:
     menu = parent.addMenu("Open Recent")
 
     def fill() -> None:
