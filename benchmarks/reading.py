@@ -12,17 +12,19 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import openslide
 import pyvips
 import simplejpeg
 import tifffile
+import zarr
 
 from benchmarks.measure import Row, seconds
 from napari_malaria.geometry import Box
 from napari_malaria.learning.simulator import sample_path
-from napari_malaria.slides import open_slide
+from napari_malaria.slides import Picture, disk_cache, open_slide
 from napari_malaria.slides.formats.deepzoom import DeepZoom, Descriptor
 from napari_malaria.slides.preview import Previewer
 from napari_malaria.slides.tiled import Tile
@@ -39,6 +41,30 @@ levels = layer_data(open_slide(sys.argv[1]))[0]
 numpy.asarray(levels[-1])
 print(time.perf_counter() - start, (psutil.Process().memory_info().rss - before) / 1e6)
 """
+SLOW_SERVER = """
+import http.server, os, sys, time
+class Handler(http.server.BaseHTTPRequestHandler):
+    protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
+    def log_message(self, *arguments): pass
+    def do_GET(self):
+        time.sleep(float(sys.argv[2]))
+        if not os.path.isfile(path := sys.argv[1] + self.path):
+            return self.send_error(404)
+        size, wanted = os.path.getsize(path), self.headers["Range"]
+        first, last = map(int, wanted[6:].split("-")) if wanted else (0, size)
+        with open(path, "rb") as file:
+            file.seek(first)
+            data = file.read(last + 1 - first)
+        self.send_response(206 if wanted else 200)
+        self.send_header("Content-Length", len(data))
+        self.send_header("Content-Range", f"bytes {first}-{first + len(data) - 1}/{size}")
+        self.end_headers()
+        self.wfile.write(data)
+http.server.ThreadingHTTPServer.request_queue_size = 128
+server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+print(server.server_port, flush=True)
+server.serve_forever()
+"""
 
 
 class SlowDeepZoom(DeepZoom):
@@ -53,6 +79,16 @@ def write_slides(smear: np.ndarray, scratch: Path) -> tuple[Path, Path]:
     tiles = {"tile": True, "tile_width": 256, "tile_height": 256}
     image.tiffsave(str(scratch / "views.tiff"), pyramid=True, compression="jpeg", Q=80, **tiles)
     return scratch / "views.dzi", scratch / "views.tiff"
+
+
+def write_zarr(smear: np.ndarray, scratch: Path) -> Path:
+    group = zarr.open_group(path := scratch / "views.zarr", mode="w", zarr_format=2)
+    pixels, steps = np.tile(np.moveaxis(smear, 2, 0), (2, 2)), (1, 4, 16)
+    for step in steps:
+        level = pixels[:, ::step, ::step]
+        group.create_array(str(step), shape=level.shape, dtype=level.dtype, chunks=(3, 512, 512))[:] = level
+    group.attrs["multiscales"] = [{"axes": list("cyx"), "datasets": [{"path": str(step)} for step in steps]}]
+    return path
 
 
 def write_huge_slides(smear: np.ndarray, scratch: Path) -> tuple[Path, Path]:
@@ -93,8 +129,8 @@ def peers_ms(tiff: Path) -> dict[str, float]:
     return times | {"napari-wsi": array_ms(wsi_reader_openslide(str(tiff))(str(tiff))[0][0][0])}
 
 
-def slow_disk(path: Path) -> Row:
-    picture, ready = SlowDeepZoom(path), threading.Event()
+def blurred_then_sharp(picture: Picture, path: Path) -> str:
+    ready = threading.Event()
     previewer = Previewer(picture, ready.set)
     first, sharp = [], []
     for view in VIEWS[::4]:
@@ -107,8 +143,20 @@ def slow_disk(path: Path) -> Row:
             pixels = previewer.read(0, view)
         sharp.append(time.perf_counter() - start)
     previewer.close()
-    ours = f"shown in {1000 * statistics.median(first):.0f} ms, sharp in {1000 * statistics.median(sharp):.0f} ms"
-    return Row(f"A view from a disk that takes {1000 * SLOW_TILE_S:.0f} ms a tile", ours)
+    return f"shown in {1000 * statistics.median(first):.0f} ms, sharp in {1000 * statistics.median(sharp):.0f} ms"
+
+
+def on_a_server(path: Path) -> Row:
+    """From a server in a process of its own, so that it takes no turns from the reader's threads."""
+    command = [sys.executable, "-c", SLOW_SERVER, str(path.parent), str(SLOW_TILE_S)]
+    fresh_cache = mock.patch.object(disk_cache, "cache_folder", lambda: path.parent / "cache")
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server, fresh_cache:
+        try:
+            picture = open_slide(f"http://127.0.0.1:{server.stdout.readline().strip()}/{path.name}").pictures[0]
+            what = f"A view from a server that takes {1000 * SLOW_TILE_S:.0f} ms a request, {path.suffix}"
+            return Row(what, blurred_then_sharp(picture, path))
+        finally:
+            server.kill()
 
 
 def run(scratch: Path) -> list[Row]:
@@ -126,4 +174,6 @@ def run(scratch: Path) -> list[Row]:
         report = subprocess.run([sys.executable, "-c", OPEN_IN_NEW_PROCESS, path], capture_output=True, check=True)
         took, megabytes = map(float, report.stdout.split())
         rows.append(Row(f"Opening 100 gigapixels, {kind}", f"{took:.2f} s, {megabytes:.0f} MB"))
-    return [*rows, slow_disk(deepzoom)]
+    what = f"A view from a disk that takes {1000 * SLOW_TILE_S:.0f} ms a tile"
+    rows.append(Row(what, blurred_then_sharp(SlowDeepZoom(deepzoom), deepzoom)))
+    return [*rows, *map(on_a_server, (deepzoom, tiff, write_zarr(smear, scratch)))]

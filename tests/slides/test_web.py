@@ -197,21 +197,24 @@ def test_a_tiff_that_is_replaced_while_open_has_gone(publish, pattern):
 def test_a_run_that_the_server_stops_resumes(site, publish, tmp_path, monkeypatch):
     monkeypatch.delenv("NAPARI_MALARIA_WORK")
     url = publish("slide.dzi", np.tile(simulate(640, 160, diameter=36, seed=1).image, (1, 10, 1)))
-    folder = work_folder(open_slide(url))
-    analyze(url, cell_diameter=36)
-    last_tile = site.requests[-1].path
-    shutil.rmtree(cache_folder() / "web")
+    folder, ends = work_folder(open_slide(url)), []
 
-    def fail_once_a_block_is_done(request):
-        for _ in range(200 if request.path == last_tile else 0):
-            if any(folder.glob("blocks-*/[!.]*")):
-                return (500,)
-            time.sleep(0.1)
+    def fail_the_later_block(request):
+        if request.path.endswith(("/13/3_0.png", "/13/22_0.png")):
+            ends.append(request.path)
+            for _ in range(100 if request.path != ends[0] else 0):
+                if any(folder.glob("blocks-*/*/[!.]*")):
+                    return (500,)
+                time.sleep(0.1)
         return None
 
-    site.fault = fail_once_a_block_is_done
+    def once_under_way(done, total):
+        if total and not done:
+            shutil.rmtree(cache_folder() / "web", ignore_errors=True)
+            site.fault = fail_the_later_block
+
     with pytest.raises(InputError, match="keeps failing"):
-        analyze(url, cell_diameter=36, keep=True)
+        analyze(url, cell_diameter=36, keep=True, progress=once_under_way)
     assert folder.is_relative_to(data_folder())
     site.fault = lambda request: None
     resumed, local = analyze(url, cell_diameter=36, keep=True), analyze(tmp_path / "slide.dzi", cell_diameter=36)
