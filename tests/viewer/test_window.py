@@ -1,3 +1,4 @@
+import queue
 import threading
 import time
 
@@ -93,11 +94,12 @@ def test_research_docks_leave_the_daily_tabs_in_sight(window, qtbot):
 
 def test_deleting_a_window_ends_its_job(qapp):
     from napari_malaria.viewer.widgets.dock import Dock
-    from napari_malaria.viewer.widgets.jobs import THREADS, Job
+    from napari_malaria.viewer.widgets.jobs import Job
 
-    over = threading.Event()
+    over, tasks = threading.Event(), queue.SimpleQueue()
 
     def endless(task):
+        tasks.put(task)
         while not over.is_set():
             task(0, 1)
             time.sleep(0.005)
@@ -108,10 +110,10 @@ def test_deleting_a_window_ends_its_job(qapp):
     dock.column.addWidget(job)
     viewer.window.add_dock_widget(dock)
     job.start(endless)
-    assert THREADS.activeThreadCount()
+    task = tasks.get(timeout=60)
     viewer.close()
     QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
-    ended = THREADS.waitForDone(500)
+    ended = task.ended.is_set()
     over.set()
     assert ended
 

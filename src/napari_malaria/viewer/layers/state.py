@@ -80,6 +80,8 @@ class SlideState:
     @has_data_layers.setter
     def has_data_layers(self, wanted: bool) -> None:
         self._has_data_layers = wanted
+        if not wanted and self.layer is not None:  # or a tool that is out of sight could go on editing
+            self.viewer.layers.selection.active = self.layer
         self.data_layers_toggled.emit()
 
     # The slide
