@@ -294,3 +294,11 @@ def test_the_manuals_example_goes_from_an_array_to_a_table_to_layers(viewer, mon
     assert len(cells) > 50 and list(names["measured"]["label"]) == list(cells.index)
     assert len(suspects.data) == (~cells["label"].isin(["red_cell", "white_cell", "platelet", "artefact"])).sum() > 0
     assert [viewer.layers["Cells"].get_value(point) for point in suspects.data] == list(suspects.features["id"])
+
+
+def test_without_the_layer_list_only_the_drawing_and_saved_regions_stay(layers, session, qtbot):
+    layers["Regions"].add_rectangles([[[20, 20], [120, 220]]])
+    layers.selection.active = layers["Regions"]
+    session.has_data_layers = False
+    qtbot.waitUntil(lambda: {layer.name for layer in layers} == {"film.tif", "Outlines", "Regions"})
+    assert layers.selection.active is session.layer

@@ -42,7 +42,7 @@ class DataLayer(Overlay):
         super().__init__(state, name)
         self._settled = QTimer(singleShot=True, timeout=self.update)
         state.image_changed.connect(self.update_soon)
-        state.data_layers_toggled.connect(self.update_soon)
+        state.data_layers_toggled.connect(self._update_now)
 
     def update_soon(self) -> None:
         if self.state.slide is not None:
@@ -64,7 +64,10 @@ class DataLayer(Overlay):
 
     def _catch_up(self) -> None:
         if self._settled.isActive():
-            self._settled.start(0)
+            self._update_now()
+
+    def _update_now(self) -> None:
+        self._settled.start(0)
 
 
 class IdLayer(DataLayer):
