@@ -11,7 +11,7 @@ from napari_malaria.cases.counts import share_infected
 from napari_malaria.cells import Cells, exact_interval
 from napari_malaria.review.queue import Queue, Ranking
 
-PATIENTS = 80
+PATIENTS = 60
 LEVELS = {0.01: 100_000, 0.1: 20_000, 1: 5_000, 5: 5_000, 30: 20_000}  # percent, and the red cells on the film
 Scores = Callable[[np.ndarray, np.random.Generator], np.ndarray]
 
@@ -64,9 +64,9 @@ def simulate(scores: Scores, percent: float, cells: int, patients: int, seed: in
 
 def run(scratch: Path) -> list[Row]:
     rows = []
-    for name, scores in RANKINGS.items():
+    for seed, (name, scores) in enumerate(RANKINGS.items()):
         for percent, cells in LEVELS.items():
-            covered, decisions, ratio, width = simulate(scores, percent, cells, PATIENTS)
+            covered, decisions, ratio, width = simulate(scores, percent, cells, PATIENTS, seed)
             found = (
                 f"{covered:.0%} held; {decisions:.0f} decisions; {ratio:.2f} of the truth; {width:.1f} times as wide"
             )

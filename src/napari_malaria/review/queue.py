@@ -22,6 +22,7 @@ PROBES = 40  # cells at random from all the rest of the ranking
 WITHOUT_PARASITE = 150  # decisions on a film that shows none
 RICH = 0.1  # a band with this share of parasites is read whole,
 READABLE, WIDEST_READ = 400, 100  # unless the film has more parasites than this, or the band more cells
+SOME_DOUBT, MUCH_DOUBT = 0.35, 0.6  # the limits of the unseen parasites, over the count: review then goes on longer
 A_PARASITE, USUAL_MOST, MOST = 1.4, 700, 1200  # decisions
 
 
@@ -105,7 +106,7 @@ class Queue:
         expected = self.unseen.estimate if self.has_estimate else self._ranking.total_score - self._promised
         goal = _usual_decisions(self._bands.counted.sum() + max(expected, 0))
         if self.has_estimate and self._sampled >= goal:
-            goal = MOST
+            goal = USUAL_MOST if self._sampled < USUAL_MOST else MOST
         return min(max(goal - self._sampled, int(self._wanted.sum())), self.unshown)
 
     @property
@@ -174,13 +175,15 @@ class Queue:
         if rich.any() and self._found + shares @ (bands.size - bands.decided) <= READABLE:
             return self._owed(np.where(np.cumsum(rich) == 1, bands.size * rich, 0))
         counted = int(bands.counted.sum()) + estimate
-        is_clear = most - fewest <= max(0.6 * counted, 4.5 * math.sqrt(counted + 1))
-        goal = _usual_decisions(counted) if is_clear else MOST
+        doubt = (most - fewest) / (counted + 1) if most - fewest > 4.5 * math.sqrt(counted + 1) else 0
+        goal = MOST if doubt > MUCH_DOUBT else USUAL_MOST if doubt > SOME_DOUBT else _usual_decisions(counted)
         # Where parasites are common, a decision both tells more and confirms more.
         worth = bands.size * shares**0.7 * np.sqrt(1 - 0.8 * shares)
         room = bands.sampled + [len(rows) for rows in self._waiting]
         return (
-            _shared_out(min(goal - self._sampled, PAGE // 2 if is_clear else PAGE), worth, bands.sampled, room)
+            _shared_out(
+                min(goal - self._sampled, PAGE if doubt > SOME_DOUBT else PAGE // 2), worth, bands.sampled, room
+            )
             - bands.sampled
         )
 

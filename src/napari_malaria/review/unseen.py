@@ -14,7 +14,8 @@ import numpy as np
 SLOPES = {0.7: 2, 1.1: 4, 1.6: 7, 2.3: 12, 3.3: 15, 5: 20, 8: 20, 14: 20}
 CEILINGS = {0.99: 55, 0.75: 18, 0.45: 12, 0.2: 8, 0.06: 5, 0.015: 2}
 # The parasites on the floor, for each one that the ranking does see.
-FLOORS = {0.004: 42, 0.015: 25, 0.04: 17, 0.1: 10, 0.22: 4, 0.45: 1.3, 0.9: 0.5, 2: 0.15, 5: 0.05}
+FLOORS = {0.004: 40, 0.015: 24, 0.04: 16, 0.08: 7, 0.13: 4, 0.2: 2.6, 0.28: 1.7, 0.38: 1.2, 0.5: 0.9, 0.65: 0.7}
+FLOORS |= {0.85: 0.6, 1.1: 0.5, 1.45: 0.35, 1.9: 0.25, 2.5: 0.15, 3.5: 0.1, 5: 0.1}
 USELESS_RANKING = 0.04  # the weight of the level curves, together
 STRAY_BAND = 1e-4  # the chance that a band follows no curve
 CLOSENESS = 10  # a band's odds differ from its curve's by about 1 / sqrt(CLOSENESS)
@@ -88,7 +89,7 @@ def _curves(sizes: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
     middles = np.geomspace(0.5, cells, max(round(5 * np.log(cells)), 2))
     falling = (1 / (1 + (rank[..., None, None] / middles[:, None]) ** np.array([*SLOPES]))).mean(axis=1)
     ranked = falling[..., None, None] * np.array([*CEILINGS])[:, None]
-    shares = ranked + np.tensordot(size, ranked, 1) / cells * np.array([*FLOORS])
+    shares = ranked + (1 - ranked) * np.tensordot(size, ranked, 1) / cells * np.array([*FLOORS])
     weights = np.einsum("m,s,c,f->mscf", middles**0, *([*each.values()] for each in (SLOPES, CEILINGS, FLOORS)))
     level = np.geomspace(1e-4, 0.8, 60)
     shares = np.hstack([shares.reshape(len(size), -1), np.broadcast_to(level, (len(size), len(level)))])
