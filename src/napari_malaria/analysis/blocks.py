@@ -7,6 +7,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from napari_malaria.analysis.block_pixels import HeldPicture, Scratch
 from napari_malaria.analysis.measurements import with_parasites
 from napari_malaria.cells import Cells
 from napari_malaria.geometry import Box, LeftOut, Region
@@ -20,6 +21,7 @@ GLANCE_CELL_PX = 4
 FAINTEST_CELL = 6  # grey levels against the glass
 _NEAR = np.ones((3, 3), np.uint8)
 _UNIT = 16
+_SCRATCH = Scratch()
 
 
 class Placed(NamedTuple):
@@ -62,16 +64,20 @@ class Canvas:
             for x in range(wanted.x0, wanted.x1, side)
         ]
 
-    def read(self, core: Box) -> Placed:
+    def read(self, core: Box, scratch: Scratch) -> Placed:
+        """The block holds until the same thread reads into that `scratch` again."""
         level, unit = self.picture.levels[self.level], _UNIT << self.halvings
         wanted = _snapped(core.grown(round(MARGIN_CELLS * self.diameter * self.scale)), MARGIN_GRID)
         wanted = wanted.clipped(self.picture.box.scaled(self.scale))
         units = Box(*(edge // self.steps for edge in _snapped(wanted, self.steps)))
         source = units.scaled(unit).clipped(Box(0, 0, level.width, level.height))
-        pixels, lost = self.picture.read(self.level, source)
-        for ratio in [0.5] * self.halvings + [self.steps / _UNIT] * (self.steps != _UNIT):
+        pixels, lost = patch = self.picture.read(
+            self.level, source, into=scratch.pixels(0, source.height, source.width)
+        )
+        held = HeldPicture(self.picture, self.level, source, patch)
+        for slot, ratio in enumerate([0.5] * self.halvings + [self.steps / _UNIT] * (self.steps != _UNIT), 1):
             if min(pixels.shape[:2]) > 2:
-                pixels = cv2.resize(pixels, None, fx=ratio, fy=ratio)
+                pixels = scratch.resized(slot, pixels, ratio)
         pixels = pixels[wanted.moved(-units.x0 * self.steps, -units.y0 * self.steps).slices]
         origin = wanted.x0 / self.scale, wanted.y0 / self.scale
         gaps = list(lost)
@@ -79,7 +85,7 @@ class Canvas:
         def detail(x: np.ndarray, y: np.ndarray, span: float, size: int) -> np.ndarray:
             x, y = origin[0] + x / self.scale, origin[1] + y / self.scale
             level = analysed_level(self.picture, size / span * self.scale)
-            return read_squares(self.picture, x, y, span / self.scale, size, level=level, gaps=gaps)
+            return read_squares(held, x, y, span / self.scale, size, level=level, gaps=gaps)
 
         block = Block(pixels, self.diameter * self.scale, core.moved(-wanted.x0, -wanted.y0), detail)
         return Placed(block, origin, self.scale, gaps)
@@ -100,7 +106,7 @@ def _snapped(box: Box, grid: int) -> Box:
 def read_block(picture: Picture, box: Box, diameter: float, cell_px: float) -> Placed:
     """A full-resolution box as one block, as a method would be given it."""
     canvas = Canvas.of(picture, diameter, cell_px)
-    return canvas.read(box.clipped(picture.box).scaled(canvas.scale))
+    return canvas.read(box.clipped(picture.box).scaled(canvas.scale), Scratch())
 
 
 class Part(NamedTuple):
@@ -129,7 +135,7 @@ class Task:
         canvas = Canvas.of(picture, self.diameter, self.method.cell_px)
         cells, gaps, poor = Cells.empty(), [*picture.absent(self.area)], []
         if not canvas.is_blank(self.core):
-            block, origin, scale, lost = canvas.read(self.core)
+            block, origin, scale, lost = canvas.read(self.core, _SCRATCH)
             cells, areas = self.method.find(block)
             cells = with_parasites(cells[block.core.contains(cells.x, cells.y)], block, scale)
             cells = cells.transformed(1 / scale, *origin)

@@ -10,6 +10,8 @@ from napari_malaria.methods.method import Block
 CELL_PX, SIDE = 42, 64  # of the pictures in which parasites are outlined
 NEIGHBOURS = 8
 FLARE = 20  # grey levels added before a logarithm, so that noise in a dark cell is not magnified
+DARK_FRAME = 10
+_LOG = np.log(np.arange(256, dtype=np.float32) + FLARE)
 FAINTEST_STAIN = 0.055  # in units of a healthy cell's density
 LARGEST_RINGS = 0.45  # of the cell's area: what fills more is one grown parasite
 NUCLEUS = 0.4  # the least strength of a further nucleus, as a share of the strongest
@@ -71,15 +73,22 @@ def _healthy_colours(sick: Cells, healthy: Cells, pixels: np.ndarray) -> np.ndar
 
 def foreign_stain(crops: np.ndarray, healthy_colours: np.ndarray) -> np.ndarray:
     """How much of each pixel's density is not a red cell's: another hue, or darker than one."""
-    light = np.log(crops + np.float32(FLARE))
-    glass = np.percentile(light[:, ::4, ::4], 95, axis=(1, 2))
-    healthy = np.maximum(glass - np.log(healthy_colours + FLARE), 0.02).astype(np.float32)
-    strength = np.linalg.norm(healthy, axis=1)[:, None, None]
-    density = (glass[:, None] - light.reshape(len(crops), -1, 3)).astype(np.float32)
-    along = density @ healthy[..., None] / strength
-    across = (np.square(density) @ np.ones((3, 1), np.float32) - along**2).clip(0)
-    stain = np.sqrt(across + np.square((along - 1.2 * strength).clip(0)) / 9) / (strength + 0.1)
-    return stain.reshape(crops.shape[:3]) * (crops[..., 0] + crops[..., 2].astype(int) > FLARE)  # not the dark frame
+    glass = _LOG[np.sort(crops[:, ::4, ::4].reshape(len(crops), -1, 3), axis=1, kind="stable")[:, -14]]
+    healthy = np.maximum(glass - np.log(healthy_colours + FLARE), 0.02)
+    strength = np.linalg.norm(healthy, axis=1, keepdims=True)
+    along = healthy / strength
+    aside = np.cross(along, (0, 1, 0))
+    aside /= np.linalg.norm(aside, axis=1, keepdims=True)
+    # From the logarithm of light to three densities: two of other hues, and what exceeds a healthy cell's.
+    axes = np.stack([aside, np.cross(along, aside), along / 3], axis=1) / (strength[..., None] + 0.1)
+    maps = np.concatenate([-axes, axes @ glass[..., None]], axis=2)
+    maps[:, 2, 3] -= 0.4 * (strength / (strength + 0.1))[:, 0]
+    stains = np.empty(crops.shape[:3], np.float32)
+    for stain, crop, to_densities in zip(stains, crops, maps, strict=True):
+        one, other, excess = cv2.split(cv2.transform(cv2.LUT(crop, _LOG), to_densities))
+        stain[:] = cv2.magnitude(cv2.magnitude(one, other), np.maximum(excess, 0))
+        stain[cv2.inRange(crop, (0, 0, 0), (DARK_FRAME,) * 3) > 0] = 0
+    return stains
 
 
 def parasite_outlines(crop: np.ndarray, stain: np.ndarray, cell: np.ndarray) -> tuple[list[np.ndarray], int]:

@@ -89,11 +89,12 @@ class Picture(ABC):
         return self.fingerprint if self.path is None else file_stamp([self.path]) + str(self.plane or "")
 
     @abstractmethod
-    def read(self, level: int, box: Box, *, browsing: bool = False) -> Patch:
+    def read(self, level: int, box: Box, *, browsing: bool = False, into: np.ndarray | None = None) -> Patch:
         """The pixels of `box`, given in that level's own pixels. Whatever lies outside the picture is glass.
 
         With `browsing`, tiles are decoded on several threads and kept for the next read. Without, they are decoded
-        on the calling thread, and the viewer's cache is left alone.
+        on the calling thread, and the viewer's cache is left alone. `into` is an array of the box's size that may
+        be used for the pixels.
         """
 
     def prepare(self, progress: Progress) -> None:  # noqa: B027

@@ -153,11 +153,11 @@ class TiledPicture(Picture):
                 f"{self.path or self.address}: its tiles are damaged and can't be decoded ({cause})"
             ) from cause
 
-    def read(self, level: int, box: Box, *, browsing: bool = False) -> Patch:
+    def read(self, level: int, box: Box, *, browsing: bool = False, into: np.ndarray | None = None) -> Patch:
         tiles = self.tiles(level, box)
         cache = BROWSED if browsing else RECENT if len(tiles) <= FEW_TILES else None
         is_inside = box.clipped(self.levels[level].box) == box
-        pixels = np.empty((box.height, box.width, 3), np.uint8) if is_inside else glass(box)
+        pixels = (np.empty((box.height, box.width, 3), np.uint8) if into is None else into) if is_inside else glass(box)
         gaps: set[LeftOut] = set()
         pending = iter(tiles)
 

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+
 from napari_malaria.errors import InputError
 from napari_malaria.geometry import Box, LeftOut
 from napari_malaria.slides.checks import (
@@ -49,12 +51,14 @@ class Photograph(Picture):
         if self._damage:
             raise InputError(self._damage)
 
-    def read(self, level: int, box: Box, *, browsing: bool = False) -> Patch:
+    def read(self, level: int, box: Box, *, browsing: bool = False, into: np.ndarray | None = None) -> Patch:
         source, place = self._level(level), self.levels[level].box
         area = box.scaled(self.levels[level].downsample)
         gaps = tuple(gap for gap in source.gaps if gap.box.clipped(area).area)
         if box.clipped(place) == box:
-            return Patch(source.pixels[box.slices].copy(), gaps)
+            pixels = np.empty((box.height, box.width, 3), np.uint8) if into is None else into
+            pixels[:] = source.pixels[box.slices]
+            return Patch(pixels, gaps)
         pixels = glass(box)
         paste(source.pixels, place, pixels, box)
         return Patch(pixels, gaps)
