@@ -11,10 +11,10 @@ from napari_malaria.analysis.block_pixels import HeldPicture, Scratch
 from napari_malaria.analysis.measurements import with_parasites
 from napari_malaria.cells import Cells
 from napari_malaria.geometry import Box, LeftOut, Region
-from napari_malaria.methods.method import BLOCK_GRID, MARGIN_GRID, Block, Method, Scale
+from napari_malaria.methods.method import BLOCK_GRID, MARGIN_GRID, Block, BlockCells, Method, Scale
 from napari_malaria.slides import Slide
 from napari_malaria.slides.scaled import FULL_RESOLUTION_PIXELS, SHORTFALL, analysed_level, read_scaled, read_squares
-from napari_malaria.slides.slide import Picture
+from napari_malaria.slides.slide import GLASS, Picture
 
 MARGIN_CELLS = 3
 GLANCE_CELL_PX = 4
@@ -136,7 +136,8 @@ class Task:
         cells, gaps, poor = Cells.empty(), [*picture.absent(self.area)], []
         if not canvas.is_blank(self.core):
             block, origin, scale, lost = canvas.read(self.core, _SCRATCH)
-            cells, areas = self.method.find(block)
+            is_all_gap = lost and block.pixels.min() == GLASS  # such as where a scanner skipped the slide
+            cells, areas = BlockCells(cells) if is_all_gap else self.method.find(block)
             cells = with_parasites(cells[block.core.contains(cells.x, cells.y)], block, scale)
             cells = cells.transformed(1 / scale, *origin)
             gaps += lost

@@ -2,7 +2,6 @@
 
 from enum import IntEnum
 
-import cv2
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
@@ -23,10 +22,16 @@ class Kind(IntEnum):
 def squares_at(pixels: np.ndarray, left: np.ndarray, top: np.ndarray, side: int) -> np.ndarray:
     """Squares that may reach over the picture's edge, which is then continued."""
     height, width = pixels.shape[:2]
-    if min(left.min(), top.min()) < 0 or left.max() + side > width or top.max() + side > height:
-        pixels, left, top = cv2.copyMakeBorder(pixels, *[side] * 4, cv2.BORDER_REPLICATE), left + side, top + side
-    windows = sliding_window_view(pixels.reshape(len(pixels), -1), (side, 3 * side))
-    return windows[top, 3 * left].reshape(-1, side, side, 3)
+    squares = np.empty((len(left), side, side, 3), np.uint8)
+    inside = (left >= 0) & (top >= 0) & (left + side <= width) & (top + side <= height)
+    if inside.any():
+        windows = sliding_window_view(pixels.reshape(height, -1), (side, 3 * side))
+        squares = windows[top * inside, 3 * left * inside].reshape(squares.shape)
+    for row in np.flatnonzero(~inside):
+        rows, columns = (start[row] + np.arange(side) for start in (top, left))
+        x0 = min(max(left[row], 0), width - 1)
+        squares[row] = pixels[:, x0 : x0 + side][rows.clip(0, height - 1)].take(columns - x0, axis=1, mode="clip")
+    return squares
 
 
 def stain_maps(references: np.ndarray) -> np.ndarray:

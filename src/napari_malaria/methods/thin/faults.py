@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import cv2
 import numpy as np
 
 CHECKED_CELL_PX, CHECKED_SIDE = 28, 112
@@ -13,8 +14,8 @@ NO_COLOUR = "Not judged: the picture has no colour, and parasites are told by th
 
 def fault_of(squares: Sequence[np.ndarray]) -> str | None:
     """Why a picture can't be judged, from squares of it whose cells are `CHECKED_CELL_PX` across."""
-    shown = [square for square in squares if square[..., 1].std() >= LEAST_CONTRAST]
-    if shown and max(map(colourfulness, shown)) < LEAST_COLOUR:
+    shown = [square for square in squares if cv2.meanStdDev(square)[1][1, 0] >= LEAST_CONTRAST]
+    if shown and all(colourfulness(square) < LEAST_COLOUR for square in shown):
         return NO_COLOUR
     return None
 

@@ -82,7 +82,11 @@ def _preselected(
     """Each cell's suspicion, which is above 0 where it needs a closer look, and its outline's radii."""
     preselector, maps = network(model), stain_maps(references)
     left, top = (np.rint(centre - COARSE_SIDE / 2).astype(int) for centre in (x, y))
-    (outputs,) = preselector.in_batches(squares_at(pixels, left, top, COARSE_SIDE), maps, size=_BATCH)
+    # Cut batch by batch, so that the crops never leave the processor's cache.
+    batches = (slice(at, at + _BATCH) for at in range(0, len(x), _BATCH))
+    outputs = np.concatenate(
+        [preselector(squares_at(pixels, left[at], top[at], COARSE_SIDE), maps[at])[0] for at in batches]
+    )
     return outputs[:, 0] - float(preselector.card["threshold"]), COARSE_CELL_PX * outputs[:, 1:].clip(0.1, 1.2)
 
 

@@ -11,8 +11,8 @@ from napari_malaria.methods.method import Method, Scale
 from napari_malaria.methods.thin.faults import CHECKED_CELL_PX, CHECKED_SIDE, fault_of
 from napari_malaria.methods.thin.inspector import SQUARE, View, inspected
 from napari_malaria.methods.thin.light import FINDER_CELL_PX, Light
-from napari_malaria.slides import Picture
-from napari_malaria.slides.scaled import analysed_level, read_scaled
+from napari_malaria.slides import Picture, slide_from_array
+from napari_malaria.slides.scaled import FULL_RESOLUTION_PIXELS, read_scaled
 
 MIN_DIAMETER = 27  # cells are judged from 30 px, and an estimate may be a tenth short
 GUESSES = (18, 36, 72, 144, 288)  # the inspector measures cells within half an octave of each
@@ -52,8 +52,10 @@ class ThinFilmMethod(Method):
         sites = _sites(picture, picture.bounds, FIELD_SITES, 0)
         views, diameters = _look(sites, usual.diameter)
         film = views[:, View.FILM] > 0.5
-        if film.mean() > 0.5 and abs(np.log2(np.median(diameters[film]) / usual.diameter)) < SAME_SCALE:
-            return _accepted(sites, usual.diameter)
+        if film.mean() > 0.5:
+            near = float(np.median(diameters[film]))
+            is_usual = abs(np.log2(near / usual.diameter)) < SAME_SCALE
+            return _accepted(sites, usual.diameter if is_usual else _refined(sites, near))
         own = _survey([picture], None)
         if own.refusal in (ONLY_GLASS, NO_FILM, TOO_THICK):  # it may yet hold a few cells: each area is checked
             return _accepted(sites, usual.diameter)
@@ -92,11 +94,15 @@ def _survey(pictures: Sequence[Picture], region: Region | None) -> Scale:
             break
     if not film.any() or _share(views, View.FILM) < 0.08:
         return Scale(None, _refusal({guess: views for guess, (views, _) in seen.items()}))
-    diameter = float(np.median(diameters[film]))
-    views, diameters = _look(sites, diameter)  # the inspector is most exact at the scale that it has just measured
-    if (film := views[:, View.FILM] > 0.5).any():
-        diameter = float(np.median(diameters[film]))
-    return Scale(round(diameter, 1), TOO_SMALL if diameter < MIN_DIAMETER else None)
+    diameter = _refined(sites, float(np.median(diameters[film])))
+    return Scale(diameter, TOO_SMALL if diameter < MIN_DIAMETER else None)
+
+
+def _refined(sites: list[_Site], diameter: float) -> float:
+    """The inspector is most exact at the scale that it has just measured."""
+    views, diameters = _look(sites, diameter)
+    film = views[:, View.FILM] > 0.5
+    return round(float(np.median(diameters[film])) if film.any() else diameter, 1)
 
 
 def _share(views: np.ndarray, view: View) -> float:
@@ -130,16 +136,20 @@ def _offset(turn: int) -> float:
     return (0.5 + 0.382 * turn) % 1  # golden steps never land on an earlier round's places
 
 
-def _pixels(picture: Picture, box: Box, scale: float) -> np.ndarray:
-    return read_scaled(picture, box, scale, level=analysed_level(picture, scale)).pixels
+def _halved_here(picture: Picture) -> Picture:
+    """A small picture's coarser levels are our own, not the file's, so that its scale is the same in any container."""
+    if picture.box.area > FULL_RESOLUTION_PIXELS or getattr(picture, "stored_levels", 1) == 1:
+        return picture
+    return slide_from_array(picture.read(0, picture.box).pixels).pictures[0]
 
 
 def _sites(picture: Picture, box: Box, count: int, turn: int) -> list[_Site]:
     """Places spread evenly over whatever is lit and stained."""
-    box = box.clipped(picture.box)
-    green = _pixels(picture, box, min(OVERVIEW_PX / max(box.width, box.height), 1))[..., 1]
+    picture, box = _halved_here(picture), box.clipped(picture.box)
+    overview = read_scaled(picture, box, min(OVERVIEW_PX / max(box.width, box.height), 1)).pixels
+    green = cv2.extractChannel(overview, 1)
     lit = cv2.erode(cv2.dilate(green, np.ones((9, 9))), np.ones((25, 25))) > green.max() / 4
-    stained = cv2.blur(green, (3, 3)) < np.percentile(green, 99) - 6
+    stained = cv2.blur(green, (3, 3)) < np.percentile(green[::2, ::2], 99) - 6
     weights = np.cumsum((lit + 1e-4) * (stained + 1e-3))
     places = np.searchsorted(weights, (np.arange(count) + _offset(turn)) / count * weights[-1])
     rows, columns = np.divmod(places, green.shape[1])
@@ -155,7 +165,8 @@ def _square(site: _Site, step: float, side: int) -> np.ndarray:
     (picture, x, y), span = site, round(side * step)
     left = int(np.clip(x - span / 2, 0, max(picture.box.width - span, 0)))
     top = int(np.clip(y - span / 2, 0, max(picture.box.height - span, 0)))
-    pixels = _pixels(picture, Box(left, top, left + span, top + span).clipped(picture.box), 1 / step)[:side, :side]
+    box = Box(left, top, left + span, top + span).clipped(picture.box)
+    pixels = read_scaled(picture, box, 1 / step).pixels[:side, :side]
     return cv2.copyMakeBorder(pixels, 0, side - len(pixels), 0, side - pixels.shape[1], cv2.BORDER_REFLECT)
 
 
