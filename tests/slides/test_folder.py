@@ -69,7 +69,7 @@ def test_a_folder_that_vanishes_is_an_error(folder):
     slide = open_slide(folder)
     opened = slide.pictures[1]
     shutil.rmtree(folder)
-    for use in lambda: opened.read(0, opened.box), lambda: slide.pictures[2], lambda: slide.fingerprint:
+    for use in lambda: opened.read(0, opened.box), lambda: slide.pictures[2]:
         with pytest.raises(InputError, match="has gone"):
             use()
 

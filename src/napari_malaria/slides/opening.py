@@ -21,10 +21,10 @@ def open_slide(path: str | os.PathLike[str] | Address) -> Slide:
         return _open_address(path)
     with blamed_on(path):
         if path.is_dir() and not is_zarr(path):
-            return _open_folder(path)
+            return _recognised(_open_folder(path))
         picture = open_picture(path.parent if path.name in ZARR_MARKS else path)
         picture.check_readable()
-        return Slide.of(picture)
+        return _recognised(Slide.of(picture))
 
 
 def slide_from_array(data: Any, name: str = "image", microns_per_pixel: float | None = None) -> Slide:
@@ -45,6 +45,14 @@ def _open_address(address: Address) -> Slide:
             picture = open_on_server(address)
         picture.check_readable()
         return Slide.of(picture)
+
+
+def _recognised(slide: Slide) -> Slide:
+    if not (slide.is_folder or slide.likenesses):
+        return slide
+    from napari_malaria.slides.work_folder import recognised  # a scan opens without pydantic
+
+    return recognised(slide)
 
 
 def _open_folder(path: Path) -> Slide:

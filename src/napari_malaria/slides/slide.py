@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -46,6 +46,8 @@ class Picture(ABC):
     path: Path | None = None
     address: Address | None = None  # instead of a path, for a picture on a server
     warnings: tuple[str, ...] = ()
+    likeness = b""  # of a photograph, once it has been decoded
+    known_as: Mapping[str, str] = {}  # see `Slide.take_for`
     planes: int = 1  # of a focus stack
     plane: int = 0  # which of them this is. A slide's picture is the sharpest.
     open_plane: Callable[[int], "Picture"] | None = None
@@ -72,7 +74,7 @@ class Picture(ABC):
     @property
     def fingerprint(self) -> str:
         """Tells this picture from others by its content, wherever it lies and whatever it is called."""
-        return self._file_fingerprint
+        return self.known_as.get(self._file_fingerprint, self._file_fingerprint)
 
     @cached_property
     def _file_fingerprint(self) -> str:
@@ -151,6 +153,7 @@ class Slide:
         self.name = name
         self.path = path  # absolute; None for an array that came from no file, and for a slide on a server
         self.warnings = list(warnings)
+        self.known_as: dict[str, str] = {}
 
     @classmethod
     def of(cls, picture: Picture) -> "Slide":
@@ -185,6 +188,23 @@ class Slide:
     def stamp(self) -> str:
         """Changes with any change of the data, and may with a copy. For deciding whether results can be reused."""
         return self.pictures[0].stamp
+
+    @cached_property
+    def file_fingerprints(self) -> dict[str, str]:
+        """Each picture's by its name, as the files are now."""
+        return {self.pictures[0].name: self.fingerprint}
+
+    @property
+    def likenesses(self) -> dict[str, bytes]:
+        """Of the photographs that have been decoded, by name."""
+        return {picture.name: picture.likeness for picture in self.pictures if picture.likeness}
+
+    def take_for(self, known_as: Mapping[str, str], earlier: frozenset[str] = frozenset()) -> None:
+        """Files that were saved again keep the fingerprints that their work has. It has had the `earlier` ones too."""
+        if known_as and self.file_fingerprints:
+            self.known_as.update(known_as)
+            self.pictures[0].known_as = self.known_as
+            vars(self).pop("fingerprint", None)
 
     def matches(self, fingerprint: str) -> bool:
         """Whether work stored with that fingerprint was done on this specimen."""

@@ -23,6 +23,7 @@ from napari_malaria.review.marks import Anchors, Area, Item, Mark, Purpose, new_
 from napari_malaria.review.merged import analysed_diameter
 from napari_malaria.review.store import MarkStore, in_bulk
 from napari_malaria.slides import Slide
+from napari_malaria.slides.identity import learn_likenesses
 
 SMALLEST_CELL_PX = 30
 UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
@@ -85,6 +86,7 @@ def take_in(target: Review | MarkStore, incoming: Incoming, classes: ClassMap | 
             item = _updating(old, item)
             unchanged += item is old
         put[item.id] = item
+    learn_likenesses(incoming.slide, {item.image for item in put.values()})
     store.change(f"Import {incoming.path.name}", put.values())
     warnings = list(incoming.warnings)
     if unknown := sorted({item.class_name for item in put.values() if item.class_name and item.unmapped}):

@@ -13,6 +13,7 @@ from napari_malaria.slides.checks import (
     check_size,
     damaged,
 )
+from napari_malaria.slides.fingerprints import likeness_of
 from napari_malaria.slides.pixels import halved, orientation_of
 from napari_malaria.slides.slide import Level, Patch, Picture, down_to_overview, glass, paste
 from napari_malaria.slides.tiled import COSTLY
@@ -80,6 +81,7 @@ class Photograph(Picture):
             patch = self._load()
             if patch.pixels.shape[:2] != (self.box.height, self.box.width):
                 raise ValueError("its size has changed")
+            self.likeness = likeness_of(patch.pixels)
         except MemoryError:
             raise
         except Exception as error:  # each codec has errors of its own, and one field must not cost the folder

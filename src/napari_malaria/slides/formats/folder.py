@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import islice
@@ -26,8 +26,8 @@ from napari_malaria.slides.formats.detection import (
 )
 from napari_malaria.slides.formats.flat import Photograph
 from napari_malaria.slides.slide import OVERVIEW_SIDE, Patch, Picture, Slide, glass
-from napari_malaria.slides.work_folder import SUFFIX as WORK_SUFFIX
 
+WORK_SUFFIX = ".malaria"
 FINGERPRINTED_FIELDS = 16
 MOST_LOOKED_AT = 200
 NOT_PHOTOGRAPHS = (TILES_SUFFIX, WORK_SUFFIX)
@@ -77,8 +77,8 @@ def listed(paths: Sequence[Path]) -> str:
 class Fields(Sequence[Picture]):
     """A folder's pictures, each opened on first use. One that can't be opened is all gap, and adds a warning."""
 
-    def __init__(self, files: Sequence[Path], warnings: list[str]) -> None:
-        self.files = files
+    def __init__(self, files: Sequence[Path], warnings: list[str], known_as: Mapping[str, str]) -> None:
+        self.files, self._known_as = files, known_as
         self._warnings = warnings
         self._opened: dict[Path, Picture] = {}
         self._opening = threading.Lock()
@@ -97,7 +97,13 @@ class Fields(Sequence[Picture]):
         with self._opening:
             if file not in self._opened:
                 self._opened[file] = self._open(file)
+                self._opened[file].known_as = self._known_as
             return self._opened[file]
+
+    @property
+    def opened(self) -> list[Picture]:
+        with self._opening:
+            return list(self._opened.values())
 
     def _open(self, file: Path) -> Picture:
         try:
@@ -120,7 +126,8 @@ class Folder(Slide):
 
     def __init__(self, path: Path, files: Sequence[Path], warnings: Sequence[str]) -> None:
         super().__init__((), path.name, path, warnings)
-        self.pictures = Fields(files, self.warnings)
+        self.pictures = Fields(files, self.warnings, self.known_as)
+        self._earlier: frozenset[str] = frozenset()
 
     @property
     def is_folder(self) -> bool:
@@ -133,20 +140,29 @@ class Folder(Slide):
     @cached_property
     def fingerprint(self) -> str:
         files = self.pictures.files
-        return "-".join(sorted(self._fingerprints(files[:: -(-len(files) // FINGERPRINTED_FIELDS)])))
+        sample = self._fingerprints(files[:: -(-len(files) // FINGERPRINTED_FIELDS)]).values()
+        return "-".join(sorted({self.known_as.get(each, each) for each in sample}))
 
     @cached_property
-    def _all_fingerprints(self) -> set[str]:
+    def file_fingerprints(self) -> dict[str, str]:
         return self._fingerprints(self.pictures.files)
 
-    def _fingerprints(self, files: Sequence[Path]) -> set[str]:
-        found = set()
+    def _fingerprints(self, files: Sequence[Path]) -> dict[str, str]:
+        found = {}
         for file in files:
             with suppress(OSError):
-                found.add(file_fingerprint(file))
+                found[file.name] = file_fingerprint(file)
         if not found:
             raise gone(self.path)
         return found
+
+    @property
+    def likenesses(self) -> dict[str, bytes]:
+        return {picture.name: picture.likeness for picture in self.pictures.opened if picture.likeness}
+
+    def take_for(self, known_as: Mapping[str, str], earlier: frozenset[str] = frozenset()) -> None:
+        super().take_for(known_as)
+        self._earlier |= earlier
 
     @property
     def stamp(self) -> str:
@@ -156,6 +172,6 @@ class Folder(Slide):
     def matches(self, fingerprint: str) -> bool:
         if fingerprint == self.fingerprint:
             return True
-        stored, present = set(fingerprint.split("-")), self._all_fingerprints
+        stored, present = set(fingerprint.split("-")), {*self.file_fingerprints.values(), *self._earlier}
         # One shared picture may be a calibration slide or a logo that every folder has.
         return len(stored & present) >= min(2, len(stored), len(present))
