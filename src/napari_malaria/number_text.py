@@ -1,6 +1,7 @@
-"""Numbers as a report prints them."""
+"""Numbers and times as a report prints them."""
 
 import math
+from datetime import datetime
 
 
 def significant(value: float, digits: int) -> str:
@@ -12,11 +13,17 @@ def significant(value: float, digits: int) -> str:
 
 
 def percent(value: float) -> str:
-    return significant(value, 3 if value >= 1 else 2) + "%"
+    return (f"{value:.1f}" if value >= 0.995 else significant(value, 2)) + "%"
 
 
 def density(value: float) -> str:
-    return significant(value, 3 if value >= 100 else 2)
+    """As 48, 128, 1,300, 17,000 or 104,000."""
+    return significant(value, 3 if 100 <= value < 1000 or value >= 100_000 else 2)
+
+
+def local_time(time: datetime) -> str:
+    """By this computer's clock, wherever the time was taken."""
+    return f"{time.astimezone():%Y-%m-%d %H:%M}"
 
 
 def counted(number: int, noun: str) -> str:

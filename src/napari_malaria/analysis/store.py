@@ -16,7 +16,7 @@ from napari_malaria.analysis.blocks import Part, Task
 from napari_malaria.analysis.covered import box_table
 from napari_malaria.analysis.plan import AnyTask, Settings
 from napari_malaria.analysis.result import Analysis, Overlap, Sample
-from napari_malaria.cells import Cells
+from napari_malaria.cells import Cells, Tally
 from napari_malaria.errors import InputError, too_new
 from napari_malaria.files import replacing
 from napari_malaria.geometry import Box, LeftOut, Region
@@ -92,6 +92,15 @@ def load_analysis(slide: Slide, method: str = "default") -> Analysis | None:
         return _on_todays_pictures(slide, StoredAnalysis.model_validate(_about(path)), _cells(path))
     except _DAMAGE as error:
         raise InputError(f"{path}: this stored analysis is damaged ({error}). Analyse the slide again.") from error
+
+
+def stored_tally(folder: Path) -> Tally | None:
+    """Of the default method's analysis in a work folder, without its slide. None unless there is one that ended."""
+    with suppress(*_DAMAGE):
+        about = _about(path := folder / "analysis-default.npz")
+        with path.open("rb") as file, np.load(file) as stored:
+            return Tally.of(stored["label"][stored["counted"]]) if about["finished"] else None
+    return None
 
 
 def _on_todays_pictures(slide: Slide, stored: StoredAnalysis, cells: Cells) -> Analysis | None:

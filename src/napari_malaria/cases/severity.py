@@ -16,10 +16,16 @@ class Species(StrEnum):
     OVALE = "ovale"
     MALARIAE = "malariae"
     KNOWLESI = "knowlesi"
+    NON_FALCIPARUM = "non-falciparum"
+    TO_BE_CONFIRMED = "to-be-confirmed"  # alone, or as a doubt about those that are named
 
     @property
     def caption(self) -> str:
-        return f"P. {self}"
+        return {"non-falciparum": "Non-falciparum", "to-be-confirmed": "To be confirmed"}.get(self, f"P. {self}")
+
+
+def is_open(species: Collection[Species]) -> bool:
+    return not species or Species.TO_BE_CONFIRMED in species
 
 
 class Threshold(NamedTuple):
@@ -33,6 +39,7 @@ class Threshold(NamedTuple):
 
 @dataclass(frozen=True)
 class Guideline:
+    name: str
     caption: str
     falciparum: Threshold
     cells: int
@@ -45,10 +52,10 @@ class Guideline:
 
 GUIDELINES: dict[GuidelineName, Guideline] = {
     # Until a laboratory picks its own, nothing passes that any of the others would flag.
-    "strictest": Guideline("Over 2%; 5,000 cells (strictest)", Threshold(2, "over 2%"), 5000, 5000),
-    "over-2": Guideline("Over 2%; 1,000 cells", Threshold(2, "over 2%"), 1000, 1000),
-    "from-5": Guideline("5% or more; 500 to 2,000 cells", Threshold(5, "5% or more", inclusive=True), 2000, 500),
-    "over-10": Guideline("Over 10%; 5,000 cells", Threshold(10, "over 10%"), 5000, 5000),
+    "strictest": Guideline("the strictest guideline", "Strictest: over 2%; 5,000 cells", Threshold(2, "over 2%"), 5000, 5000),
+    "over-2": Guideline("UK and Australia", "UK, Australia: over 2%; 1,000 cells", Threshold(2, "over 2%"), 1000, 1000),
+    "from-5": Guideline("CDC", "CDC: 5% or more; 500 to 2,000 cells", Threshold(5, "5% or more", inclusive=True), 2000, 500),
+    "over-10": Guideline("WHO", "WHO: over 10%; 5,000 cells", Threshold(10, "over 10%"), 5000, 5000),
 }
 
 
@@ -62,13 +69,14 @@ class Verdict(Enum):
 def threshold_for(
     species: Collection[Species], guideline: Guideline, red_cells_per_microlitre: float
 ) -> Threshold | None:
-    """The lowest that applies. While no species is named, that is the lowest of any guideline for any species."""
+    """The lowest that applies. While the species is open, that is the lowest of any guideline for any species."""
     percent = 100 * KNOWLESI_PER_MICROLITRE / red_cells_per_microlitre
     by_species = {
-        Species.FALCIPARUM: (guideline if species else GUIDELINES["strictest"]).falciparum,
+        Species.FALCIPARUM: (GUIDELINES["strictest"] if is_open(species) else guideline).falciparum,
         Species.KNOWLESI: Threshold(percent, f"over {KNOWLESI_PER_MICROLITRE:,} per µL"),
     }
-    applying = [threshold for one, threshold in by_species.items() if not species or one in species]
+    by_species[Species.NON_FALCIPARUM] = by_species[Species.KNOWLESI]  # which it may be
+    applying = [threshold for one, threshold in by_species.items() if is_open(species) or one in species]
     return min(applying, key=lambda threshold: threshold.percent, default=None)
 
 

@@ -10,7 +10,7 @@ from napari_malaria.analysis.wording import machine_figure
 from napari_malaria.cases.counts import Count, Figure
 from napari_malaria.cases.entries import Specimen, ThickFilm
 from napari_malaria.cases.findings import ASEXUAL, Findings
-from napari_malaria.cases.severity import Species, Verdict
+from napari_malaria.cases.severity import Species, Verdict, is_open
 from napari_malaria.cells import Label, Tally, exact_interval
 from napari_malaria.errors import InputError
 from napari_malaria.number_text import counted, density, percent
@@ -19,7 +19,7 @@ from napari_malaria.review.readers import open_marks, readers_of
 from napari_malaria.slides import Slide
 
 DISCLAIMER = "napari-malaria supports a reader and is not a certified medical device."
-SEVERITY = "Severity"
+SEVERITY, SCHIZONTS = "Severity", "Schizonts"
 RULING_OUT = (
     "This does not rule out malaria. That takes a thick film searched over 100 to 200 fields, and films repeated after "
     "12 to 24 hours, three times in all"
@@ -30,6 +30,11 @@ class Line(NamedTuple):
     title: str
     text: str
     alert: bool = False
+
+    @property
+    def needs_action(self) -> bool:
+        """By the ward. Other alerts are about the reading."""
+        return self.alert and self.title in (SEVERITY, SCHIZONTS)
 
 
 def headline(findings: Findings) -> Line:
@@ -115,8 +120,12 @@ def with_missing_note(slide: Slide, analysis: Analysis) -> Analysis:
 
 
 def species(names: Sequence[Species]) -> str:
-    *others, last = [name.caption for name in names] or ["Not determined"]
-    return f"Mixed infection: {', '.join(others)} and {last}" if others else last
+    if not (named := [name.caption for name in names if name is not Species.TO_BE_CONFIRMED]):
+        return "To be confirmed" if names else "Not determined"
+    if Species.NON_FALCIPARUM in names and len(named) > 1:  # a species that is named says as much already
+        named[-1:] = ["a non-falciparum species"] * (named[:-1] == [Species.FALCIPARUM.caption])
+    *others, last = named
+    return (f"Mixed infection: {', '.join(others)} and {last}" if others else last) + ", to be confirmed" * is_open(names)
 
 
 def figure_lines(findings: Findings) -> list[Line]:
@@ -125,6 +134,10 @@ def figure_lines(findings: Findings) -> list[Line]:
         lines.append(_density(findings, count.figure))
     if findings.verdict:
         lines.append(_severity(findings))
+    if (schizonts := count.confirmed.by_label[Label.SCHIZONT]) and (
+        Species.FALCIPARUM in findings.species or is_open(findings.species)
+    ):
+        lines.append(Line(SCHIZONTS, f"{schizonts:,} confirmed: a warning sign in P. falciparum", alert=True))
     if count.figure and count.figure.value:
         lines.append(_cells(findings))
     if findings.thick_film.started:
@@ -160,8 +173,9 @@ def _severity(findings: Findings) -> Line:
     if (threshold := findings.threshold) is None:
         names = " and ".join(species.caption for species in findings.species)
         return Line(SEVERITY, f"No threshold applies to {names}: it can be severe at any density")
-    strictest = "" if findings.species else "; the strictest, as no species is named"
-    words = f"the threshold for severe malaria ({threshold.words}{strictest})"
+    source = findings.guideline.name if threshold == findings.guideline.falciparum else "WHO, for P. knowlesi"
+    source = "the strictest, as the species is open" if is_open(findings.species) else source
+    words = f"the threshold for severe malaria ({threshold.words}; {source})"
     if findings.verdict is Verdict.MEETS:
         sure = any(threshold.is_met(figure.low) for figure in findings.percentages)
         return Line(SEVERITY, f"Meets {words}" + ", though the interval reaches under it" * (not sure), alert=True)

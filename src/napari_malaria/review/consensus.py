@@ -51,7 +51,16 @@ class Consensus(NamedTuple):
 
 
 def consensus_of(marks_by_reader: Mapping[str, Cells], diameter: float) -> Consensus:
-    """The cells that readers agree on. Marks that lie within half a cell `diameter` are taken for the same cell."""
+    """The cells that readers agree on."""
+    cells, votes = votes_by_cell(marks_by_reader, diameter)
+    label, reads = agreed_labels(votes), (votes > 0).sum(axis=1)
+    agreed, readers = label > 0, tuple(sorted(marks_by_reader))
+    disputed, read_once = int(((reads > 1) & ~agreed).sum()), int((reads == 1).sum())
+    return Consensus(replace(cells, label=label)[agreed], readers, votes[agreed], disputed, read_once)
+
+
+def votes_by_cell(marks_by_reader: Mapping[str, Cells], diameter: float) -> tuple[Cells, np.ndarray]:
+    """Every marked cell, and its votes by the readers in order of name. Marks within half a `diameter` are one cell."""
     readers = tuple(sorted(marks_by_reader))
     cells = Cells.empty()
     rows_by_reader = []
@@ -71,10 +80,7 @@ def consensus_of(marks_by_reader: Mapping[str, Cells], diameter: float) -> Conse
         x[rows] += marks.x
         y[rows] += marks.y
     reads = (votes > 0).sum(axis=1)
-    label = agreed_labels(votes)
-    cells = replace(cells, x=(x / reads).astype(np.float32), y=(y / reads).astype(np.float32), label=label)
-    agreed = label > 0
-    return Consensus(cells[agreed], readers, votes[agreed], int(((reads > 1) & ~agreed).sum()), int((reads == 1).sum()))
+    return replace(cells, x=(x / reads).astype(np.float32), y=(y / reads).astype(np.float32)), votes
 
 
 def _same_cell(marks: Cells, cells: Cells, reach: float) -> np.ndarray:

@@ -1,32 +1,69 @@
-"""Signed reports. Each is kept with its slide, and the latest is also listed under its patient on this computer."""
+"""Signed reports. Each is kept with its case, and the latest is also listed under its patient on this computer."""
 
 import hashlib
-import unicodedata
+import re
+from datetime import datetime
 from pathlib import Path
+from typing import NamedTuple
 
+from napari_malaria.cases.entries import key_of
 from napari_malaria.cases.report.record import Record
 from napari_malaria.errors import InputError
 from napari_malaria.files import data_folder, put_in_place, scratch_beside
+from napari_malaria.json_files import DamagedFile
 from napari_malaria.slides import Slide
 from napari_malaria.slides.work_folder import work_folder
 
 RECORD = "record.json"
+SUFFIXES = (".pdf", ".html")
 
 
-def folder_of(slide: Slide, number: int, *, create: bool = False) -> Path:
-    return work_folder(slide, create=create) / "reports" / str(number)
+class Filed(NamedTuple):
+    """A signed report's folder."""
+
+    folder: Path
+    record: Record | None  # None where it is damaged
+
+    @property
+    def number(self) -> int:
+        """A report that was signed in a read-only place may share its number, and then has more in its name."""
+        return int(re.split(r"\D", self.folder.name)[0])
+
+    @property
+    def time(self) -> datetime:
+        return self.record.time if self.record else datetime.fromtimestamp(self.folder.stat().st_mtime).astimezone()
+
+    @property
+    def is_whole(self) -> bool:
+        return self.record is not None and all(file.stat().st_size for file in self.folder.glob("report.*"))
+
+    def pages(self) -> dict[str, bytes]:
+        files = {suffix: self.folder / f"report{suffix}" for suffix in SUFFIXES}
+        return {suffix: file.read_bytes() for suffix, file in files.items() if suffix == ".html" or file.exists()}
 
 
-def signed_records(slide: Slide) -> list[Record]:
+def filed_in(work: Path) -> list[Filed]:
+    """The reports in a case's work folder, oldest first."""
+    filed = [Filed(file.parent, record_at(file)) for file in work.glob(f"reports/[0-9]*/{RECORD}")]
+    return sorted(filed, key=lambda report: (report.number, report.time))
+
+
+def record_at(file: Path) -> Record | None:
+    try:
+        return Record.parse(file.read_bytes(), file)
+    except DamagedFile:
+        return None
+
+
+def signed_records(home: Slide) -> list[Record]:
     """Oldest first."""
-    files = folder_of(slide, 1).parent.glob(f"[0-9]*/{RECORD}")
-    return sorted((Record.parse(file.read_bytes(), file) for file in files), key=lambda record: record.number)
+    return [filed.record for filed in filed_in(work_folder(home)) if filed.record]
 
 
-def keep(slide: Slide, record: Record, pages: dict[str, bytes]) -> None:
+def keep(home: Slide, record: Record, pages: dict[str, bytes]) -> None:
     """All of a signed report's files or none, and never in place of another's."""
-    earlier = signed_records(slide)
-    folder = folder_of(slide, record.number, create=True)
+    earlier = signed_records(home)
+    folder = work_folder(home, create=True) / "reports" / str(record.number)
     with scratch_beside(folder) as whole:
         record.save(whole / RECORD)
         for suffix, page in pages.items():
@@ -40,16 +77,8 @@ def keep(slide: Slide, record: Record, pages: dict[str, bytes]) -> None:
         record.save(_listing(record))
 
 
-def earlier_records(slide: Slide, record: Record) -> list[Record]:
-    """The same patient's other signed specimens, up to this one's date, oldest first."""
-    if not record.specimen.patient:
-        return []
-    others = [Record.parse(file.read_bytes(), file) for file in _listing(record).parent.glob("[!.]*.json")]
-    before = [other for other in others if other.when[: len(record.when)] <= record.when]
-    return sorted((other for other in before if not slide.matches(other.fingerprint)), key=lambda other: other.when)
-
-
 def _listing(record: Record) -> Path:
-    patient = " ".join(unicodedata.normalize("NFKC", record.specimen.patient).casefold().split())
-    patient_key, slide_key = (hashlib.sha256(text.encode()).hexdigest()[:24] for text in (patient, record.fingerprint))
+    """It keeps a result in the patient's history after its slide has been taken away."""
+    names = key_of(record.specimen.patient), record.fingerprint
+    patient_key, slide_key = (hashlib.sha256(text.encode()).hexdigest()[:24] for text in names)
     return data_folder() / "patients" / patient_key / f"{slide_key}.json"

@@ -12,6 +12,8 @@ from markupsafe import Markup
 from napari_malaria.cases import wording
 from napari_malaria.cases.report.overview import SlideMap
 from napari_malaria.cases.report.record import Record
+from napari_malaria.cases.worklist.history import change_since_the_first, course_of, curve_png
+from napari_malaria.number_text import local_time
 from napari_malaria.cells import Label
 from napari_malaria.cells.labels import hex_colour
 from napari_malaria.review.snapshots import as_jpeg
@@ -35,8 +37,10 @@ def html_page(
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, ""), autoescape=True, undefined=jinja2.StrictUndefined
     )
-    environment.filters.update(jpeg=_jpeg_address, time=lambda time: f"{time:%Y-%m-%d %H:%M %z}", colour=hex_colour)
+    environment.filters.update(jpeg=_jpeg_address, time=local_time, colour=hex_colour)
     environment.filters["breakable"] = _breakable
+    course = course_of([*earlier, record])
+    course = course if course and course[-1] is record else []
     notes = list(record.notes)
     if len(notes) > MOST_NOTES:
         notes[MOST_NOTES - 1 :] = [f"{len(notes) - MOST_NOTES + 1} further warnings are kept with the analysis."]
@@ -45,6 +49,8 @@ def html_page(
         wording=wording,
         earlier=earlier[-MOST_EARLIER:],
         earlier_in_all=len(earlier),
+        curve=course and data_address("image/png", curve_png(course)),
+        change=course and change_since_the_first(course),
         map=slide_map,
         fields=fields,
         strips=strips,

@@ -1,21 +1,28 @@
 """What a report says, apart from its pictures: a stored format of its own, in plain values and the words as signed."""
 
+import hashlib
 import json
 from datetime import datetime
 from typing import Any, Self
 
-from pydantic import BaseModel, JsonValue, NonNegativeFloat, NonNegativeInt
+from pydantic import AwareDatetime, BaseModel, JsonValue, NonNegativeFloat, NonNegativeInt
 
 from napari_malaria.cases import wording
 from napari_malaria.cases.entries import Specimen, ThickFilm
 from napari_malaria.cases.findings import Findings
-from napari_malaria.cases.severity import Species
+from napari_malaria.cases.severity import GUIDELINES, Species
 from napari_malaria.cells import INFECTED, Label, Tally
 from napari_malaria.json_files import Stored
-from napari_malaria.number_text import density, percent
+from napari_malaria.number_text import density, local_time, percent
 
 Words = tuple[str, str, bool]  # a title, its text, and whether it needs attention
 Limits = tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat]  # a figure, and its 95% interval
+
+
+class Countersignature(BaseModel, frozen=True):
+    reader: str
+    time: AwareDatetime
+    result: str  # of that reader's own reading
 
 
 class Record(Stored):
@@ -41,13 +48,15 @@ class Record(Stored):
     fingerprint: str
     laboratory: str
     program_version: str
-    time: datetime
+    time: AwareDatetime
     number: int = 1  # among the slide's signed reports
     amendment: int = 0  # how many have followed the first final one
     signed: bool = False
     replaces: datetime | None = None
     changes: tuple[str, ...] = ()
+    was_and_is: tuple[tuple[str, str, str], ...] = ()  # each changed value's title, the old value, and the new
     reason: str = ""
+    countersigned: Countersignature | None = None
 
     @classmethod
     def of(cls, findings: Findings, **about: Any) -> Self:
@@ -75,7 +84,19 @@ class Record(Stored):
         return _from_version_1(data) if version == 1 else data
 
     @property
+    def key(self) -> str:
+        """The same in every copy of this report."""
+        return hashlib.sha256(f"{self.fingerprint} {self.time.timestamp()} {self.number}".encode()).hexdigest()[:16]
+
+    @property
+    def needs_action(self) -> bool:
+        lines = (wording.Line(*line) for line in self.lines)
+        return Species.FALCIPARUM in self.species or any(line.needs_action for line in lines)
+
+    @property
     def status(self) -> str:
+        if self.countersigned:
+            return "Countersigned report"
         if self.preliminary:
             return "Preliminary report, signed" if self.signed else "Draft"
         if self.amendment:
@@ -85,7 +106,7 @@ class Record(Stored):
     @property
     def when(self) -> str:
         """The specimen's place in the patient's history."""
-        return self.specimen.collected or f"{self.time:%Y-%m-%d %H:%M}"
+        return self.specimen.collected or local_time(self.time)
 
     @property
     def parasite_seen(self) -> bool:
@@ -93,15 +114,44 @@ class Record(Stored):
         return seen or bool(self.thick_film.parasites or self.thick_film.gametocytes)
 
     @property
-    def short_density(self) -> str:
-        """Parasites per microlitre for a table: from the thin film, unless only the thick one has something to say."""
+    def _density(self) -> tuple[Limits | None, str]:
+        """From the thin film, unless only the thick one has something to say."""
         scale = self.specimen.red_cells_per_microlitre / 100
-        thin = self.percent and [value * scale for value in self.percent]
+        thin = self.percent and (self.percent[0] * scale, self.percent[1] * scale, self.percent[2] * scale)
         thick = self.thick_film.per_microlitre(self.specimen.white_cells_per_microlitre)
-        values, film = (thick, " (thick film)") if thick and not (thin and thin[0]) else (thin, "")
+        return (thick, " (thick film)") if thick and not (thin and thin[0]) else (thin, "")
+
+    @property
+    def per_microlitre(self) -> Limits | None:
+        return self._density[0]
+
+    @property
+    def short_density(self) -> str:
+        """Parasites per microlitre, for a table."""
+        values, film = self._density
         if not values or (self.preliminary and not values[0]):
             return ""
         return (density(values[0]) if values[0] else f"under {density(values[2])}") + film
+
+    def values_since(self, earlier: "Record") -> list[tuple[str, str, str]]:
+        """What the ward was told before, beside what it is told now."""
+        was, now = earlier._values(), self._values()
+        return [(title, was[title], value) for title, value in now.items() if value != was[title]]
+
+    def _values(self) -> dict[str, str]:
+        specimen = {field.title: getattr(self.specimen, name) for name, field in Specimen.model_fields.items()}
+        stages = ((wording.stage_name(label).lower(), self.counts.get(label.key)) for label in INFECTED)
+        return {
+            "Result": self.headline[0],
+            "Per µL": self.short_density,
+            "Species": wording.species(self.species),
+            "Confirmed": ", ".join(f"{stage} {count:,}" for stage, count in stages if count),
+            **{title: f"{value:g}" if isinstance(value, float) else value or "" for title, value in specimen.items() if title},
+            "Thick film": wording.thick_film(self.thick_film, Specimen()).text.split(". ")[0] * self.thick_film.started,
+            "Reader": self.reader,
+            "Guideline": GUIDELINES[self.guideline].caption if self.guideline in GUIDELINES else self.guideline,
+            "Comment": self.comment,
+        }
 
     def changes_since(self, earlier: "Record") -> list[str]:
         """The parts that differ, by name. Looking at more clean cells is no change, unless it moves the figure."""

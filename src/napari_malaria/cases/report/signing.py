@@ -2,19 +2,27 @@
 
 import hashlib
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import cached_property
+from itertools import count
 from pathlib import Path
 
 import numpy as np
 
 from napari_malaria import __version__
+from napari_malaria.cases.comparison import TwoReadings
 from napari_malaria.cases.details import Details
 from napari_malaria.cases.findings import Findings, thin_film
 from napari_malaria.cases.report import archive, pdf
 from napari_malaria.cases.report.overview import slide_map
 from napari_malaria.cases.report.page import Strip, html_page
-from napari_malaria.cases.report.record import Record
+from napari_malaria.cases.report.questions import obstacle_to_signing, questions_from_other_cases, questions_on
+from napari_malaria.cases.report.record import Countersignature, Record
+from napari_malaria.cases.worklist.history import earlier_than
+from napari_malaria.cases.worklist.index import Worklist
+from napari_malaria.cases.worklist.row import CaseRow
 from napari_malaria.cells import INFECTED, Cells, is_infected
 from napari_malaria.errors import InputError
 from napari_malaria.files import replacing
@@ -23,8 +31,9 @@ from napari_malaria.progress import Progress, unwatched
 from napari_malaria.review.merged import Merged
 from napari_malaria.review.snapshots import snapshot
 from napari_malaria.slides import Slide
+from napari_malaria.slides.fingerprints import digest
+from napari_malaria.slides.work_folder import work_folder
 
-SUFFIXES = (".pdf", ".html")
 PICTURES_A_STAGE = 6
 LONGEST_REASON = 200
 
@@ -45,31 +54,45 @@ class Report:
         name = re.sub(r"[^\w-]+", "_", record.specimen.identifier or record.slide)[:50].strip("_")
         kind = f"amendment-{record.amendment}" if record.amendment else "report"
         kind = "draft" if not record.signed else f"preliminary-{record.number}" if record.preliminary else kind
-        return f"{name or 'specimen'}-{kind}"
+        return f"{name or 'specimen'}-{kind}" + "-countersigned" * bool(record.countersigned)
 
     def save(self, target: Path) -> list[Path]:
-        """As the one file named, or as both formats in a folder."""
-        single = target.suffix.lower() in SUFFIXES
-        if single and target.suffix.lower() not in self.pages:
-            raise InputError(f"{target}: this report has no PDF. Save it as HTML, and print that from a browser.")
-        paths = [target] if single else [target / (self.file_stem + suffix) for suffix in self.pages]
+        """As the one file named, or as both formats in a folder. Only a page of the same case is ever replaced."""
+        if target.suffix.lower() in archive.SUFFIXES:
+            if target.suffix.lower() not in self.pages:
+                raise InputError(f"{target}: this report has no PDF. Save it as HTML, and print that from a browser.")
+            paths = [target]
+        else:
+            stems = (self.file_stem + f"-{number}" * (number > 1) for number in count(1))
+            choices = ([target / (stem + suffix) for suffix in self.pages] for stem in stems)
+            paths = next(paths for paths in choices if all(map(self._may_take, paths)))
         if (paths[0].parent / archive.RECORD).exists():
             raise InputError(f"{paths[0].parent}: a signed report is kept there, and stays as it is. Save elsewhere.")
+        if not self._may_take(paths[0]):
+            raise InputError(f"{target}: there is such a file already, and it is not this case's. Give another name.")
         for path in paths:
             with replacing(path) as scratch:
                 scratch.write_bytes(self.pages[path.suffix.lower()])
         return paths
 
+    def _may_take(self, path: Path) -> bool:
+        there = path.read_bytes() if path.exists() else b""
+        return there in (b"", self.pages[path.suffix.lower()]) or _case_mark(self.record) in there
 
-def signed_report(slide: Slide, number: int) -> Report:
-    """As it was signed, byte for byte. The first has number 1."""
-    records = {record.number: record for record in archive.signed_records(slide)}
-    if number not in records:
-        raise InputError(f"{slide.path or slide.name}: there is no signed report {number}; it has {len(records)}")
-    folder = archive.folder_of(slide, number)
-    files = {suffix: folder / f"report{suffix}" for suffix in SUFFIXES}
-    pages = {suffix: file.read_bytes() for suffix, file in files.items() if suffix == ".html" or file.exists()}
-    return Report(records[number], pages)
+
+def _case_mark(record: Record) -> bytes:
+    """A comment in each page's file."""
+    return f"napari-malaria case {digest([record.fingerprint.encode()])}".encode()
+
+
+def signed_report(case: Slide | Path, number: int | None = None) -> Report:
+    """As it was signed, byte for byte: the latest, unless its `number` is given. A path is the case's work folder."""
+    filed = archive.filed_in(folder := case if isinstance(case, Path) else work_folder(case))
+    if not 1 <= (number := len(filed) if number is None else number) <= len(filed):
+        raise InputError(f"{folder.with_suffix('')}: there is no signed report {number}; it has {len(filed)}")
+    if (report := filed[number - 1]).record is None or not report.is_whole:
+        raise InputError(f"{report.folder}: this report is damaged. Sign the case again, which amends it.")
+    return Report(report.record, report.pages())
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,39 +106,65 @@ class ReportDraft:
     reviewed: np.ndarray
     left_out: tuple[LeftOut, ...]
     diameter: float
+    own_questions: tuple[str, ...]
 
     @classmethod
     def of(cls, merged: Merged, details: Details) -> "ReportDraft":
-        record, merged = record_of(merged, details), thin_film(details.work(merged))
+        record, questions = record_of(merged, details), tuple(_questions(merged, details))
+        merged = thin_film(details.work(merged))
         cells = merged.cells[:]
         cells = replace(
             cells, **{name: getattr(cells, name).copy() for name in ("image", "x", "y", "label", "counted")}
         )
         left_out = merged.analysis.left_out if merged.analysis else ()
-        return cls(details.home, merged.anchors.slide, record, cells, merged.reviewed.copy(), left_out, merged.diameter)
+        slide, reviewed = merged.anchors.slide, merged.reviewed.copy()
+        return cls(details.home, slide, record, cells, reviewed, left_out, merged.diameter, questions)
+
+    def questions(self) -> list[str]:
+        """What the reader is to check before signing."""
+        if self.record.signed:
+            return []
+        return [*self.own_questions, *questions_from_other_cases(self.record, self._other_cases)]
 
     def report(self, progress: Progress = unwatched) -> Report:
-        record = self.record
-        return signed_report(self.home, record.number) if record.signed else self._render(record, progress)
+        return signed_report(self.home) if self.record.signed else self._render(self.record, progress)
 
-    def sign(self, reason: str = "", progress: Progress = unwatched, *, preliminary: bool = False) -> Report:
-        """An unfinished review is signed only as `preliminary`. Signing what is signed already changes nothing."""
+    def sign(
+        self, reason: str = "", progress: Progress = unwatched, *, preliminary: bool = False, anyway: bool = False
+    ) -> Report:
+        """An unfinished review is signed only as `preliminary`, and one with `questions` only `anyway`.
+
+        Signing what is signed already changes nothing.
+        """
         if self.record.signed:
             return self.report()
         if obstacle := obstacle_to_signing(self.record, preliminary):
             raise InputError(obstacle)
         if len(reason) > LONGEST_REASON:
             raise InputError(f"The reason for an amendment has room for {LONGEST_REASON} characters.")
-        report = self._render(self.record.changed(signed=True, time=_now(), reason=reason), progress)
+        if not anyway and (questions := self.questions()):
+            raise InputError(f"Not signed. {' '.join(questions)} If all is as it should be, add --anyway.")
+        return self._file(self.record.changed(signed=True, time=_now(), reason=reason), progress)
+
+    def _file(self, record: Record, progress: Progress) -> Report:
+        report = self._render(record, progress)
         archive.keep(self.home, report.record, report.pages)
         return report
 
+    @cached_property
+    def _other_cases(self) -> list[CaseRow]:
+        folder, own = str(work_folder(self.home)), {record.key for record in archive.signed_records(self.home)}
+        return [row for row in Worklist().refresh() if row.folder != folder and own.isdisjoint(row.reports)]
+
     def _render(self, record: Record, progress: Progress) -> Report:
         overview = slide_map(self.slide, self.cells, self.reviewed, self.left_out, progress)
-        earlier = archive.earlier_records(self.home, record)
+        earlier = earlier_than(record, self._other_cases) if record.specimen.patient else []
         html = html_page(record, earlier, overview, len(self.slide.pictures), self._strips())
-        printed = {".pdf": pdf.pdf_page(html)} if pdf.CAN_PRINT else {}
-        return Report(record, printed | {".html": html.encode()})
+        pages, mark = {}, _case_mark(record)
+        if pdf.CAN_PRINT:
+            body, end, offset = pdf.pdf_page(html).rpartition(b"startxref")
+            pages[".pdf"] = b"%s%% %s\n%s%s" % (body, mark, end, offset)
+        return Report(record, pages | {".html": b"%s\n<!-- %s -->\n" % (html.encode(), mark)})
 
     def _strips(self) -> list[Strip]:
         strips = []
@@ -130,37 +179,79 @@ class ReportDraft:
 
 def record_of(merged: Merged, details: Details) -> Record:
     """The latest signed record if it still holds, else a draft: of an amendment, where one was signed before."""
-    slide = details.home
+    draft = _draft(merged, details)
+    if not (filed := archive.filed_in(work_folder(details.home))):
+        return draft
+    last = next((each.record for each in reversed(filed) if each.record), None)
+    changes = draft.changes_since(last) if last else []
+    if not filed[-1].is_whole:
+        changes.append("the earlier report's file was damaged")
+    elif last and not changes:
+        return last
+    follows_preliminary = last and last.preliminary and not last.amendment and filed[-1].record
+    return draft.changed(
+        number=_next_number(filed),
+        amendment=0 if follows_preliminary else (last.amendment if last else 0) + 1,
+        replaces=filed[-1].time,
+        changes=changes,
+        was_and_is=draft.values_since(last) if last else (),
+    )
+
+
+def obstacle_to_countersigning(readings: TwoReadings) -> str | None:
+    first, second = readings.readers
+    if not (record := record_of(*readings.first_work)).signed:
+        return f"The reading by {first} is not signed as it stands, so it can't be countersigned."
+    if record.preliminary:
+        return f"The report by {first} is only preliminary."
+    if record.countersigned:
+        return f"It was countersigned by {record.countersigned.reader}."
+    if readings.findings[1].parasite_seen and not record.parasite_seen:
+        return f"{second} has confirmed parasites, so a report of none can't be countersigned."
+    return None
+
+
+def countersign(readings: TwoReadings, progress: Progress = unwatched) -> Report:
+    """The first reader's report again, with the second reader's name and result on it."""
+    if obstacle := obstacle_to_countersigning(readings):
+        raise InputError(obstacle)
+    draft = ReportDraft.of(*readings.first_work)
+    signed = draft.record if draft.record.lines else _worded_afresh(draft.record, _draft(*readings.first_work))
+    second = Countersignature(reader=readings.readers[1], time=_now(), result=readings.in_words())
+    number = _next_number(archive.filed_in(work_folder(draft.home)))
+    return draft._file(signed.changed(number=number, countersigned=second), progress)
+
+
+def _worded_afresh(signed: Record, fresh: Record) -> Record:
+    """The first release's records hold no words."""
+    return signed.changed(headline=fresh.headline, lines=fresh.lines, notes=fresh.notes)
+
+
+def _next_number(filed: list[archive.Filed]) -> int:
+    return max(filed[-1].number, len(filed)) + 1
+
+
+def _draft(merged: Merged, details: Details) -> Record:
     parasites = Cells.joined([film.cells[is_infected(film.reader_label)] for film in details.work(merged)])
     places = sorted(zip(parasites.x.tolist(), parasites.y.tolist(), parasites.label.tolist(), strict=True))
-    draft = Record.of(
+    return Record.of(
         Findings.of(merged, details),
         parasites=hashlib.sha256(repr(places).encode()).hexdigest()[:16],
         slide=", ".join(film.name for film in details.films).encode(errors="replace").decode(),
-        fingerprint=slide.fingerprint,
+        fingerprint=details.home.fingerprint,
         laboratory=details.laboratory.name,
         program_version=__version__,
         time=_now(),
     )
-    if not (signed := archive.signed_records(slide)):
-        return draft
-    last = signed[-1]
-    if not (changes := draft.changes_since(last)):
-        return last
-    amendment = last.amendment + 1 if last.amendment or not last.preliminary else 0
-    return draft.changed(number=last.number + 1, amendment=amendment, replaces=last.time, changes=changes)
 
 
-def obstacle_to_signing(record: Record, preliminary: bool = False) -> str | None:
-    if not record.reader:
-        return "A report is signed in the reader's name, and none is given."
-    if not record.specimen.identifier:
-        return "Give the specimen's identifier before signing."
-    if record.percent is None and not record.thick_film.started and not record.parasite_seen:
-        return "There is nothing to sign: no red cells were counted, and there is no thick-film tally."
-    if record.preliminary and not preliminary:
-        return "Review is unfinished, so this can't be signed. Go on until it can stop, or issue a preliminary report."
-    return None
+def _questions(merged: Merged, details: Details) -> Iterator[str]:
+    yield from questions_on(Findings.of(merged, details))
+    yield from (f"The case's film {name} can't be found, and is not on this report." for name in details.missing_films)
+    last = next(reversed(archive.signed_records(details.home)), None)
+    if last and not last.preliminary and last.fingerprint != details.home.fingerprint:
+        whose = f"specimen {last.specimen.identifier}" + f" of {last.specimen.patient}" * bool(last.specimen.patient)
+        yield f"The folder's photographs have changed since it was signed as {whose}. Are all of that specimen?"
 
 
 def _now() -> datetime:

@@ -1,11 +1,12 @@
 """From marks to answers: `count` and `report`."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from napari_malaria.cli.terminal import progress_bar
+from napari_malaria.cli.terminal import progress_bar, warn
 from napari_malaria.errors import InputError
 
 app = typer.Typer()
@@ -16,6 +17,7 @@ Reader = Annotated[
 Method = Annotated[str, typer.Option(help="Whose analysis: default, otsu-lenet or unet-hue.")]
 Guideline = Annotated[str | None, typer.Option(help="Severity threshold: strictest, over-2, from-5 or over-10.")]
 RedCells = Annotated[float | None, typer.Option(metavar="MILLIONS", help="The patient's count per µL, such as 4.2.")]
+SPECIES = "falciparum, vivax, ovale, malariae, knowlesi, non-falciparum or to-be-confirmed. Repeatable."
 
 
 @app.command()
@@ -38,6 +40,7 @@ def count(
     rows = []
     for path in paths:
         merged, details = stored_work(slide := open_slide(path), reader, method)
+        warn(*details.notices)
         details.laboratory = details.laboratory.changed(**_given(guideline=guideline))
         details.specimen = details.specimen.changed(**_given(red_cells=red_cells))
         findings = Findings.of(merged, details)
@@ -59,10 +62,12 @@ def report(
     specimen: Annotated[str | None, typer.Option(metavar="ID")] = None,
     patient: Annotated[str | None, typer.Option(metavar="ID", help="Finds this patient's earlier reports.")] = None,
     collected: Annotated[str | None, typer.Option(metavar="DATE", help="As 2026-03-04 or '2026-03-04 14:30'.")] = None,
-    species: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME", help="falciparum, vivax, ovale, malariae or knowlesi. Repeatable."),
-    ] = None,
+    name: Annotated[str | None, typer.Option(metavar="TEXT", help="The patient's name.")] = None,
+    born: Annotated[str | None, typer.Option(metavar="DATE")] = None,
+    requester: Annotated[str | None, typer.Option(metavar="TEXT")] = None,
+    other_test: Annotated[str | None, typer.Option(metavar="TEXT", help="The result of a rapid test or PCR.")] = None,
+    phoned_to: Annotated[str | None, typer.Option(metavar="TEXT")] = None,
+    species: Annotated[list[str] | None, typer.Option(metavar="NAME", help=SPECIES)] = None,
     comment: Annotated[str | None, typer.Option(metavar="TEXT")] = None,
     red_cells: RedCells = None,
     white_cells: Annotated[float | None, typer.Option(metavar="THOUSANDS", help="Per µL, such as 7.5.")] = None,
@@ -76,6 +81,7 @@ def report(
     preliminary: Annotated[
         bool, typer.Option("--preliminary", help="With --sign: issue it though review is unfinished.")
     ] = False,
+    anyway: Annotated[bool, typer.Option("--anyway", help="With --sign: you have checked what it asks about.")] = False,
     reason: Annotated[str, typer.Option(metavar="TEXT", help="Why a signed report is amended.")] = "",
     signed: Annotated[
         int | None, typer.Option(metavar="N", help="Only copy out a signed report; 1 is the first.")
@@ -100,15 +106,17 @@ def report(
         if (remarks or sign) and not details.reader:
             raise InputError("Give --reader NAME: species, comment, thick film and signature are a reader's.")
         counts = _given(red_cells=red_cells, white_cells=white_cells)
+        optional = _given(name=name, born=born, requester=requester, other_test=other_test, phoned_to=phoned_to)
+        warn(*details.notices)
         details.change(
-            specimen=_given(identifier=specimen, patient=patient, collected=collected) | counts,
+            specimen=_given(identifier=specimen, patient=patient, collected=collected) | counts | optional,
             remarks=remarks,
             laboratory=_given(name=laboratory, guideline=guideline),
         )
         draft = ReportDraft.of(merged, details)
         Findings.of(merged, details).require_work(slide.source)
         with progress_bar("Report") as progress:
-            made = draft.sign(reason, progress, preliminary=preliminary) if sign else draft.report(progress)
+            made = draft.sign(reason, progress, preliminary=preliminary, anyway=anyway) if sign else draft.report(progress)
     typer.echo(f"{made.record.status}: {', '.join(map(str, made.save(out)))}")
 
 
@@ -118,6 +126,5 @@ def _given(**options: Any) -> dict[str, Any]:
 
 def _species_names(typed: list[str]) -> list[str]:
     """'P. vivax', 'Plasmodium vivax' and 'Vivax' are one name. An empty one names none."""
-    return [
-        words[-1] for text in typed for name in text.lower().split(",") if (words := name.replace(".", " ").split())
-    ]
+    names = (re.sub(r"^(plasmodium|p)\b|\.", " ", name.strip()) for text in typed for name in text.lower().split(","))
+    return ["-".join(words) for name in names if (words := name.split())]

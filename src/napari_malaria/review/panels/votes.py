@@ -85,10 +85,8 @@ class Votes:
         for one, other in combinations(np.flatnonzero(votes.any(axis=0)).tolist(), 2):
             both = votes[:, [one, other]]
             if len(both := both[both.all(axis=1)]):
-                agreed = int((both[:, 0] == both[:, 1]).sum())
-                shares = [np.bincount(labels, minlength=max(Label) + 1) / len(both) for labels in both.T]
                 readers = self.plan.assignments[one].reader, self.plan.assignments[other].reader
-                pairs.append(Pair(readers, len(both), agreed, _kappa(agreed / len(both), float(shares[0] @ shares[1]))))
+                pairs.append(pair_of(readers, both))
         return pairs
 
     def kappa(self, *, stages: bool = False) -> float | None:
@@ -123,6 +121,13 @@ class Votes:
 
     def _compared(self, stages: bool) -> np.ndarray:
         return (stages_of if stages else finding)(self._first_votes)
+
+
+def pair_of(readers: tuple[str, str], votes: np.ndarray) -> Pair:
+    """From the (cell, reader) votes on the cells that both have read."""
+    agreed = int((votes[:, 0] == votes[:, 1]).sum())
+    shares = [np.bincount(labels, minlength=max(Label) + 1) / len(votes) for labels in votes.T]
+    return Pair(readers, len(votes), agreed, _kappa(agreed / len(votes), float(shares[0] @ shares[1])))
 
 
 def _kappa(observed: float, by_chance: float) -> float | None:

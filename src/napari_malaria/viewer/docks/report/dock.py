@@ -12,11 +12,11 @@ from napari_malaria.cases import wording
 from napari_malaria.cases.findings import Findings
 from napari_malaria.cases.report.archive import signed_records
 from napari_malaria.cases.report.pdf import png_page
+from napari_malaria.cases.report.questions import obstacle_to_signing
 from napari_malaria.cases.report.signing import (
     LONGEST_REASON,
     Report,
     ReportDraft,
-    obstacle_to_signing,
     record_of,
     signed_report,
 )

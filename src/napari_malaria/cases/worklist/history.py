@@ -1,0 +1,104 @@
+"""A patient's signed results in order, and their curve."""
+
+import io
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from napari_malaria.cases.entries import key_of
+from napari_malaria.cases.report.archive import record_at
+from napari_malaria.cases.report.record import Record
+from napari_malaria.cases.worklist.row import CaseRow
+from napari_malaria.errors import InputError
+from napari_malaria.number_text import counted, significant
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+LONGEST_GAP = timedelta(days=42)  # a result from before that is taken for an earlier illness
+CURVE = "#0072b2"
+
+
+def results_of(patient: str, rows: Iterable[CaseRow]) -> list[Record]:
+    """The latest report on each of that patient's specimens, oldest specimen first."""
+    key, records = key_of(patient), {}
+    for row in rows if key else ():
+        with suppress(InputError, OSError):
+            if row.signed_for == key and (record := record_at(Path(row.record))):
+                records[record.key] = record
+    return sorted(records.values(), key=lambda record: (record.when, record.time))
+
+
+def earlier_than(record: Record, others: Iterable[CaseRow]) -> list[Record]:
+    return [other for other in results_of(record.specimen.patient, others) if other.when[: len(record.when)] <= record.when]
+
+
+def course_of(records: Sequence[Record]) -> list[Record]:
+    """The finished counts of the latest illness. Empty unless there are two, and a parasite in one."""
+    course: list[Record] = []
+    for record in records:
+        if record.per_microlitre and not record.preliminary:
+            course = [*course, record] if course and _day(record) - _day(course[-1]) <= LONGEST_GAP else [record]
+    return course if len(course) > 1 and any(map(_value, course)) else []
+
+
+def change_since_the_first(course: Sequence[Record]) -> str:
+    first, last = next(record for record in course if _value(record)), course[-1]
+    if first is last:
+        return "No parasite was counted before this specimen."
+    hours = round((_day(last) - _day(first)) / timedelta(hours=1))
+    span = counted(round(hours / 24), "day") if hours >= 72 or not hours % 24 else counted(hours, "hour")
+    since = f"since the first count ({first.when}{f', {span} before' if hours else ''})"
+    if not _value(last):
+        return f"No asexual parasite is counted now, down from {first.short_density} per µL {since}."
+    if (ratio := _value(last) / _value(first)) > 1:
+        words = f"Rise of {ratio - 1:.0%}" if ratio < 2 else f"Rise to {significant(ratio, 2)} times"
+    else:
+        words = f"Fall of {'over 99%' if ratio < 0.01 else f'{1 - ratio:.0%}'}"
+    (_, low, high), (_, first_low, first_high) = (record.per_microlitre or (0, 0, 0) for record in (last, first))
+    return f"{words} {since}" + ("; the intervals overlap." if low <= first_high and first_low <= high else ".")
+
+
+def draw_curve(axes: "Axes", course: Sequence[Record]) -> None:
+    """Where nothing was found, an open triangle stands at the upper bound."""
+    from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+
+    days = [(_day(record) - _day(course[0])) / timedelta(days=1) for record in course]
+    figures = [record.per_microlitre or (0, 0, 0) for record in course]
+    axes.plot(days, [value or high for value, _, high in figures], color=CURVE, linewidth=1.2)
+    for day, (value, low, high) in zip(days, figures, strict=True):
+        if value:
+            axes.errorbar(day, value, [[value - low], [high - value]], fmt="o", color=CURVE, markersize=4, capsize=2)
+        else:
+            axes.plot(day, high, "v", color=CURVE, markerfacecolor="white", markersize=7)
+    axes.set_yscale("log")
+    low, high = axes.get_ylim()
+    axes.yaxis.set_major_locator(LogLocator(subs=(1,) if high > 100 * low else (1, 3) if high > 10 * low else (1, 2, 5)))
+    axes.set_ylim(min(low, high / 4), high)
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.0f}"))
+    axes.yaxis.set_minor_formatter(NullFormatter())
+    axes.locator_params("x", integer=True)
+
+
+def curve_png(course: Sequence[Record]) -> bytes:
+    from matplotlib.figure import Figure
+
+    figure = Figure((2.7, 1.35))
+    axes = figure.add_axes((0.27, 0.28, 0.71, 0.68))
+    draw_curve(axes, course)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.tick_params(labelsize=7)
+    axes.set_xlabel("Days since the first", size=7)
+    axes.set_ylabel("Per µL", size=7)
+    figure.savefig(stream := io.BytesIO(), format="png", dpi=250)
+    return stream.getvalue()
+
+
+def _day(record: Record) -> datetime:
+    return datetime.fromisoformat(record.when)
+
+
+def _value(record: Record) -> float:
+    return record.per_microlitre[0] if record.per_microlitre else 0
