@@ -7,10 +7,7 @@ from napari_malaria.cases.report.signing import ReportDraft
 from napari_malaria.errors import InputError
 from napari_malaria.slides import open_slide
 
-
-@pytest.fixture(autouse=True)
-def work_beside_the_slides(private_folders, monkeypatch):
-    monkeypatch.delenv("NAPARI_MALARIA_WORK")
+pytestmark = pytest.mark.usefixtures("work_beside_the_slides", "html_only")
 
 
 def test_a_case_has_one_set_of_entries_and_one_report_whichever_film_is_open(read_case):

@@ -35,10 +35,10 @@ STORED = Path(__file__).parent / "stored"
 
 def reviewed(slide, analysis, truth, reader="Reader A", **specimen):
     """Every cell is given its true label."""
-    review = Review(slide, reader, analysis)
+    review, species = Review(slide, reader, analysis), ["to-be-confirmed"] * int(is_infected(truth).any())
     for label in Label:
         review.decide(np.flatnonzero(truth == label), label)
-    Details(slide, reader).change(specimen={"identifier": "S1"} | specimen)
+    Details(slide, reader).change(specimen={"identifier": "S1"} | specimen, remarks={"species": species})
     return review
 
 
@@ -79,11 +79,11 @@ def test_both_formats_say_what_a_laboratory_files(analysed_slide):
         for words in (
             *("DRAFT", "P7", "S1", "Reader A", "Phoned the ward.", "model test-1", "not a certified medical device"),
             "Mixed infection: P. falciparum and P. vivax",
-            f"{100 * asexual / red:.2f}%",
+            f"{100 * asexual / red:.1f}%",
             f"{asexual} confirmed of {red} red cells",
             f"{asexual + 2} infected of {red} red cells",
             "from the measured 4,000,000 red cells",
-            "Meets the threshold for severe malaria (over 2%)",
+            "Meets the threshold for severe malaria (over 2%; the strictest guideline)",
             "too few (5,000 needed)",
         ):
             assert words in text
@@ -101,7 +101,7 @@ def test_finding_nothing_is_never_negative(analysed_slide):
     reviewed(slide, analysis, truth)
     text = pdf_text(case_of(slide).sign())
     bound = 100 * (1 - 0.025 ** (1 / len(truth)))
-    assert f"No parasite found {len(truth)} red cells examined; 95% upper bound {bound:.2f}%" in text
+    assert f"No parasite found {len(truth)} red cells examined; 95% upper bound {bound:.1f}%" in text
     assert "does not rule out malaria" in text and "2 suspects before review; none confirmed" in text
     assert not re.search("negative|severe|enough|ring", text, re.IGNORECASE)
 
@@ -302,7 +302,7 @@ def test_files_of_version_1_open(analysed_slide):
     (folder := work_folder(slide, create=True) / "reports" / "1").mkdir(parents=True)
     shutil.copy(STORED / "record.json", folder)
     (record,) = signed_records(slide)
-    assert (record.signed, record.headline[0], record.short_density) == (True, "At least 1.43%", "71,500")
+    assert (record.signed, record.headline[0], record.short_density) == (True, "At least 1.4%", "71,000")
     assert (record.reader, record.specimen.patient, record.species, record.counts["ring"]) == (
         "Reader A",
         "P1",

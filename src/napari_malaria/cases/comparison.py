@@ -72,7 +72,9 @@ class TwoReadings:
                 place = int(cells.image[row]), float(cells.x[row]), float(cells.y[row]), both[1].diameter
                 differences.append(Difference(film, *place, tuple(Label(each) if each else None for each in cast[row])))
             votes.append(cast)
-        differences.sort(key=lambda cell: (None in cell.labels, all(is_infected(np.array([each or 0 for each in cell.labels])))))
+        differences.sort(
+            key=lambda cell: (None in cell.labels, all(is_infected(np.array([each or 0 for each in cell.labels]))))
+        )
         return cls(theirs, (Findings.of(*theirs), own), np.concatenate(votes), differences)
 
     @property
@@ -110,7 +112,9 @@ class TwoReadings:
         if len(both):
             pair = pair_of(self.readers, finding(both))
             found = f"{(reference & called).sum():,} of {first.reader}'s {counted(int(reference.sum()), 'parasite')}"
-            lines.append(wording.Line("Cells", f"{pair.agreed:,} of {pair.cells:,} alike; kappa {kappa_text(pair.kappa)}"))
+            lines.append(
+                wording.Line("Cells", f"{pair.agreed:,} of {pair.cells:,} alike; kappa {kappa_text(pair.kappa)}")
+            )
             lines.append(wording.Line("Parasites", f"{found} confirmed, and {(called & ~reference).sum():,} more"))
         return lines
 

@@ -52,9 +52,13 @@ class Guideline:
 
 GUIDELINES: dict[GuidelineName, Guideline] = {
     # Until a laboratory picks its own, nothing passes that any of the others would flag.
-    "strictest": Guideline("the strictest guideline", "Strictest: over 2%; 5,000 cells", Threshold(2, "over 2%"), 5000, 5000),
+    "strictest": Guideline(
+        "the strictest guideline", "Strictest: over 2%; 5,000 cells", Threshold(2, "over 2%"), 5000, 5000
+    ),
     "over-2": Guideline("UK and Australia", "UK, Australia: over 2%; 1,000 cells", Threshold(2, "over 2%"), 1000, 1000),
-    "from-5": Guideline("CDC", "CDC: 5% or more; 500 to 2,000 cells", Threshold(5, "5% or more", inclusive=True), 2000, 500),
+    "from-5": Guideline(
+        "CDC", "CDC: 5% or more; 500 to 2,000 cells", Threshold(5, "5% or more", inclusive=True), 2000, 500
+    ),
     "over-10": Guideline("WHO", "WHO: over 10%; 5,000 cells", Threshold(10, "over 10%"), 5000, 5000),
 }
 

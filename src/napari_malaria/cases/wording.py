@@ -125,7 +125,9 @@ def species(names: Sequence[Species]) -> str:
     if Species.NON_FALCIPARUM in names and len(named) > 1:  # a species that is named says as much already
         named[-1:] = ["a non-falciparum species"] * (named[:-1] == [Species.FALCIPARUM.caption])
     *others, last = named
-    return (f"Mixed infection: {', '.join(others)} and {last}" if others else last) + ", to be confirmed" * is_open(names)
+    return (f"Mixed infection: {', '.join(others)} and {last}" if others else last) + ", to be confirmed" * is_open(
+        names
+    )
 
 
 def figure_lines(findings: Findings) -> list[Line]:

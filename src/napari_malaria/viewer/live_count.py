@@ -1,5 +1,6 @@
 """The open slide's findings, kept up to date for whichever docks show them."""
 
+from contextlib import suppress
 from typing import Any
 
 import psygnal
@@ -11,10 +12,11 @@ from napari_malaria.cases.details import Details
 from napari_malaria.cases.findings import Findings
 from napari_malaria.errors import InputError
 from napari_malaria.review.merged import Merged
-from napari_malaria.viewer.review_state import ReviewState, ask_reader
+from napari_malaria.viewer.review_state import OTHER_WINDOWS_MS, ReviewState, ask_reader
 from napari_malaria.viewer.session import Session
 from napari_malaria.viewer.widgets.controls import Message
 from napari_malaria.viewer.widgets.dock import Dock
+from napari_malaria.viewer.widgets.identity import IdentityQuestion
 
 PAUSE_MS = 300
 
@@ -23,12 +25,16 @@ class LiveCount:
     """Get it with `session.shared(LiveCount)`. It counts when asked, so a reader's key never waits for a count."""
 
     changed = psygnal.Signal()
+    case_changed = psygnal.Signal()  # something that the worklist shows may have
 
     def __init__(self, session: Session) -> None:
         self.session, self.state = session, session.shared(ReviewState)
         self._details: Details | None = None
         self._findings: Findings | None = None
         self.state.changed.connect(self._forget)
+        self._other_windows = QTimer(self.state, interval=OTHER_WINDOWS_MS, timeout=self._take_in_other_windows)
+        self._other_windows.start()
+        self.identity = IdentityQuestion(session)
 
     @property
     def merged(self) -> Merged:
@@ -61,6 +67,20 @@ class LiveCount:
     def change(self, **values: dict[str, Any]) -> None:
         self.details.change(**values)
         self._forget()
+        self.case_changed.emit()
+
+    def read_again(self) -> None:
+        """The case's films, and the work on those that are not open."""
+        self._details = None
+        self._forget()
+
+    def _take_in_other_windows(self) -> None:
+        if (details := self._details) is not None and details.slide is self.session.slide:
+            before = details.specimen, details.remarks, details.laboratory
+            with suppress(InputError, OSError):  # the next change tells of it
+                details.reload()
+            if before != (details.specimen, details.remarks, details.laboratory):
+                self._forget()
 
     def _forget(self) -> None:
         self._findings = None

@@ -32,7 +32,7 @@ def test_from_review_to_a_signed_report_and_an_amendment(dock, film, qtbot, fini
     review.accept(np.flatnonzero(is_infected(truth)))
     review.decide(np.flatnonzero(~is_infected(truth)), Label.RED_CELL)
     qtbot.waitUntil(lambda: "Review can stop" in dock.guide.text())
-    assert dock.figure.text() == f"{100 * np.mean(is_infected(truth) & (truth != Label.GAMETOCYTE)):.2f}%"
+    assert dock.figure.text() == f"{100 * np.mean(is_infected(truth) & (truth != Label.GAMETOCYTE)):.1f}%"
 
     dock.make.click()
     finish(dock.job)
@@ -74,7 +74,7 @@ def test_a_slide_whose_details_cannot_be_read_does_not_show_the_last_patients(do
 
 
 def test_scrolling_over_a_count_leaves_it_alone(dock):
-    box, here = dock.form.red_cells, QPointF(5, 5)
+    box, here = dock.form.tally.totals["parasites"], QPointF(5, 5)
     keys = Qt.MouseButton.NoButton, Qt.KeyboardModifier.NoModifier, Qt.ScrollPhase.NoScrollPhase
     QApplication.sendEvent(box, QWheelEvent(here, here, QPoint(), QPoint(0, 120), *keys, False))
     assert box.value() == 0
@@ -98,12 +98,12 @@ def test_the_thick_film_is_tallied_from_the_keyboard(dock, film, qtbot):
 def test_a_thick_film_is_tallied_with_no_slide_and_kept_until_a_new_count(viewer, add_dock, qtbot):
     dock = add_dock(ReportDock)
     qtbot.keyClicks(dock.counter.tally, "jj" + "w" * 100)
-    dock.counter.white_cells.setValue(6)
+    qtbot.keyClicks(dock.counter.white_cells, "6\r")
     viewer.window.remove_dock_widget(dock)
     counter = add_dock(ReportDock).counter
     assert "120 per µL" in counter.tally.result.text()
     counter.new.click()
-    assert [box.value() for box in (*counter.tally.totals.values(), counter.white_cells)] == [0] * 4
+    assert [box.value() for box in counter.tally.totals.values()] == [0] * 3 and not counter.white_cells.text()
 
 
 def test_an_unfinished_review_takes_a_deliberate_step_to_be_issued(dock, film, qtbot, finish):

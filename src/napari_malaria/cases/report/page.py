@@ -13,9 +13,9 @@ from napari_malaria.cases import wording
 from napari_malaria.cases.report.overview import SlideMap
 from napari_malaria.cases.report.record import Record
 from napari_malaria.cases.worklist.history import change_since_the_first, course_of, curve_png
-from napari_malaria.number_text import local_time
 from napari_malaria.cells import Label
 from napari_malaria.cells.labels import hex_colour
+from napari_malaria.number_text import local_time
 from napari_malaria.review.snapshots import as_jpeg
 
 MOST_EARLIER = 6

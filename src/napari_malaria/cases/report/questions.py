@@ -50,7 +50,9 @@ def questions_from_other_cases(record: Record, others: Iterable[CaseRow]) -> Ite
         if identifier and row.patient and key_of(row.specimen) == identifier and key_of(row.patient) != patient:
             question = f"Specimen {row.specimen} is also entered for patient {row.patient} ({row.date})."
         elif patient and row.name and specimen.name and key_of(row.patient) == patient:
-            if sorted(key_of(row.name).replace(",", " ").split()) == sorted(key_of(specimen.name).replace(",", " ").split()):
+            if sorted(key_of(row.name).replace(",", " ").split()) == sorted(
+                key_of(specimen.name).replace(",", " ").split()
+            ):
                 continue
             question = f"Patient {row.patient} has the name {row.name} on another specimen."
         else:

@@ -146,7 +146,11 @@ class Record(Stored):
             "Per µL": self.short_density,
             "Species": wording.species(self.species),
             "Confirmed": ", ".join(f"{stage} {count:,}" for stage, count in stages if count),
-            **{title: f"{value:g}" if isinstance(value, float) else value or "" for title, value in specimen.items() if title},
+            **{
+                title: f"{value:g}" if isinstance(value, float) else value or ""
+                for title, value in specimen.items()
+                if title
+            },
             "Thick film": wording.thick_film(self.thick_film, Specimen()).text.split(". ")[0] * self.thick_film.started,
             "Reader": self.reader,
             "Guideline": GUIDELINES[self.guideline].caption if self.guideline in GUIDELINES else self.guideline,

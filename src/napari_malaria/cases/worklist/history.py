@@ -32,7 +32,9 @@ def results_of(patient: str, rows: Iterable[CaseRow]) -> list[Record]:
 
 
 def earlier_than(record: Record, others: Iterable[CaseRow]) -> list[Record]:
-    return [other for other in results_of(record.specimen.patient, others) if other.when[: len(record.when)] <= record.when]
+    return [
+        other for other in results_of(record.specimen.patient, others) if other.when[: len(record.when)] <= record.when
+    ]
 
 
 def course_of(records: Sequence[Record]) -> list[Record]:
@@ -75,7 +77,9 @@ def draw_curve(axes: "Axes", course: Sequence[Record]) -> None:
             axes.plot(day, high, "v", color=CURVE, markerfacecolor="white", markersize=7)
     axes.set_yscale("log")
     low, high = axes.get_ylim()
-    axes.yaxis.set_major_locator(LogLocator(subs=(1,) if high > 100 * low else (1, 3) if high > 10 * low else (1, 2, 5)))
+    axes.yaxis.set_major_locator(
+        LogLocator(subs=(1,) if high > 100 * low else (1, 3) if high > 10 * low else (1, 2, 5))
+    )
     axes.set_ylim(min(low, high / 4), high)
     axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.0f}"))
     axes.yaxis.set_minor_formatter(NullFormatter())

@@ -51,9 +51,13 @@ def worklist(
     if as_json:
         typer.echo("".join(json.dumps(row.summary()) + "\n" for row in found), nl=False)
     elif found:
-        _print_table([[name.capitalize() for name in COLUMNS], *([getattr(row, name) for name in COLUMNS] for row in found)])
+        _print_table(
+            [[name.capitalize() for name in COLUMNS], *([getattr(row, name) for name in COLUMNS] for row in found)]
+        )
     else:
-        typer.echo("No case matches." if text or state else "There are no cases yet. Add some with `cases add PATH...`.")
+        typer.echo(
+            "No case matches." if text or state else "There are no cases yet. Add some with `cases add PATH...`."
+        )
 
 
 @cases.command()

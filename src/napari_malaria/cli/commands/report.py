@@ -116,7 +116,9 @@ def report(
         draft = ReportDraft.of(merged, details)
         Findings.of(merged, details).require_work(slide.source)
         with progress_bar("Report") as progress:
-            made = draft.sign(reason, progress, preliminary=preliminary, anyway=anyway) if sign else draft.report(progress)
+            made = (
+                draft.sign(reason, progress, preliminary=preliminary, anyway=anyway) if sign else draft.report(progress)
+            )
     typer.echo(f"{made.record.status}: {', '.join(map(str, made.save(out)))}")
 
 

@@ -1,6 +1,5 @@
 """The thick film's hand counter on its own, for a specimen of which there is no picture."""
 
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +7,7 @@ from qtpy.QtWidgets import QWidget
 
 from napari_malaria.cases import wording
 from napari_malaria.cases.entries import LoneCount
+from napari_malaria.errors import InputError
 from napari_malaria.files import data_folder
 from napari_malaria.viewer.docks.report.form import white_cell_count
 from napari_malaria.viewer.docks.report.tally import TallyPad
@@ -23,30 +23,29 @@ def _file() -> Path:
 class Counter(QWidget):
     def __init__(self) -> None:
         super().__init__()
-        self._count = LoneCount()
-        self.message, self.tally = Message(), TallyPad(partial(self._change, "thick_film"))
-        self.white_cells = white_cell_count(partial(self._change, "white_cells"))
-        self.new = button("New count", "Set everything to zero, for the next specimen", lambda: self._keep(LoneCount()))
+        self.message, self.tally = Message(), TallyPad(lambda change: self._change(thick_film=change))
+        self.white_cells = white_cell_count(lambda value: self._change(white_cells=value))
+        self.new = button(
+            "New count", "Set everything to zero, for the next specimen", lambda: self._change(**dict(LoneCount()))
+        )
         column = column_in(self, heading("Thick film, at the microscope"), hint(ALONE), self.tally)
         column.addLayout(form_of({"White cells": self.white_cells}))
         column.addWidget(row(None, self.new))
         column.addWidget(self.message)
-        with self.message.catching():
-            self._show(LoneCount.load(_file()))
+        self._change()
 
-    def _change(self, name: str, value: Any) -> None:
-        if value != getattr(self._count, name):
-            with self.message.catching():
-                self._keep(self._count.changed(**{name: value}))
-
-    def _keep(self, count: LoneCount) -> None:
-        self.message.clear()
-        self._show(count)
-        with self.message.catching():
-            count.save(_file())
-
-    def _show(self, count: LoneCount) -> None:
-        self._count, film = count, count.thick_film
-        self.tally.show_film(film)
+    def _change(self, **values: Any) -> bool:
+        """On top of the saved count, which another window may have changed. A newer release's is left alone."""
+        notices: list[str] = []
+        try:
+            count = LoneCount.load(_file(), notices).changed(**values)
+            if values:
+                count.save_over(_file())
+        except (InputError, OSError) as error:
+            self.message.fail(f"This count is not kept. {error}")
+            return False
+        self.message.warn("\n".join(notices))
+        self.tally.show_film(film := count.thick_film)
         self.tally.result.setText(wording.thick_film(film, count).text if film.started else "")
-        self.white_cells.setValue(count.white_cells or 0)
+        self.white_cells.show_value(count.white_cells)
+        return True

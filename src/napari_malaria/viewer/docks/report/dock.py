@@ -1,30 +1,27 @@
 """The Report dock: the reader's figure, and the page as it will be filed."""
 
-from collections.abc import Callable
-from pathlib import Path
-
 import napari
-from qtpy.QtCore import Qt, Signal
-from qtpy.QtGui import QPixmap
-from qtpy.QtWidgets import QCheckBox, QComboBox, QDialog, QFileDialog, QLineEdit, QScrollArea, QWidget
+import numpy as np
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QComboBox, QWidget
 
 from napari_malaria.cases import wording
+from napari_malaria.cases.comparison import TwoReadings, first_reader
+from napari_malaria.cases.entries import key_of
 from napari_malaria.cases.findings import Findings
-from napari_malaria.cases.report.archive import signed_records
-from napari_malaria.cases.report.pdf import png_page
-from napari_malaria.cases.report.questions import obstacle_to_signing
-from napari_malaria.cases.report.signing import (
-    LONGEST_REASON,
-    Report,
-    ReportDraft,
-    record_of,
-    signed_report,
-)
+from napari_malaria.cases.flags import flags_in_words, flags_on
+from napari_malaria.cases.report.archive import filed_in
+from napari_malaria.cases.report.record import Record
+from napari_malaria.cases.report.signing import ReportDraft, countersign, record_of, signed_report
 from napari_malaria.errors import InputError
-from napari_malaria.progress import Progress
+from napari_malaria.number_text import local_time
+from napari_malaria.slides.work_folder import work_folder
 from napari_malaria.viewer.docks.report.counter import Counter
 from napari_malaria.viewer.docks.report.form import DetailsForm
+from napari_malaria.viewer.docks.report.preview import ReportPreview
+from napari_malaria.viewer.docks.report.second_reading import ComparisonView, pictures_of
 from napari_malaria.viewer.live_count import Guide, LiveCount
+from napari_malaria.viewer.widgets.case_menu import CaseMenu
 from napari_malaria.viewer.widgets.controls import (
     Message,
     Section,
@@ -34,185 +31,176 @@ from napari_malaria.viewer.widgets.controls import (
     heading,
     hint,
     label,
+    literal,
     row,
 )
 from napari_malaria.viewer.widgets.dock import Dock
 from napari_malaria.viewer.widgets.jobs import Job
 
-PAGE_PX = 860
-
-
-class ReportPreview(QDialog):
-    """It holds the window while it is open, so what the reader signs is what they see."""
-
-    sign_requested = Signal(str, bool)  # the reason for an amendment, and whether it may be preliminary
-
-    def __init__(self, parent: QWidget) -> None:
-        super().__init__(parent)
-        self.report: Report | None = None
-        self.page, self.message = label(), Message()
-        self.reason = QLineEdit(placeholderText="Why is the report amended?", maxLength=LONGEST_REASON)
-        self.reason.setToolTip("Printed on the amended report, beside what has changed")
-        self.preliminary = QCheckBox("Issue it now, headed Preliminary", toolTip="For a result that can't wait")
-        self.preliminary.toggled.connect(lambda _: self._show_signing())
-        self.sign = button("Sign off", "Keep this report for good, in your name", self._sign, primary=True)
-        save = button("Save PDF and HTML…", "Write both files to a folder of your choice", self._ask_to_save)
-        close = button("Close", "Back to the slide", self.close)
-        scrolling = QScrollArea(widgetResizable=True)
-        scrolling.setWidget(self.page)
-        column_in(
-            self, scrolling, self.message, self.reason, row(close, None, self.preliminary, save, self.sign), margin=8
-        )
-        for each in self.sign, save, close:
-            each.setAutoDefault(False)  # Enter must not sign
-        self.resize(PAGE_PX + 50, self.screen().availableGeometry().height() * 9 // 10)
-
-    def show_report(self, report: Report, png: bytes) -> None:
-        self.report, record = report, report.record
-        picture = QPixmap()
-        if picture.loadFromData(png):
-            picture.setDevicePixelRatio(picture.width() / PAGE_PX)
-            self.page.setPixmap(picture)
-        else:  # this system has no PDF engine, and the reader must still see what they sign
-            self.page.setText(wording.table_of(*(wording.Line(*line) for line in (record.headline, *record.lines))))
-        self.page.setAlignment(Qt.AlignmentFlag.AlignHCenter if png else Qt.AlignmentFlag.AlignTop)
-        self.setWindowTitle(record.status)
-        self.preliminary.setChecked(False)
-        self.preliminary.setVisible(record.preliminary and not record.signed)
-        self._show_signing()
-        self.reason.clear()
-        self.reason.setVisible(bool(record.amendment) and not record.signed)
-        self.open()
-
-    def _show_signing(self) -> None:
-        if self.report is None:
-            return
-        record = self.report.record
-        obstacle = None if record.signed else obstacle_to_signing(record, self.preliminary.isChecked())
-        if obstacle:
-            self.message.warn(obstacle)
-        else:
-            self.message.say("Signed, and kept with the slide. A later change makes a new report." * record.signed)
-        self.sign.setVisible(not record.signed)
-        self.sign.setEnabled(not obstacle)
-
-    def save_in(self, folder: Path) -> None:
-        with self.message.catching():
-            if self.report is not None:
-                self.message.say(f"Saved {' and '.join(path.name for path in self.report.save(folder))} in {folder}")
-
-    def _ask_to_save(self) -> None:
-        if folder := QFileDialog.getExistingDirectory(self, "Save the report in"):
-            self.save_in(Path(folder))
-
-    def _sign(self) -> None:
-        self.sign.setEnabled(False)
-        self.message.say("Signing…")
-        self.sign_requested.emit(self.reason.text(), self.preliminary.isChecked())
-
 
 class ReportDock(Dock):
+    """All that changes in height lies below the form, so that nothing moves under the pointer."""
+
     def __init__(self, napari_viewer: napari.Viewer) -> None:
         super().__init__(napari_viewer)
         self.live_count = self.session.shared(LiveCount)
         self._draft: ReportDraft | None = None
+        self._is_blind = False
         self.figure, self.basis, self.status = label(role="figure"), label(), hint()
         self.guide, self.form, self.job = Guide(self), DetailsForm(self.live_count), Job(self)
-        self.make = button("Report…", "See the page, save it as PDF and HTML, and sign it off", self.show_report, True)
+        self.make = button("Report…", "See the page, sign it off, and print or save it", self.show_report, True)
+        self.more = CaseMenu(self, self.job)
+        self.compare = button("", "Both readings side by side, once yours is finished", self.show_comparison)
         self.signed = QComboBox(toolTip="Every signed report stays as it was", placeholderText="Open a signed report…")
         self.signed.activated.connect(self._show_signed)
-        self.preview = ReportPreview(self)
+        self.preview, self.comparison = ReportPreview(self), ComparisonView(self)
         self.preview.sign_requested.connect(self._sign)
+        self.comparison.look_requested.connect(self._look_again)
+        self.comparison.amend_requested.connect(self.show_report)
+        self.comparison.countersign_requested.connect(self._countersign)
         self.job.running_changed.connect(self._on_job)
-        self.alerts, self.lines = Message(), _Lines()
-        result, self.counter = QWidget(), Counter()
-        column_in(result, heading("Parasitaemia, as you have confirmed it"), self.figure, self.basis, self.alerts)
-        self.without_slide.addWidget(self.counter)
-        figures = Section("All figures", open=True)
-        figures.column.addWidget(self.lines)
-        self._of_this_slide = [result, self.form, self.make, self.status, figures]
-        for widget in result, self.guide, self.form, self.make, self.job, self.status, self.signed, figures:
-            self.column.addWidget(widget)
-        self.column.addStretch()
+        self.alerts, self.lines, self.counter = Message(), _Lines(), Counter()
+        self._lay_out()
         self.guide.updated.connect(self._show)
         self.follow(self.session.slide_leaving, self._leave_slide)
         self.follow(self.session.slide_changed, self.guide.refresh)
         self.follow(self.session.window_closing, self.form.commit)
         self.closed.connect(self._leave_slide)
+        self.front_changed.connect(lambda in_front: in_front and self.guide.refresh())
         self.guide.refresh()
 
+    def _lay_out(self) -> None:
+        self.without_slide.addWidget(self.counter)
+        result, below, figures = QWidget(), QWidget(), Section("All figures", open=True)
+        line = self.fontMetrics().lineSpacing()
+        self.figure.setFixedHeight(round(2.6 * line))
+        self.basis.setFixedHeight(2 * line + 4)
+        self.basis.setAlignment(Qt.AlignmentFlag.AlignTop)
+        self.guide.setMinimumHeight(2 * line + 14)
+        column_in(result, heading("Parasitaemia, as you have confirmed it"), self.figure, self.basis).setSpacing(0)
+        figures.column.addWidget(self.lines)
+        actions = row(self.make, self.more, stretching=self.make)
+        column_in(below, self.compare, self.form.message, self.alerts, self.status, self.signed, figures)
+        self._of_this_slide = [result, self.form, actions, below]
+        for widget in result, self.guide, self.form, actions, self.job, below:
+            self.column.addWidget(widget)
+        self.column.addStretch()
+
     def show_report(self) -> None:
-        self.form.commit()
         with self.job.message.catching():
-            if self.form.faults:
-                raise InputError("Mend the entry above first, or the report would go without it.")
-            self.live_count.ask_for_reader(self)
-            self._draft = ReportDraft.of(self.live_count.merged, self.live_count.details)
-            self._render(self._draft.report)
+            self._commit()
+            if self._is_blind:
+                raise InputError("Finish your own reading first: the page would show you the other reader's result.")
+            self._draft = draft = ReportDraft.of(self.live_count.merged, self.live_count.details)
+            self.preview.show_soon(self.job, draft.report, draft.questions)
+
+    def show_comparison(self) -> None:
+        with self.job.message.catching():
+            self._commit()
+            readings = TwoReadings.of(self.live_count.merged, self.live_count.details)
+            self.job.start(
+                lambda progress: pictures_of(readings, progress),
+                lambda pictures: self.comparison.show_readings(readings, pictures),
+                title="Comparing",
+            )
+
+    def _commit(self) -> None:
+        self.form.commit()
+        if self.form.faults:
+            raise InputError("Mend the entry above first, or the report would go without it.")
+        self.live_count.ask_for_reader(self)
+        self.live_count.read_again()
+        self.guide.refresh()
 
     def _sign(self, reason: str, preliminary: bool) -> None:
-        if (draft := self._draft) is not None:
-            self._render(lambda progress: draft.sign(reason, progress, preliminary=preliminary))
+        if (draft := self._draft) is not None:  # the preview has put its questions
+            self.preview.show_soon(
+                self.job, lambda step: draft.sign(reason, step, preliminary=preliminary, anyway=True)
+            )
+
+    def _countersign(self) -> None:
+        if (readings := self.comparison.readings) is not None:
+            self.preview.show_soon(self.job, lambda progress: countersign(readings, progress))
+
+    def _look_again(self) -> None:
+        review, readings = self.live_count.state.review, self.comparison.readings
+        if review is not None and readings is not None:
+            here = [cell for cell in readings.differences if cell.film is review.slide]
+            rows = [row for cell in here if (row := review.row_at(cell.x, cell.y, cell.image)) is not None]
+            self.live_count.state.show_list(np.array(list(dict.fromkeys(rows)), int), "Cells that differ")
 
     def _show_signed(self, index: int) -> None:
-        slide, number = self.live_count.details.home, self.signed.itemData(index)
+        home, number = self.live_count.details.home, self.signed.itemData(index)
         self.signed.setCurrentIndex(-1)
-        self._render(lambda _progress: signed_report(slide, number))
-
-    def _render(self, make: Callable[[Progress], Report]) -> None:
-        width = round(PAGE_PX * self.devicePixelRatioF())
-
-        def work(progress: Progress) -> tuple[Report, bytes]:
-            report = make(progress)
-            return report, png_page(report.html, width)
-
-        self.job.start(work, lambda made: self.preview.show_report(*made), title="Making the report")
+        self.preview.show_soon(self.job, lambda _progress: signed_report(home, number))
 
     def _on_job(self, running: bool) -> None:
         self.make.setEnabled(not running)
         if not running:
             self.guide.refresh()
+            self.live_count.case_changed.emit()
             if failure := self.job.message.failure:
                 self.preview.message.fail(failure)
 
     def _leave_slide(self) -> None:
         self.form.commit()
         self.preview.close()
+        self.comparison.close()
         self._draft = None
-        for widget in *self._of_this_slide, self.signed:  # until the next slide's own work has been read
+        for widget in self._of_this_slide:  # until the next slide's own work has been read
             widget.hide()
 
     def _show(self, findings: Findings) -> None:
         result = wording.headline(findings)
         self.figure.setText(result.title)
-        self.figure.setStyleSheet("" if findings.count.figure and findings.count.figure.value else "font-size: 14pt")
+        self.figure.setStyleSheet("font-size: 14pt" * (len(result.title) > len("At least 0.033%")))
         self.basis.setText(result.text)
+        self.basis.setToolTip(result.text)
         notes = [wording.Line("Note", note) for note in wording.quality_notes(findings)]
         lines = wording.figure_lines(findings)
-        self.lines.show_lines([*lines, *notes])
-        missing = wording.missing_note(findings.count)
-        severe = [line for line in lines if line.alert and line.title == wording.SEVERITY]
-        self.alerts.warn("\n".join([*(f"{line.title}: {line.text}" for line in severe), missing]).strip())
+        hidden = self.live_count.state.calls_hidden
+        self.lines.show_lines([line for line in (*lines, *notes) if not (hidden and line.title == "Machine")])
+        urgent = [f"{line.title}: {line.text}" for line in lines if line.needs_action]
+        self.alerts.warn("\n".join([*urgent, "" if hidden else wording.missing_note(findings.count)]).strip())
         for widget in self._of_this_slide:
             widget.show()
         self.form.show_details(self.live_count.details)
         film = findings.thick_film
         self.form.tally.result.setText(wording.thick_film(film, findings.specimen).text if film.started else "")
-        with self.job.message.catching():
-            self._show_status()
+        if self.in_front:  # it reads the disk, which a reader's keys in Annotate must not wait for
+            with self.job.message.catching():
+                self._show_status(findings)
 
-    def _show_status(self) -> None:
-        records = signed_records(self.live_count.details.home)
+    def _show_status(self, findings: Findings) -> None:
+        details = self.live_count.details
+        filed, first = filed_in(work_folder(details.home)), first_reader(details)
         self.signed.clear()
-        for record in records:
-            self.signed.addItem(f"{record.status}, {record.time:%Y-%m-%d %H:%M}", record.number)
-        self.signed.setVisible(bool(records))
-        if not records:
-            self.status.setText("A report is a draft until you sign it off.")
-        elif (now := record_of(self.live_count.merged, self.live_count.details)).signed:
-            self.status.setText(f"Signed off by {now.reader}. Nothing has changed since.")
+        for number, each in enumerate(filed, 1):
+            self.signed.addItem(
+                f"{each.record.status if each.is_whole and each.record else 'Damaged'}, {local_time(each.time)}", number
+            )
+        self.signed.setVisible(bool(filed))
+        self.compare.setVisible(bool(first and details.reader))
+        self.compare.setEnabled(findings.can_stop)
+        self.compare.setText(literal(f"Compare with {first}'s reading…"))
+        last = filed[-1].record if filed else None
+        is_anothers = last is not None and key_of(last.reader) != key_of(details.reader)
+        self._is_blind = is_anothers and not findings.can_stop
+        if last and is_anothers:
+            status = _signatures(last) + " Their result stays hidden until your reading is finished." * self._is_blind
+        elif not filed:
+            status = "A report is a draft until you sign it off."
+        elif (now := record_of(self.live_count.merged, details)).signed:
+            status = f"{_signatures(now)} Nothing has changed since."
         else:
-            self.status.setText(f"Changed since it was signed: {', '.join(now.changes)}. Sign it again.")
+            status = f"Changed since it was signed: {', '.join(now.changes)}. Sign it again."
+        films = f"Films: {', '.join(film.name for film in details.films)}." * (len(details.films) > 1)
+        self.status.setText("\n".join(filter(None, [flags_in_words(flags_on(details)), status, films])))
+
+
+def _signatures(record: Record) -> str:
+    second = f", and countersigned by {record.countersigned.reader}" if record.countersigned else ""
+    return f"Signed off by {record.reader}{second}."
 
 
 class _Lines(QWidget):

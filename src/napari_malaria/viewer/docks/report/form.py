@@ -4,34 +4,81 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from qtpy.QtCore import QEvent
-from qtpy.QtWidgets import QCheckBox, QComboBox, QDoubleSpinBox, QGridLayout, QLineEdit, QWidget
+from qtpy.QtCore import QEvent, QSignalBlocker
+from qtpy.QtWidgets import QCheckBox, QComboBox, QGridLayout, QLineEdit, QWidget
 
 from napari_malaria.cases.details import Details
 from napari_malaria.cases.entries import LONGEST_NAME
 from napari_malaria.cases.severity import GUIDELINES, Species
 from napari_malaria.errors import InputError
+from napari_malaria.viewer.docks.report.species import SpeciesHelp
 from napari_malaria.viewer.docks.report.tally import TallyPad
 from napari_malaria.viewer.live_count import LiveCount
-from napari_malaria.viewer.widgets.controls import Message, Section, column_in, form_of, text_box
+from napari_malaria.viewer.widgets.controls import Message, Section, button, column_in, form_of, text_box
+
+SPECIES_TIP = "Your call: the program does not guess. Tick several if mixed"
+
+
+class Entry(QLineEdit):
+    """A line that follows a saved value, except while it holds something typed that is not saved yet."""
+
+    def __init__(self, save: Callable[[Any], object], tip: str, example: str = "", *, live: bool = True) -> None:
+        super().__init__(toolTip=tip, maxLength=LONGEST_NAME, placeholderText=example)
+        self._save, self._shown = save, ""
+        (self.textChanged if live else self.editingFinished).connect(lambda *_: self.commit())
+
+    @property
+    def value(self) -> Any:
+        return self.text().strip()
+
+    def commit(self) -> None:
+        if self.text() != self._shown and self._save(self.value) is not False:
+            self._shown = self.text()
+
+    def show_value(self, value: str | float | None, *, afresh: bool = False) -> None:
+        if afresh or (self.text() == self._shown and value != self.value):
+            self._shown = f"{value:g}" if isinstance(value, float) else value or ""
+            self.setText(self._shown)
+
+
+class BloodCount(Entry):
+    def __init__(self, save: Callable[[Any], object], unit: str, assumed: int) -> None:
+        tip = f"From the patient's blood count, in {unit} per µL. It turns the count into parasites per µL"
+        super().__init__(save, tip, f"{unit} per µL; else {assumed} is assumed", live=False)
+
+    @property
+    def value(self) -> Any:
+        """A comma is a decimal one, unless three digits follow it: 4,500 is refused with what else is no number."""
+        text = self.text().strip()
+        try:
+            return float(text if len(text.partition(",")[2]) == 3 else text.replace(",", ".")) if text else None
+        except ValueError:
+            return text
 
 
 class DetailsForm(QWidget):
+    """Its `message` is for the dock to place, below all that can be clicked."""
+
     def __init__(self, live_count: LiveCount) -> None:
         super().__init__()
         self._live_count = live_count
         self._shown: Details | None = None
+        self._entries: dict[tuple[str, str], Entry] = {}
         self.faults: dict[str, str] = {}  # entries that stand in the form, but are not saved
         self.message = Message()
-        self.identifier = self._line("specimen", "identifier", "The laboratory's number for this specimen")
-        self.patient = self._line("specimen", "patient", "The same identifier finds this patient's earlier reports")
-        self.collected = self._line("specimen", "collected", "When the blood was taken, year first", live=False)
-        self.collected.setPlaceholderText("YYYY-MM-DD HH:MM")
-        self.laboratory = self._line("laboratory", "name", "For the heading of every report from this computer")
-        save_red_cells = partial(self._save, "specimen", "red_cells")
-        self.red_cells = _blood_count(save_red_cells, 12, " million per µL", "Assume 5 million per µL")
+        self.identifier = self._line("identifier", "The laboratory's number for this specimen")
+        self.patient = self._line("patient", "The same identifier finds this patient's earlier reports")
+        self.collected = self._line("collected", "When the blood was taken, year first", "YYYY-MM-DD HH:MM", live=False)
+        self.name = self._line("name", "The patient's name")
+        self.born = self._line("born", "The patient's birth date, year first", "YYYY-MM-DD", live=False)
+        self.requester = self._line("requester", "The ward or doctor who asked for the film")
+        self.other_test = self._line("other_test", "The result of a rapid test or PCR", "Rapid test or PCR")
+        self.phoned_to = self._line("phoned_to", "Whom you told, and when")
+        self.laboratory = self._line("name", "For the heading of every report from this computer", part="laboratory")
+        self.red_cells = BloodCount(partial(self._save, "specimen", "red_cells"), "millions", 5)
         self.white_cells = white_cell_count(partial(self._save, "specimen", "white_cells"))
-        self.comment = text_box("Printed on the report", 60)
+        self._entries |= {("specimen", "red_cells"): self.red_cells, ("specimen", "white_cells"): self.white_cells}
+        self.comment = text_box("Printed on the report", 44)
         self.comment.textChanged.connect(lambda: self._save("remarks", "comment", self.comment.toPlainText()))
         self.guideline = QComboBox(toolTip="Your guideline's threshold for severe malaria, and its cells to count")
         self.guideline.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
@@ -39,48 +86,11 @@ class DetailsForm(QWidget):
             self.guideline.addItem(guideline.caption, name)
         self.guideline.activated.connect(lambda _: self._save("laboratory", "guideline", self.guideline.currentData()))
         self.species = {species: self._species_box(species) for species in Species}
+        self.species_help = SpeciesHelp(self)
         self.tally = TallyPad(partial(self._save, "remarks", "thick_film"))
-
-        for control in self.red_cells, self.white_cells, self.guideline, *self.tally.totals.values():
+        for control in self.guideline, *self.tally.totals.values():
             control.installEventFilter(self)
-
-        species = QGridLayout()
-        for place, box in enumerate(self.species.values()):
-            species.addWidget(box, *divmod(place, 2))
-        self.thick_film, self.settings = Section("Thick film"), Section("Blood counts and laboratory")
-        self.thick_film.column.addWidget(self.tally)
-        counts = {"Red cells": self.red_cells, "White cells": self.white_cells}
-        self.settings.column.addLayout(form_of(counts | {"Guideline": self.guideline, "Laboratory": self.laboratory}))
-        column = column_in(self)
-        specimen = {"Specimen": self.identifier, "Patient": self.patient, "Collected": self.collected}
-        column.addLayout(form_of(specimen | {"Species": species, "Comment": self.comment}))
-        for widget in self.message, self.thick_film, self.settings:
-            column.addWidget(widget)
-
-    def show_details(self, details: Details) -> None:
-        if details is self._shown:  # what is being typed stays
-            return
-        same_slide = self._shown is not None and self._shown.slide is details.slide
-        self._shown, remarks = None, details.remarks
-        if not same_slide:
-            self._show_specimen(details)
-        self.comment.setPlainText(remarks.comment)
-        for species, box in self.species.items():
-            box.setChecked(species in remarks.species)
-        self.tally.show_film(remarks.thick_film)
-        self._shown = details
-
-    def _show_specimen(self, details: Details) -> None:
-        specimen = details.specimen
-        self.faults.clear()
-        self.message.clear()
-        self.identifier.setText(specimen.identifier)
-        self.patient.setText(specimen.patient)
-        self.collected.setText(specimen.collected)
-        self.red_cells.setValue(specimen.red_cells or 0)
-        self.white_cells.setValue(specimen.white_cells or 0)
-        self.laboratory.setText(details.laboratory.name)
-        self.guideline.setCurrentIndex(self.guideline.findData(details.laboratory.guideline))
+        self._lay_out()
 
     def eventFilter(self, watched: Any, event: Any) -> bool:
         """Scrolling the dock must not change a count that happens to pass under the pointer."""
@@ -88,47 +98,86 @@ class DetailsForm(QWidget):
             event.ignore()
         return is_wheel
 
+    def _lay_out(self) -> None:
+        species = QGridLayout()
+        species.setVerticalSpacing(2)
+        tip = "What was measured on your confirmed cells, beside each species' criteria"
+        self.help = button("Which one?…", tip, self._help_with_species)
+        self.help.setStyleSheet("padding: 1px 6px")
+        for place, box in enumerate([*self.species.values(), self.help]):
+            species.addWidget(box, *divmod(place, 2))
+        self.thick_film, self.settings = Section("Thick film"), Section("Patient, blood counts and laboratory")
+        self.thick_film.column.addWidget(self.tally)
+        more = {"Name": self.name, "Born": self.born, "Requested by": self.requester, "Other tests": self.other_test}
+        more |= {"Phoned to": self.phoned_to, "Red cells": self.red_cells, "White cells": self.white_cells}
+        self.settings.column.addLayout(form_of(more | {"Guideline": self.guideline, "Laboratory": self.laboratory}))
+        column = column_in(self)
+        specimen = {"Specimen": self.identifier, "Patient": self.patient, "Collected": self.collected}
+        column.addLayout(form_of(specimen | {"Species": species, "Comment": self.comment}))
+        for widget in self.thick_film, self.settings:
+            column.addWidget(widget)
+
+    def show_details(self, details: Details) -> None:
+        """What is being typed stays, and the rest follows whatever another window has saved."""
+        afresh = self._shown is None or self._shown.slide is not details.slide
+        is_new, self._shown, remarks = details is not self._shown, None, details.remarks
+        if afresh:
+            self.faults.clear()
+            self.species_help.close()
+        for (part, name), entry in self._entries.items():
+            entry.show_value(getattr(getattr(details, part), name), afresh=afresh)
+        self.guideline.setCurrentIndex(self.guideline.findData(details.laboratory.guideline))
+        if is_new or (self.comment.toPlainText().strip() != remarks.comment and "comment" not in self.faults):
+            with QSignalBlocker(self.comment):
+                self.comment.setPlainText(remarks.comment)
+        for species, box in self.species.items():
+            box.setChecked(species in remarks.species)
+        self.tally.show_film(remarks.thick_film)
+        self._shown = details
+        self._show_faults()
+
     def commit(self) -> None:
         """Save what is typed but not yet entered."""
-        self.collected.editingFinished.emit()
-        for box in self.red_cells, self.white_cells, *self.tally.totals.values():
+        for entry in self._entries.values():
+            entry.commit()
+        for box in self.tally.totals.values():
             box.interpretText()
 
-    def _save(self, part: str, name: str, value: Any) -> None:
-        slide = self._live_count.session.slide
-        if self._shown is None or self._shown.slide is not slide:
-            return
+    def _save(self, part: str, name: str, value: Any) -> bool:
+        if self._shown is None or self._shown.slide is not self._live_count.session.slide:
+            return False
         try:
-            if name not in self.faults and value == getattr(getattr(self._live_count.details, part), name):
-                return
             if part == "remarks":
                 self._live_count.ask_for_reader(self)
             self._live_count.change(**{part: {name: value}})
             self.faults.pop(name, None)
         except InputError as error:
             self.faults[name] = str(error)
-        self.message.fail("\n".join(self.faults.values()))
+        self._show_faults()
+        return name not in self.faults
 
-    def _line(self, part: str, name: str, tip: str, live: bool = True) -> QLineEdit:
-        line = QLineEdit(toolTip=tip, maxLength=LONGEST_NAME)
-        (line.textChanged if live else line.editingFinished).connect(lambda *_: self._save(part, name, line.text()))
-        return line
+    def _show_faults(self) -> None:
+        if self.faults:
+            self.message.fail("\n".join(self.faults.values()))
+        else:
+            self.message.warn("\n".join(self._shown.notices if self._shown else ()))
+
+    def _line(self, name: str, tip: str, example: str = "", *, part: str = "specimen", live: bool = True) -> Entry:
+        self._entries[part, name] = Entry(partial(self._save, part, name), tip, example, live=live)
+        return self._entries[part, name]
 
     def _species_box(self, species: Species) -> QCheckBox:
-        box = QCheckBox(species.caption, toolTip="Your call: the program does not guess. Tick several if mixed")
-        box.toggled.connect(lambda _: self._save("remarks", "species", self._ticked()))
+        def name(ticked: bool) -> None:
+            self._save("remarks", "species", lambda named: {*named, species} if ticked else {*named} - {species})
+
+        box = QCheckBox(species.caption, toolTip=SPECIES_TIP)
+        box.toggled.connect(name)
         return box
 
-    def _ticked(self) -> list[Species]:
-        return [species for species, box in self.species.items() if box.isChecked()]
+    def _help_with_species(self) -> None:
+        with self.message.catching():
+            self.species_help.show_for(self._live_count.details.work(self._live_count.merged))
 
 
-def white_cell_count(save: Callable[[float | None], object]) -> QDoubleSpinBox:
-    return _blood_count(save, 500, " thousand per µL", "Assume 8 thousand per µL")
-
-
-def _blood_count(save: Callable[[float | None], object], most: float, unit: str, assumed: str) -> QDoubleSpinBox:
-    box = QDoubleSpinBox(maximum=most, singleStep=0.5, suffix=unit, specialValueText=assumed, keyboardTracking=False)
-    box.setToolTip("From the patient's blood count. It turns the count into parasites per µL")
-    box.valueChanged.connect(lambda value: save(value or None))
-    return box
+def white_cell_count(save: Callable[[Any], object]) -> BloodCount:
+    return BloodCount(save, "thousands", 8)

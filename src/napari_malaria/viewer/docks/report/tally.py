@@ -22,7 +22,8 @@ LISTENING = "The keys are counting. Backspace takes back the last; a beep says t
 
 
 class TallyPad(QWidget):
-    def __init__(self, save: Callable[[ThickFilm], object]) -> None:
+    def __init__(self, save: Callable[[Callable[[ThickFilm], ThickFilm]], object]) -> None:
+        """`save` gets a change to make, since another window may have counted meanwhile."""
         super().__init__()
         self._save, self._film = save, ThickFilm()
         self._pressed: list[str] = []
@@ -54,12 +55,11 @@ class TallyPad(QWidget):
     def add(self, name: str) -> None:
         self.setFocus()
         self._pressed.append(name)
-        self._set(name, getattr(self._film, name) + 1)
+        self._change(name, lambda total: total + 1)
 
     def take_back(self) -> None:
         if self._pressed:
-            name = self._pressed.pop()
-            self._set(name, max(getattr(self._film, name) - 1, 0))
+            self._change(self._pressed.pop(), lambda total: max(total - 1, 0))
 
     def focusInEvent(self, event: Any) -> None:
         self.state.setText(LISTENING)
@@ -68,10 +68,16 @@ class TallyPad(QWidget):
         self.state.setText(IDLE)
 
     def _set(self, name: str, total: int) -> None:
+        if total != getattr(self._film, name):
+            self._change(name, lambda _: total)
+
+    def _change(self, name: str, step: Callable[[int], int]) -> None:
+        def changed(film: ThickFilm) -> ThickFilm:
+            return film.model_copy(update={name: step(getattr(film, name))})
+
         before = self._film
-        if total != getattr(before, name):
-            self._film = before.model_copy(update={name: total})
-            self.show_film(self._film)
-            self._save(self._film)
-            if self._film.enough and not before.enough:
-                QApplication.beep()
+        self._film = changed(before)
+        self.show_film(self._film)
+        self._save(changed)
+        if self._film.enough and not before.enough:
+            QApplication.beep()
