@@ -16,8 +16,8 @@ import numpy as np
 import pytest
 
 from napari_malaria.cases import wording
+from napari_malaria.cases.archive import signed_records
 from napari_malaria.cases.findings import Findings, stored_work
-from napari_malaria.cases.report.archive import signed_records
 from napari_malaria.errors import InputError
 from napari_malaria.review.exchange.exporting import export_items
 from napari_malaria.review.exchange.importing import read_marks

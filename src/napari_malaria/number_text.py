@@ -13,7 +13,7 @@ def significant(value: float, digits: int) -> str:
 
 
 def percent(value: float) -> str:
-    return (f"{value:.1f}" if value >= 0.995 else significant(value, 2)) + "%"
+    return (f"{value:.1f}".replace("100.0", "100") if value >= 0.995 else significant(value, 2)) + "%"
 
 
 def density(value: float) -> str:

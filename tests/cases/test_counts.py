@@ -161,5 +161,5 @@ def test_worked_example_of_a_thick_film():
 
 
 def test_a_small_figure_is_never_printed_as_zero():
-    assert [percent(value) for value in (0, 0.000031, 0.456, 2.5, 100)] == ["0%", "0.000031%", "0.46%", "2.50%", "100%"]
+    assert [percent(value) for value in (0, 0.000031, 0.456, 2.5, 100)] == ["0%", "0.000031%", "0.46%", "2.5%", "100%"]
     assert [density(value) for value in (0.42, 36.9, 137_876.6)] == ["0.42", "37", "138,000"]

@@ -16,11 +16,11 @@ from pypdf import PdfReader
 from napari_malaria.analysis.result import Analysis
 from napari_malaria.analysis.store import save_analysis
 from napari_malaria.cases import wording
+from napari_malaria.cases.archive import keep, signed_records
 from napari_malaria.cases.details import Details
 from napari_malaria.cases.entries import Laboratory, LoneCount, Remarks, Specimen
 from napari_malaria.cases.findings import Findings, stored_work
 from napari_malaria.cases.report import pdf
-from napari_malaria.cases.report.archive import keep, signed_records
 from napari_malaria.cases.report.signing import ReportDraft, signed_report
 from napari_malaria.cases.severity import Species
 from napari_malaria.cells import Cells, Label, is_infected

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from napari_malaria.cases.archive import signed_records
 from napari_malaria.cases.details import Details
 from napari_malaria.cases.findings import stored_work
 from napari_malaria.cases.report import pdf
-from napari_malaria.cases.report.archive import signed_records
 from napari_malaria.cases.report.signing import ReportDraft, signed_report
 from napari_malaria.cases.worklist.index import Worklist
 from napari_malaria.cells import Label

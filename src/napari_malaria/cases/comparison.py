@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_malaria.cases import wording
+from napari_malaria.cases.archive import signed_records
 from napari_malaria.cases.details import Details, work_on
 from napari_malaria.cases.entries import key_of
 from napari_malaria.cases.findings import Findings, readers_in
-from napari_malaria.cases.report.archive import signed_records
 from napari_malaria.cells import Label, is_infected
 from napari_malaria.errors import InputError
 from napari_malaria.number_text import counted, significant

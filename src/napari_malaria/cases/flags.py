@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from napari_malaria.cases.archive import signed_records
 from napari_malaria.cases.details import Details, remarks_in
 from napari_malaria.cases.entries import Flag, Remarks, key_of
-from napari_malaria.cases.report.archive import signed_records
-from napari_malaria.cases.report.record import Record
+from napari_malaria.cases.record import Record
 from napari_malaria.cells.index import NO_CELL, cells_under
 from napari_malaria.number_text import counted
 from napari_malaria.review.merged import Merged

@@ -29,7 +29,7 @@ def test_a_key_is_saved_and_counts_overlay_gallery_and_view_follow(dock, session
     assert stored(session.slide) == [(150, 150, Label.RED_CELL), (250, 150, Label.RING)]
     assert (session.cells.label[0], session.decided[:3].tolist()) == (Label.RED_CELL, [True, True, False])
     assert (dock.gallery.grid.row, session.selected_row) == (2, 2)
-    qtbot.waitUntil(lambda: session.view.centre == (350, 150) and dock.figure.text() == "At least 1.00% (1 confirmed)")
+    qtbot.waitUntil(lambda: session.view.centre == (350, 150) and dock.figure.text() == "At least 1.0% (1 confirmed)")
     assert "Go on: about" in dock.guide.text()
     press(dock.gallery.grid, "Ctrl+Z", "Ctrl+Z", "Ctrl+Shift+Z")
     assert (dock.gallery.grid.row, stored(session.slide)) == (0, [(150, 150, Label.RED_CELL)])

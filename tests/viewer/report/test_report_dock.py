@@ -4,8 +4,8 @@ from qtpy.QtCore import QPoint, QPointF, Qt
 from qtpy.QtGui import QWheelEvent
 from qtpy.QtWidgets import QApplication
 
+from napari_malaria.cases.archive import signed_records
 from napari_malaria.cases.details import Details
-from napari_malaria.cases.report.archive import signed_records
 from napari_malaria.cases.severity import Species
 from napari_malaria.cells import Label, is_infected
 from napari_malaria.slides.work_folder import work_folder

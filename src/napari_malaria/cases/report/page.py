@@ -10,8 +10,8 @@ import numpy as np
 from markupsafe import Markup
 
 from napari_malaria.cases import wording
+from napari_malaria.cases.record import Record
 from napari_malaria.cases.report.overview import SlideMap
-from napari_malaria.cases.report.record import Record
 from napari_malaria.cases.worklist.history import change_since_the_first, course_of, curve_png
 from napari_malaria.cells import Label
 from napari_malaria.cells.labels import hex_colour

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from napari_malaria.cases.entries import key_of
 from napari_malaria.cases.findings import Findings
-from napari_malaria.cases.report.record import Record
+from napari_malaria.cases.record import Record
 from napari_malaria.cases.worklist.row import CaseRow
 from napari_malaria.number_text import density
 

@@ -7,9 +7,9 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from napari_malaria.cases.archive import record_at
 from napari_malaria.cases.entries import key_of
-from napari_malaria.cases.report.archive import record_at
-from napari_malaria.cases.report.record import Record
+from napari_malaria.cases.record import Record
 from napari_malaria.cases.worklist.row import CaseRow
 from napari_malaria.errors import InputError
 from napari_malaria.number_text import counted, significant

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from napari_malaria.analysis.store import stored_tally
 from napari_malaria.cases import films, wording
+from napari_malaria.cases.archive import RECORD, filed_in, record_at
 from napari_malaria.cases.details import remarks_in
 from napari_malaria.cases.entries import Specimen, key_of
 from napari_malaria.cases.flags import open_flags
-from napari_malaria.cases.report.archive import RECORD, filed_in, record_at
-from napari_malaria.cases.report.record import Record
+from napari_malaria.cases.record import Record
 from napari_malaria.cases.worklist.row import CaseRow, CaseState, searchable
 from napari_malaria.errors import InputError
 from napari_malaria.number_text import local_time, percent

@@ -6,22 +6,22 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QComboBox, QWidget
 
 from napari_malaria.cases import wording
+from napari_malaria.cases.archive import filed_in
 from napari_malaria.cases.comparison import TwoReadings, first_reader
 from napari_malaria.cases.entries import key_of
 from napari_malaria.cases.findings import Findings
 from napari_malaria.cases.flags import flags_in_words, flags_on
-from napari_malaria.cases.report.archive import filed_in
-from napari_malaria.cases.report.record import Record
+from napari_malaria.cases.record import Record
 from napari_malaria.cases.report.signing import ReportDraft, countersign, record_of, signed_report
 from napari_malaria.errors import InputError
 from napari_malaria.number_text import local_time
 from napari_malaria.slides.work_folder import work_folder
+from napari_malaria.viewer.docks.report.case_menu import CaseMenu
 from napari_malaria.viewer.docks.report.counter import Counter
 from napari_malaria.viewer.docks.report.form import DetailsForm
 from napari_malaria.viewer.docks.report.preview import ReportPreview
 from napari_malaria.viewer.docks.report.second_reading import ComparisonView, pictures_of
 from napari_malaria.viewer.live_count import Guide, LiveCount
-from napari_malaria.viewer.widgets.case_menu import CaseMenu
 from napari_malaria.viewer.widgets.controls import (
     Message,
     Section,

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from napari_malaria.cases.entries import key_of
-from napari_malaria.cases.report.record import Record
+from napari_malaria.cases.record import Record
 from napari_malaria.errors import InputError
 from napari_malaria.files import data_folder, put_in_place, scratch_beside
 from napari_malaria.json_files import DamagedFile
