@@ -22,7 +22,7 @@ PICTURES = 1000
 def run(scratch: Path) -> list[Row]:
     preview = PairPreview(*simulated_pair())
     step = seconds(lambda: [preview.pictures(domain, [0.37]) for domain in preview.strips], 50)
-    rows = [Row("Both domains' pictures at a new k, before painting", f"{1000 * step:.1f} ms")]
+    rows = [Row("The three pictures at a new k, before painting", f"{1000 * step:.1f} ms")]
 
     smear = simulate(1024, 768, diameter=60, parasitaemia=0.3, lookalikes=0)
     pairs = Interpolations(Mixer(crops_of_cells(smear.image, smear.cells), "feature"))

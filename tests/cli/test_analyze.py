@@ -26,6 +26,12 @@ def field(smear, tmp_path):
     return tmp_path / "=film, é.jpg"
 
 
+def test_a_papers_method_runs_as_published_and_says_so(run, field, tmp_path):
+    assert "as published" in run("analyze --method otsu-lenet --as-published --out out", field)
+    assert json.loads((tmp_path / "out/summary.json").read_text())["model"] == "built in, as published"
+    assert "no published form" in run("analyze --as-published --out out", field, status=2)
+
+
 def test_analyze_writes_cells_and_a_summary_that_agree(field, tmp_path):
     script = "import sys; from napari_malaria.cli.main import app; app(standalone_mode=False); print(*sys.modules)"
     run = subprocess.run(

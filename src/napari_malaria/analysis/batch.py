@@ -22,7 +22,7 @@ from napari_malaria.spreadsheet import write_csv
 TABLE = "specimens.csv"
 STAGE_COLUMNS = {"rings": "ring", "trophozoites": "trophozoite", "schizonts": "schizont"}
 _FIGURES = ("red_cells", "infected_cells", "gametocytes", "parasitaemia_percent", "cell_diameter_px")
-_MAKING = ("film", "sampled_percent", "method", "model_version")
+_MAKING = ("film", "sampled_percent", "method", "model", "model_version")
 _COLUMNS = ["specimen", "results", *_FIGURES, "low_percent", "high_percent", "warnings", "error"]
 _COLUMNS += [*STAGE_COLUMNS, *_MAKING]
 _PATH_COLUMNS = ("path", "file", "folder", "slide", "specimen")  # the first that a sheet has
@@ -128,7 +128,7 @@ def _stored_rows(path: Path) -> list[Row]:
         sheet = read_csv(path, ("specimen", "results"))
     except InputError as error:
         raise InputError(f"{error}. It is no table of an earlier batch: choose another --out folder.") from error
-    texts = ("specimen", "results", "model_version")
+    texts = ("specimen", "results", "model", "model_version")
     columns = {
         name if name in _COLUMNS else heading: sheet.texts(name) if name in texts else _values(sheet, name)
         for name, heading in sheet.headings.items()

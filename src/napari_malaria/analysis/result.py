@@ -16,6 +16,7 @@ from napari_malaria.analysis.wording import MachineFigure, machine_figure
 from napari_malaria.cells import STAGES, Cells, Tally, exact_interval
 from napari_malaria.cells.labels import KEYS
 from napari_malaria.geometry import Box, LeftOut, Region
+from napari_malaria.methods.method import BUILT_IN
 from napari_malaria.number_text import significant
 from napari_malaria.slides import Slide
 
@@ -55,6 +56,7 @@ class Analysis:
     blocks: np.ndarray | None = None  # those that ran, as rows of image, x0, y0, x1, y1; None if they are not known
     sample: Sample | None = None
     overlaps: tuple[Overlap, ...] = ()
+    model_name: str = ""  # empty where it is not known
     # Of each picture, from `on`:
     sizes: tuple[tuple[int, int], ...] = ()  # width and height
     diameters: tuple[float | None, ...] = ()  # None where it was not judged
@@ -173,7 +175,8 @@ class Analysis:
 
     def headline(self) -> str:
         extent = f", {self.extent}" if self.extent else ""
-        return f"Machine parasitaemia, not yet reviewed{extent}: {self.figure}."
+        model = f" Model: {self.model_name}." * (self.model_name not in ("", BUILT_IN))
+        return f"Machine parasitaemia, not yet reviewed{extent}: {self.figure}.{model}"
 
     def summary(self) -> dict[str, Any]:
         tally = self.tally
@@ -189,6 +192,7 @@ class Analysis:
             "partial": self.partial,
             "sampled_percent": 100 * self.sample.share if self.sample else None,
             "method": self.method,
+            "model": self.model_name,
             "model_version": self.model_version,
             "warnings": list(self.warnings),
         }

@@ -190,6 +190,7 @@ class _Run:
             tuple(dict.fromkeys(area for part in done.values() for area in part.left_out)),
             region=self._settings.region,
             finished=finished,
+            model_name=self._settings.method.model_name(),
             blocks=box_table((task.image, task.area) for task in done if len(cells)),
             sample=sample_of(self._counts, sum(task.area.area for task in done) / self._area) if is_sample else None,
         ).on(slide, diameters)

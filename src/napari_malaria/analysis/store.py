@@ -44,6 +44,7 @@ class StoredAnalysis(BaseModel):
     blocks: list[tuple[int, int, int, int, int]] | None = None
     sample: Sample | None = None
     overlaps: tuple[Overlap, ...] = ()
+    model_name: str = ""
     diameters: tuple[PositiveFloat | None, ...] = ()
 
 

@@ -38,6 +38,7 @@ class Coverage(BaseModel):
 
     method: str = ""  # empty for a slide that was never analysed
     model_version: str = ""
+    model_name: str = ""
     region_only: bool = False
     finished: bool = True
     cells_left_out: int = 0
@@ -52,6 +53,7 @@ class Coverage(BaseModel):
         return cls(
             method=analysis.method,
             model_version=analysis.model_version,
+            model_name=analysis.model_name,
             region_only=analysis.region is not None,
             finished=analysis.finished,
             cells_left_out=int(np.count_nonzero(~found)),

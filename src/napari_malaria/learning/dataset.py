@@ -1,23 +1,24 @@
 """Labelled cells to learn from: class folders, a panel's dataset, or a reader's marks on slides."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
 import numpy as np
 
 from napari_malaria.analysis.plan import estimate_diameter
 from napari_malaria.analysis.store import load_analysis
-from napari_malaria.cells import Label, is_infected
+from napari_malaria.cells import Cells, is_infected
 from napari_malaria.errors import InputError
 from napari_malaria.learning.cutouts import CLASS_FOLDERS, class_folders
+from napari_malaria.learning.marked_fields import UNKNOWN, checked, items_of
 from napari_malaria.methods.papers.crops import crops_of_cutouts
 from napari_malaria.methods.thin.cutouts import all_on_glass, cut_outs, in_context
 from napari_malaria.progress import Progress, unwatched
-from napari_malaria.review.merged import Merged
-from napari_malaria.review.readers import open_marks, readers_of
+from napari_malaria.review.merged import USUAL_DIAMETER_PX
 from napari_malaria.slides import Slide, open_slide
 
+MOST_UNMARKED = 2000  # of a slide's fully marked fields, the most suspicious
 _BATCH = 64
 Source = Path | Slide
 
@@ -39,25 +40,60 @@ class LabelledCells:
     def __getitem__(self, rows: np.ndarray) -> "LabelledCells":
         return LabelledCells(*(getattr(self, column.name)[rows] for column in fields(self)))
 
+    @classmethod
+    def joined(cls, parts: Sequence["LabelledCells"]) -> "LabelledCells":
+        parts = [part for part in parts if len(part)] or [cls(*np.zeros((len(fields(cls)), 0), np.uint8))]
+        return cls(*(np.concatenate([getattr(part, column.name) for part in parts]) for column in fields(cls)))
+
     @property
     def infected(self) -> np.ndarray:
         return is_infected(self.labels)
 
 
 def load_cells(
-    sources: Sequence[Source], reader: str | None = None, *, detailed: bool = False, progress: Progress = unwatched
+    sources: Sequence[Source],
+    reader: str | None = None,
+    *,
+    detailed: bool = False,
+    fully_marked: bool = False,
+    progress: Progress = unwatched,
 ) -> LabelledCells:
-    """Each source is a folder of class folders, or a slide that `reader` marked (by default, its only reader)."""
+    """Each source is a folder of class folders, or a slide that `reader` marked (by default, its only reader).
+
+    In a fully marked field, the other cells that the slide's analysis found are uninfected.
+    """
+    folders, slides = parted(sources)
+    parts = [part for folder in folders for part in _from_folders(folder, detailed, progress)]
+    for slide in slides:
+        analysis = load_analysis(slide)
+        items, diameter = (
+            items_of(slide, reader, fully_marked),
+            (analysis and analysis.cell_diameter_px) or estimate_diameter(slide),
+        )
+        cells, truth, marked, _ = checked(slide, analysis, items, diameter)
+        others = np.flatnonzero(~marked & (truth != UNKNOWN))
+        rows = np.append(
+            np.flatnonzero(marked), others[np.argsort(-cells.score[others], kind="stable")[:MOST_UNMARKED]]
+        )
+        parts.append(
+            cells_on(
+                slide,
+                replace(cells, label=truth)[rows],
+                diameter or USUAL_DIAMETER_PX,
+                detailed=detailed,
+                progress=progress,
+            )
+        )
+    return LabelledCells.joined(parts)
+
+
+def parted(sources: Sequence[Source]) -> tuple[list[Path], list[Slide]]:
+    """The class folders and the slides, each once."""
     if not sources:
         raise InputError("There are no cells to learn from: add a slide that you have marked, or class folders.")
-    parts: list[LabelledCells] = []
-    for source in {_identity(source): source for source in sources}.values():
-        if isinstance(source, Path) and holds_classes(source):
-            parts += _from_folders(source, detailed, progress)
-        else:
-            parts += _from_marks(open_slide(source) if isinstance(source, Path) else source, reader, detailed, progress)
-    columns = ([getattr(part, column.name) for part in parts] for column in fields(LabelledCells))
-    return LabelledCells(*map(np.concatenate, columns))
+    distinct = {_identity(source): source for source in sources}.values()
+    folders = [source for source in distinct if isinstance(source, Path) and holds_classes(source)]
+    return folders, [open_slide(one) if isinstance(one, Path) else one for one in distinct if one not in folders]
 
 
 def holds_classes(path: Path) -> bool:
@@ -85,39 +121,26 @@ def _from_folders(folder: Path, detailed: bool, progress: Progress) -> Iterator[
         )
 
 
-def _from_marks(slide: Slide, reader: str | None, detailed: bool, progress: Progress) -> Iterator[LabelledCells]:
-    if reader is None:
-        readers = readers_of(slide)
-        if len(readers) != 1:
-            cause = f"was marked by {', '.join(readers)}: name one reader" if readers else "has no marks"
-            if not readers and slide.is_folder:
-                cause += ", and no class folders such as infected/ and uninfected/"
-            raise InputError(f"{slide.name}: {cause}")
-        (reader,) = readers
-    marks, analysis = open_marks(slide, reader).marks.values(), load_analysis(slide)
-    diameter = (analysis and analysis.cell_diameter_px) or (estimate_diameter(slide) if marks else None)
-    merged = Merged(slide, analysis, marks, cell_diameter=diameter)
-    marked = merged.cells[merged.reviewed & (merged.cells.label != Label.UNSURE)]
-    if not len(marked):
-        raise InputError(f"{slide.name}: {reader} has marked no cells on it")
-    done = 0
-    for image in np.unique(marked.image).tolist():
-        picture, here = slide.pictures[image], marked[marked.image == image]
+def cells_on(
+    slide: Slide, cells: Cells, diameter: float, *, detailed: bool, progress: Progress = unwatched
+) -> LabelledCells:
+    """In the order of their pictures."""
+    parts = []
+    for image in np.unique(cells.image).tolist():
+        picture, here = slide.pictures[image], cells[cells.image == image]
         for start in range(0, len(here), _BATCH):
-            progress(done, len(marked))
-            cells = here[start : start + _BATCH]
-            done += len(cells)
-            yield LabelledCells(
-                *(
-                    in_context(picture, cells.x, cells.y, merged.diameter)
-                    if detailed
-                    else _crops(cut_outs(picture, cells))
-                ),
-                np.zeros(len(cells), bool),
-                cells.label,
-                np.full(len(cells), str(_identity(slide))),
-                np.array([f"{picture.name} at {x:.0f}, {y:.0f}" for x, y in zip(cells.x, cells.y, strict=True)]),
+            progress(sum(map(len, parts)), len(cells))
+            some = here[start : start + _BATCH]
+            parts.append(
+                LabelledCells(
+                    *(in_context(picture, some.x, some.y, diameter) if detailed else _crops(cut_outs(picture, some))),
+                    np.zeros(len(some), bool),
+                    some.label,
+                    np.full(len(some), str(_identity(slide))),
+                    np.array([f"{picture.name} at {x:.0f}, {y:.0f}" for x, y in zip(some.x, some.y, strict=True)]),
+                )
             )
+    return LabelledCells.joined(parts)
 
 
 def _crops(cutouts: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:

@@ -29,6 +29,11 @@ def as_levels(picture: np.ndarray) -> np.ndarray:
     return np.rint(picture).clip(0, 255).astype(np.uint8)
 
 
+def as_rgb(pictures: np.ndarray) -> np.ndarray:
+    """A single channel as grey."""
+    return pictures if pictures.shape[-1] == 3 else pictures.repeat(3, axis=-1)
+
+
 def _checked(a: ArrayLike, b: ArrayLike, k: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     a, b, weights = np.asarray(a), np.asarray(b), np.asarray(k, float)
     if a.shape != b.shape:

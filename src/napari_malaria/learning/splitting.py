@@ -4,7 +4,33 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from napari_malaria.cells import is_infected
+from napari_malaria.errors import InputError
+
+FEWEST_OF_A_CLASS = 10
 _TRIES = 200
+
+
+def check_classes(labels: np.ndarray) -> None:
+    infected = int(is_infected(labels).sum())
+    others, need = len(labels) - infected, f"Training needs {FEWEST_OF_A_CLASS} or more of each class."
+    if len(labels) and not (infected and others):
+        raise InputError(f"All {len(labels)} cells are {'infected' if infected else 'uninfected'}. {need}")
+    if min(infected, others) < FEWEST_OF_A_CLASS:
+        raise InputError(f"Too few cells: {infected} infected and {others} uninfected. {need}")
+
+
+def folds_of(
+    patients: np.ndarray, units: np.ndarray, infected: np.ndarray, count: int, seed: int
+) -> tuple[np.ndarray, bool]:
+    """Each row's fold, and whether patients stay whole. Else `units` do. The infected rows are dealt evenly."""
+    by_patient = len(set(patients[infected])) >= count
+    group = np.unique(patients if by_patient else units, return_inverse=True)[1]
+    order = np.random.default_rng(seed).permutation(group.max() + 1)
+    order = order[np.argsort(-np.bincount(group, infected)[order], kind="stable")]
+    if len(order) < count:
+        raise InputError(f"The marks lie too close together. Training needs them in {count} fields or more.")
+    return (order.argsort() % count)[group], by_patient
 
 
 def held_out(patients: Sequence[str], share: float = 0.2, seed: int = 0) -> np.ndarray:

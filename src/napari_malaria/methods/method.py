@@ -25,6 +25,8 @@ WEIGHTS = Path(os.environ.get("NAPARI_MALARIA_WEIGHTS", SHIPPED_WEIGHTS))
 BLOCK_GRID = 256
 MARGIN_GRID = 16
 
+BUILT_IN = "built in"
+
 # By name, so that a run imports only the method that it uses.
 METHODS = {
     "default": ("thin.method", "DefaultMethod"),
@@ -89,6 +91,11 @@ class Method(BaseModel):
         """The files of the trained models that this method runs."""
         return ()
 
+    def model_name(self) -> str:
+        """What stands beside its results."""
+        own: Path | None = getattr(self, "model", None)
+        return own.name if own else BUILT_IN
+
     def version(self) -> str:
         """Changes with any change of the trained models."""
         return digest(path.read_bytes() for path in self.weights())[:12]
@@ -98,12 +105,15 @@ class Method(BaseModel):
         return f"{napari_malaria.__version__} {self.name} {self.model_dump_json()} {self.version()}"
 
 
-def method_named(name: str, model: Path | None = None) -> Method:
-    """That method with its default settings, and with a user's own `model` if given."""
+def method_named(name: str, model: Path | None = None, published: bool = False) -> Method:
+    """That method with its default settings or as `published`, and with a user's own `model` if given."""
     if name not in METHODS:
         raise InputError(f"There is no method {name!r}. Choose one of {', '.join(METHODS)}.")
     module, kind = METHODS[name]
     method: type[Method] = getattr(import_module(f"napari_malaria.methods.{module}"), kind)
     if model and "model" not in method.model_fields:
         raise InputError(f"{model}: the method {name} takes no model file")
-    return method.model_validate({"model": model.absolute()} if model else {})
+    settings = getattr(method, "as_published", None) if published else {}
+    if settings is None:
+        raise InputError(f"The method {name} is our own, and has no published form.")
+    return method.model_validate(settings | ({"model": model.absolute()} if model else {}))

@@ -98,6 +98,7 @@ class Preferences(Remembered):
     reader: str = ""
     recent: list[str] = Field(default_factory=list)  # slides' paths, the latest first
     thumbnail_px: int = 100
+    models: dict[str, str] = Field(default_factory=dict)  # by method: the file chosen in place of the shipped one
 
     @classmethod
     def load(cls) -> Self:

@@ -4,17 +4,14 @@ import torch
 
 from napari_malaria import InputError, analyze
 from napari_malaria.learning.loop import Schedule, Validation, fit
-from napari_malaria.learning.papers.comparison import (
-    END,
-    START,
+from napari_malaria.learning.papers.lenet import Labelled, save_lenet, train_lenet, validated
+from napari_malaria.learning.papers.unet import adapt_unet
+from napari_malaria.learning.recipes.compare_papers import (
     best_f_score,
     boundary_scores,
-    rewrite,
     tallies,
     thin_edges,
 )
-from napari_malaria.learning.papers.lenet import Labelled, save_lenet, train_lenet, validated
-from napari_malaria.learning.papers.unet import adapt_unet
 from napari_malaria.learning.recipes.papers import jittered
 from napari_malaria.learning.simulator import simulate
 from napari_malaria.methods.papers.lenet import score_crops
@@ -106,14 +103,3 @@ def test_a_boundary_counts_within_a_twentieth_of_a_cell(shift, score):
 def test_the_unet_outlines_cells_better_than_the_operators(smear):
     scores = boundary_scores([(smear.image, (smear.mask > 0) & ~seams(smear.mask), 48)])
     assert max(scores, key=scores.get) == "U-Net"
-
-
-def test_tables_replace_only_what_lies_between_the_marks(tmp_path):
-    page = tmp_path / "page.md"
-    page.write_text(f"above\n{START}\nold\n{END}\nbelow\n")
-    rewrite(page, "new")
-    assert page.read_text() == f"above\n{START}\n\nnew\n\n{END}\nbelow\n"
-    page.write_text("no marks")
-    with pytest.raises(InputError, match="lacks the marks"):
-        rewrite(page, "new")
-    assert page.read_text() == "no marks"

@@ -13,7 +13,7 @@ import napari_malaria
 from napari_malaria.errors import InputError
 from napari_malaria.learning.augmentation.export import export_augmented
 from napari_malaria.learning.augmentation.mixing import CHANGES, Augmenter, Change, Interpolations, Mixer
-from napari_malaria.learning.autoencoder import load_autoencoder
+from napari_malaria.learning.autoencoder import SHIPPED, SHIPPED_AS_PUBLISHED, load_autoencoder
 from napari_malaria.learning.dataset import load_cells
 from napari_malaria.learning.interpolation import K_VALUES, interpolate
 from napari_malaria.progress import Cancelled
@@ -37,13 +37,13 @@ def test_unlike_shapes_and_a_wild_k_are_refused(b, k):
         interpolate([3, 4], b, k)
 
 
-def test_equation_2_is_equation_1_on_the_features(cells):
-    autoencoder = load_autoencoder()
-    first, second = autoencoder.encode(cells.pictures[:2, ..., 0])
+@pytest.mark.parametrize("path", [SHIPPED, SHIPPED_AS_PUBLISHED])
+def test_equation_2_is_equation_1_on_the_features(cells, path):
+    autoencoder = load_autoencoder(path)
+    first, second = autoencoder.encode(cells.pictures[:2])
     low, high = np.minimum(first, second), np.maximum(first, second)
     expected = autoencoder.decode((low + 0.3 * (high - low))[None])
-    assert first.shape == (30,)
-    assert Mixer(cells.pictures[:2], "feature")(0, 1, 0.3)[..., 0].astype(int) == pytest.approx(expected, abs=1)
+    assert Mixer(cells.pictures[:2], "feature", autoencoder)(0, 1, 0.3).astype(int) == pytest.approx(expected, abs=1)
 
 
 @pytest.mark.parametrize("count", [0, 1, 2, 3, 7])
@@ -108,7 +108,7 @@ def test_an_export_names_each_pictures_parents_and_k(cells, tmp_path):
     assert len(set(load_cells([tmp_path / "out"]).patients)) == 5
 
 
-@pytest.mark.parametrize("augmentation", ["classic", "feature", "cross-fade"])
+@pytest.mark.parametrize("augmentation", ["classic", "spatial-lined-up", "feature", "feature-path", "cross-fade"])
 def test_the_other_augmentations_export_too(cells, tmp_path, augmentation):
     assert (
         export_augmented(cells, tmp_path, augmentation, count=12, colour=False)

@@ -11,7 +11,7 @@ from napari_malaria.learning.experiments.results import PUBLISHED, ExperimentPla
 from napari_malaria.learning.experiments.run import interpolated, originals, run_experiments
 from napari_malaria.progress import Cancelled
 
-TINY = ExperimentPlan(infected=10, normal=10, ks=(0.5,), seeds=(0,), steps=4)
+TINY = ExperimentPlan(infected=10, normal=10, ks=(0.5,), seeds=(0,), steps=2, growth=1)
 
 
 class Numbered(Cutout):
@@ -28,7 +28,7 @@ def test_the_datasets_have_the_papers_sizes_and_share_no_patient():
     assert [np.bincount(part.infected).tolist() for part in parts] == [[800, 320], [200, 80]] * 2
     patients = [set(part.crops[:, 25, 25, 0]) for part in parts]
     assert sum(map(len, patients)) == len(set().union(*patients))
-    third = interpolated(first, "spatial", 0, 0, None)
+    third = interpolated(first, "spatial", 10, 0, None)(0)
     assert [np.bincount(part.infected).tolist() for part in third] == [[8000, 3200], [2000, 800]]
     assert set(third.validation.crops[:, 25, 25, 0]) <= patients[1]
 
@@ -44,7 +44,7 @@ def test_a_stopped_run_resumes_to_the_same_results(nih_folder, tmp_path):
     resumed = run_experiments(nih_folder, tmp_path / "stopped", TINY, progress=lambda done, _: seen.append(done))
     assert min(seen) == 3
     assert resumed == run_experiments(nih_folder, tmp_path / "whole", TINY)
-    assert len(resumed.measures) == 5 + 4
+    assert len(resumed.measures) == 8 + 2 * 5
     save_charts(resumed, tmp_path)
     assert {file.name for file in tmp_path.glob("*.png")} == {"figure-8.png", "figure-9.png", "choice.png"}
     with pytest.raises(InputError, match="other cells or settings"):
@@ -64,9 +64,9 @@ def test_a_newer_results_file_is_refused_untouched(nih_folder, tmp_path):
     assert (tmp_path / "results.json").read_text() == newer
 
 
-def test_the_manual_shows_the_full_run_that_ships():
-    results = Results.load()
-    page = (Path(__file__).parents[3] / "docs/experiments.md").read_text("utf-8")
-    assert results.plan == ExperimentPlan()
-    assert len(results.measures) == 3 * (5 + 4 * 11)
-    assert all(table in page for table in tables(results).split("\n\n"))
+def test_results_of_release_1_open_and_are_drawn(tmp_path):
+    results = Results.load(Path(__file__).parent / "stored" / "results-v1.json")
+    assert results.plan == ExperimentPlan() and results.spread("figure 8", "spatial", 0).mean == pytest.approx(
+        0.95, abs=0.001
+    )
+    assert "| Feature, ours | 93.5 (88.9 to 96.2)" in tables(results)

@@ -3,7 +3,6 @@ from typing import get_args
 
 import numpy as np
 import pytest
-import torch
 from scipy.special import logit
 from scipy.stats import mannwhitneyu
 
@@ -11,17 +10,18 @@ from napari_malaria.analysis.run import analyze
 from napari_malaria.cells import Label, is_infected
 from napari_malaria.cli.commands import learning as commands
 from napari_malaria.errors import InputError
+from napari_malaria.geometry import Region
 from napari_malaria.learning.augmentation.mixing import Augmentation
 from napari_malaria.learning.autoencoder import load_autoencoder
 from napari_malaria.learning.dataset import load_cells
-from napari_malaria.learning.recipes.thin.train_classifier import shipped_classifier
+from napari_malaria.learning.marked_fields import UNKNOWN, fully_marked_area, marked_fields
+from napari_malaria.learning.simulator import Stain, simulate
 from napari_malaria.learning.splitting import set_aside
-from napari_malaria.learning.training.outcome import HeldOutCalls
+from napari_malaria.learning.training.outcome import HeldOutCalls, TrainingOutcome
 from napari_malaria.learning.training.run import train
-from napari_malaria.learning.training.settings import ModelName, Training
+from napari_malaria.learning.training.settings import ModelName, Training, threshold_file
 from napari_malaria.methods.runtime import network
-from napari_malaria.methods.thin.classifier import CLASSIFIER, evidence
-from napari_malaria.methods.thin.crops import stain_maps
+from napari_malaria.methods.thin.classifier import CLASSIFIER
 from napari_malaria.methods.thin.method import DefaultMethod
 from napari_malaria.progress import Cancelled
 from napari_malaria.review.decisions import Review
@@ -48,14 +48,20 @@ def test_no_patient_is_on_both_sides_and_both_classes_are(seed):
 def test_the_auc_is_the_rank_statistic_even_with_ties(rng):
     truth = rng.random(200) < 0.3
     scores = (rng.random(200) + 0.4 * truth).round(1)
-    calls = HeldOutCalls(truth, scores > 0.7, scores)
+    calls = HeldOutCalls(truth, scores > 0.7, scores, ~truth)
     assert calls.auc == pytest.approx(
         mannwhitneyu(scores[truth], scores[~truth]).statistic / truth.sum() / (~truth).sum()
     )
     assert calls.confusion[0].tolist() == [(truth & calls.called).sum(), (truth & ~calls.called).sum()]
 
 
-def test_fine_tuning_learns_a_readers_corrections_and_analyse_takes_the_file(analysed_slide, tmp_path):
+def log_odds(slide, model, wanted):
+    found = analyze(slide, model=model, cell_diameter=40).cells
+    nearest = np.hypot(found.x - wanted.x[:, None], found.y - wanted.y[:, None]).argmin(axis=1)
+    return logit(found.score[nearest].astype(float).clip(1e-9, 1 - 1e-7))
+
+
+def test_fine_tuning_learns_a_readers_corrections_for_their_own_stain_alone(analysed_slide, tmp_path):
     slide, analysis, truth = analysed_slide(parasitaemia=0.45, false_alarms=0)
     # This reader holds that gametocytes and schizonts are artefacts, as the shipped model never would.
     disputed = np.isin(truth, [Label.GAMETOCYTE, Label.SCHIZONT])
@@ -63,28 +69,65 @@ def test_fine_tuning_learns_a_readers_corrections_and_analyse_takes_the_file(ana
     shipped = CLASSIFIER.read_bytes()
     outcome = train([slide.path], tmp_path / "mine.onnx", Training(steps=60))
 
-    def log_odds(model):
-        found, wanted = analyze(slide, method=DefaultMethod(model=model), cell_diameter=40).cells, analysis.cells
-        nearest = np.hypot(found.x - wanted.x[:, None], found.y - wanted.y[:, None]).argmin(axis=1)
-        return logit(found.score[nearest].astype(float).clip(1e-9, 1 - 1e-7))
-
-    fall = log_odds(None) - log_odds(outcome.path)
+    before = log_odds(slide, None, analysis.cells)
+    fall = before - log_odds(slide, outcome.path, analysis.cells)
     assert fall[disputed].mean() > max(fall[is_infected(truth) & ~disputed].mean(), 0) + 0.5
-    assert "one patient or slide" in outcome.warnings[0]
-    assert any(step.validation for step in outcome.history)
+    moved = (before - log_odds(slide, threshold_file(outcome.path), analysis.cells))[disputed & (abs(before) < 9)]
+    assert np.median(moved) > 0 and np.subtract(*np.percentile(moved, (75, 25))) < 1
+    assert "fields of the same slide" in outcome.warnings[0]
+    assert outcome.new.truth.sum() == (is_infected(truth) & ~disputed).sum() and outcome.new.healthy[1] > 1000
     assert network(outcome.path).card["result"] == outcome.new.summary()
     assert b"film.png" not in outcome.path.read_bytes()
     assert CLASSIFIER.read_bytes() == shipped
 
+    slate = Stain(light=(228, 228, 220), haemoglobin=(0.85, 0.75, 0.40))
+    elsewhere = simulate(400, 400, diameter=40, parasitaemia=0.3, stain=slate).image
+    ours, theirs = (analyze(elsewhere, model=model, cell_diameter=40).cells for model in (outcome.path, None))
+    assert is_infected(theirs.label).sum() > 5 and np.array_equal(ours.score, theirs.score)
 
-def test_a_tuned_file_keeps_its_answers_on_a_stronger_stain_than_it_saw(nih_folder, tmp_path):
-    outcome = train([nih_folder], tmp_path / "mine.onnx", Training(steps=1))
-    cells = outcome.held_out[outcome.held_out.infected]
-    maps = 2 * stain_maps(cells.colours)
-    with torch.no_grad():
-        exact = shipped_classifier()(torch.tensor(cells.pictures), torch.tensor(maps)).numpy()
-    (packed,) = network(outcome.path).in_batches(cells.pictures, maps, size=16)
-    assert np.abs(evidence(packed) - evidence(exact)).mean() < 0.8
+
+def test_unmarked_cells_are_negatives_only_where_a_field_is_fully_marked(analysed_slide):
+    slide, analysis, truth = analysed_slide(parasitaemia=0.3, false_alarms=0)
+    review = Review(slide, "Reader", analysis)
+    review.decide(np.flatnonzero(is_infected(truth)), Label.INFECTED)
+    assert load_cells([slide]).infected.all()
+    assert len(load_cells([slide], fully_marked=True)) == len(truth)
+    review.store.change("Fully marked", [fully_marked_area(slide, Region.box(0, 0, 320, 480))])
+    assert (~load_cells([slide]).infected).sum() == (~is_infected(truth) & (analysis.cells.x < 320)).sum()
+
+    found = [field.checked(DefaultMethod()) for field in marked_fields(slide, review.store.items)]
+    assert sum(one.marked.sum() for one in found) == is_infected(truth).sum()
+    assert all(np.array_equal(one.truth == UNKNOWN, ~one.marked & (one.cells.x > 320)) for one in found)
+    with pytest.raises(InputError, match="but Reader did"):
+        load_cells([slide], "Raeder", fully_marked=True)
+
+
+def calls(found, alarms, healthy=0):
+    """Of 30 infected cells and 300 others."""
+    rows = np.arange(330)
+    called = (rows < found) | (rows >= 330 - alarms)
+    return HeldOutCalls(rows < 30, called, np.where(rows < 30, 0.4, 0.1) + 0.2 * called, rows < 0, (healthy, 2000))
+
+
+@pytest.mark.parametrize(
+    ("new", "threshold", "best", "said"),
+    [
+        (calls(28, 1), calls(26, 1), "threshold", "Only the threshold"),
+        (calls(28, 0), calls(18, 0), "new", "new model is better"),
+        (calls(30, 40), calls(15, 0), "current", "it is better"),
+        (calls(30, 0, healthy=9), calls(30, 0, healthy=9), "current", "healthy blood"),
+        (calls(18, 0), calls(17, 0), "current", "can't tell"),
+    ],
+)
+def test_the_verdict_weighs_false_alarms_and_prefers_the_smaller_change(new, threshold, best, said, tmp_path):
+    outcome = TrainingOutcome(Training(), tmp_path, {}, [], new, calls(15, 0), [], [], threshold)
+    assert outcome.best == best and said in outcome.verdict()
+
+
+def test_the_command_tunes_on_cut_outs_by_patient(run, nih_folder, tmp_path):
+    said = run("train --out mine.onnx --steps 5 --augmentation none", nih_folder)
+    assert "cross-validation by patient" in said and "Acts on: every film" in said
+    assert "Threshold moved: found" in said and (tmp_path / "mine-threshold.onnx").exists()
 
 
 def test_marks_need_one_reader(analysed_slide):
@@ -118,11 +161,13 @@ def test_a_seed_decides_the_model(nih_folder, tmp_path):
     assert first.history != other.history
 
 
-def test_an_autoencoder_trains_and_reloads(nih_folder, tmp_path):
-    outcome = train([nih_folder], tmp_path / "own.safetensors", Training(model="autoencoder", steps=12, emphasis=False))
+@pytest.mark.parametrize(("published", "channels"), [(False, 3), (True, 1)])
+def test_an_autoencoder_trains_and_reloads(nih_folder, tmp_path, published, channels):
+    settings = Training(model="autoencoder", steps=12, published=published)
+    outcome = train([nih_folder], tmp_path / "own.safetensors", settings)
     losses = [step.validation.loss for step in outcome.history if step.validation]
     assert min(losses) < losses[0]
-    assert not load_autoencoder(outcome.path).emphasis
+    assert load_autoencoder(outcome.path).channels == channels
     assert load_autoencoder(outcome.path).card["steps"] == str(len(outcome.history))
 
 

@@ -4,16 +4,19 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from PIL import Image
+from qtpy.QtWidgets import QPushButton
 
 from napari_malaria.analysis.result import Analysis
 from napari_malaria.cells import Label, is_infected, is_red
 from napari_malaria.geometry import Region
 from napari_malaria.learning.simulator import simulate
 from napari_malaria.methods.papers.crops import crops_of_cells
+from napari_malaria.methods.papers.otsu_lenet import OtsuLenet
 from napari_malaria.methods.papers.unet_hue import UnetHue
 from napari_malaria.viewer.docks.papers.lenet import LenetDock
 from napari_malaria.viewer.docks.papers.segmentation import SegmentationDock
 from napari_malaria.viewer.docks.papers.unet_hue import UnetHueDock
+from napari_malaria.viewer.review_state import ReviewState
 from napari_malaria.viewer.widgets.jobs import THREADS
 from napari_malaria.viewer.widgets.run_control import Scope
 
@@ -62,6 +65,8 @@ def test_every_step_can_be_a_layer_that_lies_on_the_slide(opened, add_dock, run,
             cells = dock.result.cells[is_red(dock.result.cells.label)]
             under = [layer.get_value(opened.view.to_world(xy), world=True) for xy in zip(cells.x, cells.y, strict=True)]
             assert len(set(under) - {0, None}) >= 0.97 * len(cells) > 50
+        if title in ("Distance", "Laplacian of raw"):
+            assert layer.colorbar.visible and layer.contrast_limits[1] < layer.data.max()
         box.setChecked(False)
         assert layer not in opened.viewer.layers
 
@@ -88,6 +93,46 @@ def test_region_and_whole_slide_and_the_stored_result(opened, add_dock, run, tmp
     assert opened.analysis is None
     opened.open(tmp_path / "field.png")
     assert len(dock.result.cells) == whole
+
+
+def test_a_changed_setting_is_tried_on_the_view_and_leaves_the_whole_result(opened, add_dock, run, redrawn):
+    dock = add_dock(LenetDock)
+    run(dock.control, Scope.SLIDE)
+    whole = dock.result
+    with redrawn(dock):
+        next(button for button in dock.findChildren(QPushButton) if button.text() == "As published").click()
+    assert dock.method() == OtsuLenet.published()
+    assert dock.result is whole and len(dock.trial.cells) < len(whole.cells)
+    assert "as published" in dock.trial_note.text() and "as published" not in dock.count.text()
+    run(dock.control, Scope.SLIDE)
+    assert dock.trial is None and "built in, as published" in dock.count.text()
+
+
+def test_a_result_is_saved_and_scored_against_the_marks_in_its_area(opened, smear, add_dock, run, finish, tmp_path):
+    dock, state = add_dock(LenetDock), opened.shared(ReviewState)
+    opened.regions.choose(Region.box(0, 0, 400, 600))
+    run(dock.control, Scope.REGION)
+    actions, cells = dock.result_actions, dock.result.cells
+    actions.save_in(tmp_path / "out")
+    finish(actions.job)
+    assert len((tmp_path / "out/cells.csv").read_text().splitlines()) == len(cells) + 1
+
+    state.set_reader("Reader")
+    called, cleared = cells[is_infected(cells.label)], cells[cells.label == Label.RED_CELL]
+    marks = [
+        (called, 0, Label.RING),
+        (called, 1, Label.RED_CELL),
+        (cleared, 9, Label.RING),
+        (cleared, 19, Label.RED_CELL),
+    ]
+    for some, row, label in marks:
+        state.review.add(float(some.x[row]), float(some.y[row]), label)
+    state.review.add(700, 300, Label.RING)
+    actions.score.click()
+    finish(actions.job)
+    assert "4 of the 4 red cells" in actions.job.message.text()
+    assert "found 1 of 2 infected; 1 false alarms in 2" in actions.job.message.text()
+    assert f"calls {len(called) - 2} unmarked" in actions.job.message.text()
 
 
 def test_the_prefilter_learns_from_marks_and_changes_no_count(opened, smear, add_dock, run):

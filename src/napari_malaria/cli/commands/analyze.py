@@ -20,6 +20,7 @@ MethodName = Annotated[str, typer.Option("--method", help="default, otsu-lenet o
 ModelFile = Annotated[
     Path | None, typer.Option("--model", help="A model that you trained, in place of the shipped one.")
 ]
+Published = Annotated[bool, typer.Option("--as-published", help="A paper's method without our repairs.")]
 Diameter = Annotated[
     float | None, typer.Option("--cell-diameter", metavar="PX", help="Of a red cell. Estimated unless given.")
 ]
@@ -47,6 +48,7 @@ def analyze(
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where cells.csv, fields.csv and summary.json go.")],
     method: MethodName = "default",
     model: ModelFile = None,
+    as_published: Published = False,
     cell_diameter: Diameter = None,
     microns_per_pixel: Microns = None,
     precision: Precision = None,
@@ -58,7 +60,7 @@ def analyze(
     from napari_malaria.methods.method import method_named
     from napari_malaria.slides import open_slide
 
-    slide, chosen = open_slide(path), method_named(method, model)
+    slide, chosen = open_slide(path), method_named(method, model, as_published)
     options: dict[str, Any] = {"cell_diameter": cell_diameter, "microns_per_pixel": microns_per_pixel}
     options |= {"precision": precision, "red_cells": red_cells}
     out.mkdir(parents=True, exist_ok=True)  # an unusable folder should fail before the work, not after
@@ -82,6 +84,7 @@ def batch(
     group: Annotated[str | None, typer.Option(metavar="COLUMN", help="Draw a line for each value of this one.")] = None,
     method: MethodName = "default",
     model: ModelFile = None,
+    as_published: Published = False,
     cell_diameter: Diameter = None,
     microns_per_pixel: Microns = None,
     precision: Precision = None,
@@ -99,7 +102,7 @@ def batch(
         raise InputError("Give either the specimens' paths, or a --sheet that lists them.")
     if not (entries := entries_in_sheet(sheet) if sheet else entries_of(paths or [], out)):
         raise InputError("Those paths hold only work folders and results, and no specimen.")
-    chart, chosen = Chart.of([entry.own for entry in entries], over, group), method_named(method, model)
+    chart, chosen = Chart.of([entry.own for entry in entries], over, group), method_named(method, model, as_published)
     options: dict[str, Any] = {"cell_diameter": cell_diameter, "microns_per_pixel": microns_per_pixel}
     options |= {"precision": precision, "red_cells": red_cells}
     analyse = partial(_analysed, method=chosen, scheduler=scheduler, **options)
@@ -119,7 +122,9 @@ def batch(
 def classify(
     folder: Annotated[Path, typer.Argument(help="Pictures of single cells, in subfolders too.")],
     out: Annotated[Path, typer.Option(metavar="FILE.csv", help="Gets each file's label and score.")],
-    model: Annotated[str, typer.Option(help="default, lenet5, or a model file.")] = "default",
+    model: Annotated[
+        str, typer.Option(help="default, lenet5, lenet5-red (as published), or a model file.")
+    ] = "default",
 ) -> None:
     """Judge cells that are already cut out."""
     from napari_malaria.analysis import classify as cutouts

@@ -61,15 +61,10 @@ def accuracy(
 
 
 @app.command()
-def compare_methods(
-    data: Data,
-    page: Annotated[Path | None, typer.Option(metavar="FILE.md", help="Rewrite the tables on this page.")] = None,
-) -> None:
+def compare_methods(data: Data) -> None:
     """Measure the papers' methods, as published and as repaired, beside the default one."""
-    from napari_malaria.learning.papers.comparison import rewrite, tables
+    from napari_malaria.learning.recipes.compare_papers import tables
 
     with progress_bar("Methods") as progress:
         text = tables(data, progress)
     typer.echo(text)
-    if page:
-        rewrite(page, text)

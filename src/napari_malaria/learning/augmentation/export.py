@@ -40,12 +40,12 @@ def export_augmented(
     so a later split by patient never has relatives on both sides.
     """
     if augmentation == "none":
-        raise InputError("Choose an augmentation to export: classic, spatial, feature or cross-fade.")
+        raise InputError("Choose an augmentation to export: classic, or an interpolation such as spatial.")
     if augmentation != "classic" and not ks:
         raise InputError("Every value of k is ruled out. Allow at least one.")
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder}: already holds something. Choose a new or empty folder.")
-    rng, pictures = np.random.default_rng(seed), cells.pictures if colour else cells.pictures[..., :1]
+    rng, pictures = np.random.default_rng(seed), cells.pictures
     names, patient = np.unique(cells.patients, return_inverse=True)
     families = rng.permutation(len(names))[patient] % FAMILIES + 1
     streams = []
@@ -64,7 +64,7 @@ def export_augmented(
             key = Label(cells.labels[first]).key
             (draft / key).mkdir(exist_ok=True)
             file = f"{key}/{augmentation}-{number:06}.png"
-            Image.fromarray(picture.squeeze()).save(draft / file, compress_level=1)
+            Image.fromarray(picture.squeeze() if colour else picture[..., 0]).save(draft / file, compress_level=1)
             parents = str(cells.names[first]), "" if second is None else str(cells.names[second])
             manifest.append((file, key, f"family {families[first]}", augmentation, k, *parents))
         if not manifest:

@@ -13,13 +13,14 @@ from numpy.typing import ArrayLike
 
 from napari_malaria.learning.autoencoder import Autoencoder, load_autoencoder
 from napari_malaria.learning.interpolation import K_VALUES, as_levels, cross_fade, interpolate
+from napari_malaria.learning.lining_up import lined_up
 
 MOST_SHIFT = 0.06  # of the picture's side
 MOST_ZOOM = 0.1
 MOST_TINT = 0.12
 CHANGES = ("rotation", "translation", "flip", "zoom", "colour")
-Domain = Literal["spatial", "feature", "cross-fade"]
-Augmentation = Literal["none", "classic", "spatial", "feature", "cross-fade"]
+Domain = Literal["spatial", "spatial-lined-up", "feature", "feature-path", "cross-fade"]
+Augmentation = Literal["none", "classic", Domain]
 _CHUNK = 512  # pictures made at once
 
 
@@ -61,30 +62,33 @@ class Change(NamedTuple):
 
 
 class Mixer:
-    """Mixes rows of `cells`, which are uint8 (cell, side, side, channels), with the red channel first."""
+    """Mixes rows of `cells`, which are uint8 (cell, side, side, channels), with the red channel first.
+
+    "feature" is the paper's equation 2, and "feature-path" the straight path from the first cell to the second.
+    """
 
     def __init__(self, cells: np.ndarray, domain: Domain, autoencoder: Autoencoder | None = None) -> None:
-        self.cells, self.domain = cells, domain
-        self._autoencoder = (autoencoder or load_autoencoder()) if domain == "feature" else None
+        self.cells, self.domain = lined_up(cells) if domain == "spatial-lined-up" else cells, domain
+        self.mix = cross_fade if domain in ("cross-fade", "feature-path") else interpolate
+        self._autoencoder = (autoencoder or load_autoencoder()) if domain.startswith("feature") else None
 
     @cached_property
     def features(self) -> np.ndarray:
         assert self._autoencoder
         parts = range(0, len(self.cells), _CHUNK)
-        return np.concatenate([self._autoencoder.encode(self.cells[at : at + _CHUNK, ..., 0]) for at in parts])
+        return np.concatenate([self._autoencoder.encode(self.cells[at : at + _CHUNK]) for at in parts])
 
     def __call__(self, first: ArrayLike, second: ArrayLike, k: ArrayLike) -> np.ndarray:
-        """One picture for each pair of rows and its k. The feature domain gives the red channel alone."""
+        """One picture for each pair of rows and its k. The paper's autoencoder gives the red channel alone."""
         first, second, k = np.broadcast_arrays(np.atleast_1d(first), second, k)
         parts = [slice(at, at + _CHUNK) for at in range(0, len(k), _CHUNK)]
         return np.concatenate([self._mixed(first[part], second[part], k[part]) for part in parts])
 
     def _mixed(self, first: np.ndarray, second: np.ndarray, k: np.ndarray) -> np.ndarray:
         if self._autoencoder:
-            features = interpolate(self.features[first], self.features[second], k[:, None])
-            return self._autoencoder.decode(features)[..., None]
-        mix = interpolate if self.domain == "spatial" else cross_fade
-        return as_levels(mix(self.cells[first], self.cells[second], k[:, None, None, None]))
+            features = self.mix(self.features[first], self.features[second], k[:, None])
+            return self._autoencoder.decode(features)[..., : self.cells.shape[-1]]
+        return as_levels(self.mix(self.cells[first], self.cells[second], k[:, None, None, None]))
 
 
 class Parents(NamedTuple):

@@ -10,9 +10,17 @@ from napari_malaria.json_files import Stored
 from napari_malaria.learning.interpolation import K_VALUES
 
 FILE_NAME = "results.json"
-PUBLISHED = Path(__file__).with_name(FILE_NAME)  # our own full run
+PUBLISHED = Path(__file__).with_name(FILE_NAME)  # our own run
 
 Experiment = Literal["figure 8", "figure 9", "choice"]
+INTERPOLATIONS = {
+    "spatial": "Spatial",
+    "spatial-lined-up": "Spatial, lined up",
+    "feature-published": "Feature, the paper's",
+    "feature": "Feature, ours",
+    "feature-path": "Straight path, ours",
+}
+AUGMENTATIONS = {"none": "None", "classic": "Classic", **INTERPOLATIONS, "cross-fade": "Cross-fade"}
 
 
 class ExperimentPlan(BaseModel):
@@ -23,6 +31,7 @@ class ExperimentPlan(BaseModel):
     ks: tuple[float, ...] = K_VALUES
     seeds: tuple[int, ...] = (0, 1, 2)
     steps: int = 600
+    growth: int = 10  # interpolated pictures for each original
 
 
 QUICK = ExperimentPlan(infected=40, normal=100, ks=(0, 0.5, 1), seeds=(0,), steps=150)

@@ -3,17 +3,25 @@
 from collections.abc import Callable, Collection, Sequence
 from functools import cached_property, partial
 from pathlib import Path
-from typing import NamedTuple, get_args
+from typing import NamedTuple, cast
 
 import cv2
 import numpy as np
 
 from napari_malaria.errors import InputError
 from napari_malaria.learning.augmentation.mixing import Augmentation, Augmenter, Domain, Interpolations, Mixer
-from napari_malaria.learning.autoencoder import SHIPPED, Autoencoder, load_autoencoder
+from napari_malaria.learning.autoencoder import SHIPPED, SHIPPED_AS_PUBLISHED, Autoencoder, load_autoencoder
 from napari_malaria.learning.cutouts import Cutout, class_folders
-from napari_malaria.learning.experiments.results import FILE_NAME, Experiment, ExperimentPlan, Measure, Results
-from napari_malaria.learning.loop import Schedule
+from napari_malaria.learning.experiments.results import (
+    AUGMENTATIONS,
+    FILE_NAME,
+    INTERPOLATIONS,
+    Experiment,
+    ExperimentPlan,
+    Measure,
+    Results,
+)
+from napari_malaria.learning.loop import Schedule, seeded
 from napari_malaria.learning.papers.lenet import Labelled, train_lenet
 from napari_malaria.learning.splitting import aside_by_patient
 from napari_malaria.methods.papers.crops import crops_of_cutouts
@@ -22,10 +30,8 @@ from napari_malaria.progress import Progress, unwatched
 from napari_malaria.slides.fingerprints import digest
 
 VALIDATION_SHARE = 0.2
-GROWTH = 10  # interpolated pictures for each original
 BATCH = 32
 CONTRAST = 8
-DOMAINS: tuple[Domain, ...] = ("spatial", "feature")
 Work = dict[tuple[str, float | None], Callable[[], list[Measure]]]  # by augmentation and k
 
 
@@ -62,27 +68,32 @@ def originals(cutouts: Sequence[Cutout], infected: int, normal: int, seed: int) 
                 )
             chosen += rng.choice(rows[members], wanted, replace=False).tolist()
         crops = crops_of_cutouts([cutouts[row].pixels() for row in chosen])
-        return Labelled(np.ascontiguousarray(crops[..., :1]), classes[chosen])
+        return Labelled(crops, classes[chosen])
 
     halves = [parted(half, VALIDATION_SHARE) for half in parted(np.arange(len(cutouts)), 0.5)]
     first, second = (Dataset(drawn(most, 1 - VALIDATION_SHARE), drawn(rest, VALIDATION_SHARE)) for most, rest in halves)
     return first, second
 
 
-def interpolated(source: Dataset, domain: Domain, k: float, seed: int, autoencoder: Autoencoder | None) -> Dataset:
-    """Dataset 3 or 4. Parents share a class and a part, and a seed takes the same pairs in any domain, at any k."""
+def interpolated(
+    source: Dataset, domain: Domain, growth: int, seed: int, autoencoder: Autoencoder | None
+) -> Callable[[float], Dataset]:
+    """Dataset 3 or 4, by k. Parents share a class and a part, and a seed takes the same pairs in every domain."""
+    mixers = [
+        {kind: Mixer(part.crops[part.infected == kind], domain, autoencoder) for kind in (True, False)}
+        for part in source
+    ]
 
-    def grown(part: Labelled) -> Labelled:
+    def grown(part: dict[bool, Mixer], k: float) -> Labelled:
         pictures, classes = [], []
-        for infected in True, False:
-            cells = part.crops[part.infected == infected]
-            pairs = Interpolations(Mixer(cells, domain, autoencoder), (k,), seed)
-            count = min(GROWTH * len(cells), len(pairs))
-            pictures.append(pairs.pictures(range(count)))
+        for infected, mixer in part.items():
+            pairs = Interpolations(mixer, (k,), seed)
+            count = min(growth * len(mixer.cells), len(pairs))
+            pictures.append(pairs.pictures(range(count))[..., :1])
             classes.append(np.full(count, infected))
         return Labelled(np.concatenate(pictures), np.concatenate(classes))
 
-    return Dataset(grown(source.training), grown(source.validation))
+    return lambda k: Dataset(*(grown(part, k) for part in mixers))
 
 
 def run_experiments(
@@ -101,13 +112,13 @@ def run_experiments(
     )
     load_autoencoder(autoencoder)  # a wrong file is refused before any work
     names = "\n".join(f"{cell.path.name} {cell.label} {cell.patient} {cell.path.stat().st_size}" for cell in cutouts)
-    inputs = digest([names.encode(errors="replace"), autoencoder.read_bytes()])
+    inputs = digest([names.encode(errors="replace"), autoencoder.read_bytes(), SHIPPED_AS_PUBLISHED.read_bytes()])
     file = out / FILE_NAME
     results = Results.load(file) if file.exists() else Results(plan=plan, inputs=inputs)
     if (results.plan, results.inputs) != (plan, inputs):
         raise InputError(f"{file}: holds a run with other cells or settings. Choose another folder.")
 
-    each = len(get_args(Augmentation)) + len(DOMAINS) * len(plan.ks)
+    each = len(AUGMENTATIONS) + len(INTERPOLATIONS) * len(plan.ks)
     done = {(one.seed, one.augmentation, one.k) for one in results.measures}
     for seed in plan.seeds:
         trial = SeededRun(cutouts, plan, seed, autoencoder, lambda *_: progress(len(done), each * len(plan.seeds)))
@@ -126,11 +137,12 @@ class SeededRun:
         self, cutouts: Sequence[Cutout], plan: ExperimentPlan, seed: int, autoencoder: Path, progress: Progress
     ) -> None:
         self._cutouts, self._plan, self._seed, self._progress = cutouts, plan, seed, progress
-        self._autoencoder = load_autoencoder(autoencoder)
+        self._autoencoder = autoencoder
+        self._datasets: dict[str, Callable[[float], Dataset]] = {}
 
     def work(self) -> Work:
-        work: Work = {(name, None): partial(self._choice, name) for name in get_args(Augmentation)}
-        return work | {(domain, k): partial(self._at, domain, k) for k in self._plan.ks for domain in DOMAINS}
+        work: Work = {(name, None): partial(self._choice, name) for name in AUGMENTATIONS}
+        return work | {(domain, k): partial(self._at, domain, k) for domain in INTERPOLATIONS for k in self._plan.ks}
 
     @cached_property
     def _originals(self) -> tuple[Dataset, Dataset]:
@@ -140,21 +152,31 @@ class SeededRun:
     def _trained_on_originals(self) -> LeNet5:
         return self._trained(self._originals[1])
 
-    def _at(self, domain: Domain, k: float) -> list[Measure]:
+    def _at(self, domain: str, k: float) -> list[Measure]:
         first, second = self._originals
-        mixed = interpolated(first, domain, k, self._seed, self._autoencoder)
+        if domain not in self._datasets:
+            name, autoencoder = self._meaning(domain)
+            self._datasets = {
+                domain: interpolated(first, cast(Domain, name), self._plan.growth, self._seed, autoencoder)
+            }
+        mixed = self._datasets[domain](k)
         return [
             self._measured("figure 8", domain, k, self._trained(mixed), second.whole),
             self._measured("figure 9", domain, k, self._trained_on_originals, mixed.whole),
         ]
 
-    def _choice(self, augmentation: Augmentation) -> list[Measure]:
+    def _choice(self, augmentation: str) -> list[Measure]:
         first, second = self._originals
         return [self._measured("choice", augmentation, None, self._trained(first, augmentation), second.whole)]
 
-    def _trained(self, dataset: Dataset, augmentation: Augmentation = "none") -> LeNet5:
-        cells, infected = dataset.training
-        augmented, steps = Augmenter(cells, infected, augmentation, autoencoder=self._autoencoder), self._plan.steps
+    def _meaning(self, name: str) -> tuple[Augmentation, Autoencoder]:
+        if name == "feature-published":
+            return "feature", load_autoencoder(SHIPPED_AS_PUBLISHED)
+        return cast(Augmentation, name), load_autoencoder(self._autoencoder)
+
+    def _trained(self, dataset: Dataset, name: str = "none") -> LeNet5:
+        (cells, infected), (augmentation, autoencoder) = dataset.training, self._meaning(name)
+        augmented, steps = Augmenter(cells, infected, augmentation, autoencoder=autoencoder), self._plan.steps
 
         def draw(rng: np.random.Generator) -> Labelled:
             rows = rng.integers(len(cells), size=BATCH)
@@ -162,7 +184,9 @@ class SeededRun:
 
         validation = Labelled(levelled(dataset.validation.crops), dataset.validation.infected)
         schedule = Schedule(steps, 5e-3, check_every=max(steps // 4, 1), patience=None, seed=self._seed)
-        return train_lenet(draw, validation, schedule, start="red", progress=self._progress)[0]
+        # The published layers learn several times more slowly, and a run trains dozens of networks.
+        network = seeded(lambda: LeNet5("red", modern=True), self._seed)
+        return train_lenet(draw, validation, schedule, start=network, progress=self._progress)[0]
 
     def _measured(
         self, experiment: Experiment, augmentation: str, k: float | None, network: LeNet5, test: Labelled
@@ -183,11 +207,12 @@ class SeededRun:
         )
 
 
-def levelled(red: np.ndarray) -> np.ndarray:
-    """Each cell's departures from its own mean level, magnified, about mid-grey; the surroundings are mid-grey too.
+def levelled(crops: np.ndarray) -> np.ndarray:
+    """Each cell's departures from its own mean red level, magnified, about mid-grey; the surroundings are mid-grey too.
 
     On raw levels, LeNet-5 learns a thousand cells by their outlines and hardly beats calling them all normal.
     """
+    red = np.ascontiguousarray(crops[..., :1])
     levels = np.full(red.shape, 127.5, np.float32)
     for cell, out in zip(red[..., 0], levels[..., 0], strict=True):
         inside = cv2.erode((cell > cell.max() // 2).view(np.uint8), np.ones((3, 3), np.uint8))

@@ -45,8 +45,8 @@ def train_lenet(
     network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def batch_loss(random: np.random.Generator) -> torch.Tensor:
-        crops, infected = draw(random)
-        return binary_cross_entropy_with_logits(network(torch.tensor(crops)), torch.tensor(infected).float())
+        crops, infected = (torch.tensor(part, device=next(network.parameters()).device) for part in draw(random))
+        return binary_cross_entropy_with_logits(network(crops), infected.float())
 
     validate = None if validation is None else lambda: validated(network, validation)
     return network, fit(network, batch_loss, schedule, validate=validate, on_step=on_step, progress=progress)

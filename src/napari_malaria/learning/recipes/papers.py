@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import cv2
@@ -33,7 +33,7 @@ from napari_malaria.methods.papers.unet_hue import UnetHue
 from napari_malaria.progress import Progress, part_of, unwatched
 from napari_malaria.slides import open_slide, slide_from_array
 
-RGB_STEPS, RED_STEPS = 16_000, 3_000
+RGB_STEPS, RED_STEPS = 16_000, 5_000
 MINING_STEPS = 2_000
 # How many infected and uninfected crops each source gives to a batch.
 SHARES = {
@@ -149,8 +149,8 @@ def cutouts(data: Path, seed: int) -> tuple[Labelled, Labelled]:
 
 
 def red_as_published(fit: Labelled, validation: Labelled, seed: int, progress: Progress) -> LeNet5:
-    schedule = Schedule(RED_STEPS, 1e-3, check_every=250, seed=seed)
-    return train_lenet(fit.draw, validation, schedule, start="red", progress=progress)[0]
+    schedule = replace(Schedule.from_nothing(RED_STEPS, seed), check_every=500)
+    return train_lenet(lambda random: fit.draw(random, 32), validation, schedule, start="red", progress=progress)[0]
 
 
 def rgb_for_any_smear(data: Path, fit: Labelled, seed: int, progress: Progress) -> LeNet5:

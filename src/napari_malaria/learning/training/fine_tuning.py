@@ -1,125 +1,173 @@
-"""Teaches the default classifier a user's corrections, without its forgetting what it knew."""
+"""Fine-tunes the default classifier, and judges the result on whole fields that it never saw, and on healthy blood."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-import cv2
 import numpy as np
-import torch
-from torch import Tensor
-from torch.nn.functional import smooth_l1_loss
 
-from napari_malaria.cells import STAGES, is_infected
-from napari_malaria.learning.augmentation.mixing import Augmenter
-from napari_malaria.learning.dataset import LabelledCells
-from napari_malaria.learning.interpolation import as_levels
-from napari_malaria.learning.loop import OnStep, Schedule, Step, Validation, fit
-from napari_malaria.learning.recipes.thin.train_classifier import classifier_loss, save_classifier, shipped_classifier
+from napari_malaria.analysis.run import analyze
+from napari_malaria.cells import is_infected
+from napari_malaria.files import replacing
+from napari_malaria.learning.dataset import LabelledCells, Source, cells_on, load_cells, parted
+from napari_malaria.learning.loop import OnStep
+from napari_malaria.learning.marked_fields import UNKNOWN, Checked, MarkedField, items_of, marked_fields
 from napari_malaria.learning.simulator import Stain, simulate
-from napari_malaria.learning.simulator.patch import RGB
-from napari_malaria.learning.training.settings import Training
-from napari_malaria.methods.thin.classifier import CLASSIFIER, classifier_in
-from napari_malaria.methods.thin.crops import DETAIL_CELL_PX, DETAIL_SIDE, Kind, squares_at, stain_maps
-from napari_malaria.progress import Progress
+from napari_malaria.learning.splitting import check_classes, folds_of
+from napari_malaria.learning.training.cards import card_of, described
+from napari_malaria.learning.training.last_layer import moved_threshold, save_changed, seen_by_classifier, tuned
+from napari_malaria.learning.training.outcome import MOST_MISTAKES, HeldOutCalls, Mistake, TrainingOutcome
+from napari_malaria.learning.training.settings import Training, threshold_file
+from napari_malaria.methods.thin.classifier import CLASSIFIER, classify_crops
+from napari_malaria.methods.thin.method import DefaultMethod
+from napari_malaria.progress import Progress, part_of
 
-BATCH = 32
-REHEARSED = 16  # cells of each batch on which the network is held to its old answers
-STUBBORNNESS = 3.0  # the weight of the old answers; at 1, one slide's corrections cost parasites elsewhere
-LEARNING_RATE = 2e-4
-TUNED_LAYERS = 2  # the last ones; tuning the early layers as well loses faint rings in other laboratories
-HEADROOM = 2.5  # the file's 8-bit ranges are set on stains this much stronger, or they would clip a phone's rings
-_CHECKS = 15
-_COPIES = 3  # of each simulated cell, or the network would keep its old answers on those very pictures alone
-
-
-def balanced_rows(infected: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
-    """Half infected and half not, or a few parasites among many healthy cells would teach nothing."""
-    return np.concatenate([rng.choice(np.flatnonzero(kind), size // 2) for kind in (infected, ~infected)])
-
-
-class FineTuning:
-    def __init__(self, settings: Training) -> None:
-        self._settings, self._network = settings, shipped_classifier()
-        self._network.body[:-TUNED_LAYERS].requires_grad_(False)
-        self._calibration = classifier_in(CLASSIFIER)[1]
-        self._rehearsal = _simulated_cells(np.random.default_rng(settings.seed))
-
-    def fit(self, cells: LabelledCells, held_out: LabelledCells, on_step: OnStep, progress: Progress) -> None:
-        """`held_out` only draws the live curve: no choice rests on it."""
-        settings, network, (crops, maps) = self._settings, self._network, self._rehearsal
-        with torch.no_grad():
-            old_answers = network(torch.tensor(crops), torch.tensor(maps))
-        augmented = Augmenter(cells.pictures, cells.labels, settings.augmentation, settings.ks, on_black=False)
-        # Given the same seed, this mixes the colours of the same pairs by the same k.
-        mixing = "none" if settings.augmentation == "classic" else settings.augmentation
-        recoloured = Augmenter(as_levels(cells.colours[:, None]), cells.labels, mixing, settings.ks)
-        watched = held_out[np.random.default_rng(0).permutation(len(held_out))[:256]]
-
-        def batch_loss(rng: np.random.Generator) -> Tensor:
-            network.eval()  # a few dozen cells must not move the batch statistics
-            rows, again = balanced_rows(cells.infected, BATCH, rng), rng.integers(len(crops), size=REHEARSED)
-            seed = rng.integers(1 << 62)
-            pictures, colours = (vary(rows, np.random.default_rng(seed)) for vary in (augmented, recoloured))
-            outputs = self._outputs(replace(cells[rows], pictures=pictures, colours=colours[:, 0]))
-            answers = network(torch.tensor(crops[again]), torch.tensor(maps[again]))
-            # On log-odds: probabilities near 0 or 1 would hide a slide towards calling nothing infected.
-            drift = STUBBORNNESS * smooth_l1_loss(answers, old_answers[again])
-            return classifier_loss(outputs, torch.tensor(cells.labels[rows]).long()) + drift
-
-        def checked(step: Step) -> None:
-            if step.number % max(settings.most_steps // _CHECKS, 1) == 0:
-                with torch.no_grad():
-                    outputs = self._outputs(watched)
-                    loss = classifier_loss(outputs, torch.tensor(watched.labels).long())
-                called = outputs[:, : len(Kind)].softmax(1)[:, Kind.INFECTED].numpy() >= 0.5
-                step = step._replace(validation=Validation(float(loss), float((called == watched.infected).mean())))
-            on_step(step)
-
-        schedule = Schedule(settings.most_steps, LEARNING_RATE, patience=None, seed=settings.seed)
-        fit(network, batch_loss, schedule, on_step=checked, progress=progress)
-        # Simulated and real cells are shuffled together, since the ranges follow the last examples most.
-        rng = np.random.default_rng(0)
-        some, others = cells[rng.integers(len(cells), size=128)], rng.integers(len(crops), size=128)
-        order = rng.permutation(256)
-        self._examples = (
-            np.concatenate([some.pictures, crops[others]])[order],
-            np.concatenate([stain_maps(some.colours), maps[others]])[order],
-        )
-
-    def save(self, path: Path, card: Mapping[str, str]) -> None:
-        crops, maps = self._examples
-        save_classifier(self._network, crops, HEADROOM * maps, path, self._calibration, card)
-
-    def _outputs(self, cells: LabelledCells) -> Tensor:
-        """Shifted so that even odds are the threshold that the analysis applies to each cell."""
-        slope, offset, threshold = self._calibration
-        shifts = np.zeros((len(cells), len(Kind) + len(STAGES)), np.float32)
-        shifts[~cells.cut_out, Kind.INFECTED] = (offset - np.log(threshold / (1 - threshold))) / slope
-        outputs = self._network(torch.tensor(cells.pictures), torch.tensor(stain_maps(cells.colours)))
-        return outputs + torch.tensor(shifts)
+FOLDS = 3
+SUSPECT_SHARE = 0.06  # of a field's unmarked cells are learned from, the most suspicious: the rest teach nothing
+HEALTHY_FILMS = 4
+TERMS = "Made from the shipped weights, whose training data's terms still apply: see their card."
+PARTLY_MARKED = (
+    "Unmarked cells that a model calls infected count against it. Tell it which fields are fully marked, "
+    "and it learns from their look-alikes too."
+)
+BY_FIELD = "Too few slides to hold one out, so fields of the same slide were. Expect worse figures on other patients."
+BY_CELL = (
+    "Too few patients are known to hold one out, so cells were, at random. Expect worse figures on other patients."
+)
+CUT_OUTS = (
+    "Cut-out cells show neither a film's colours nor its look-alikes: this model acts on every film, untested on any."
+)
 
 
-def _scaled(colour: RGB, factor: float) -> RGB:
-    return colour[0] * factor, colour[1] * factor, colour[2] * factor
-
-
-def _simulated_cells(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Crops and stain maps from eight made-up laboratories, through sharp and soft lenses."""
-    crops, colours = [], []
-    for seed in rng.integers(1 << 30, size=8).tolist():
-        stain, faintness = Stain.random(rng), rng.uniform(0.25, 1)  # doubtful cells are the first to be forgotten
-        stain = replace(
-            stain, chromatin=_scaled(stain.chromatin, faintness), cytoplasm=_scaled(stain.cytoplasm, faintness)
-        )
-        smear = simulate(400, 400, diameter=DETAIL_CELL_PX, seed=seed, parasitaemia=0.35, stain=stain, lookalikes=12)
-        rows = np.argsort(~is_infected(smear.cells.label), kind="stable")
-        cells = smear.cells[np.concatenate([rows[:16], rng.permutation(rows[16:])[:24]])]
-        left, top = (np.rint(centre - DETAIL_SIDE / 2).astype(int) for centre in (cells.x, cells.y))
-        crops.append(squares_at(smear.image, left, top, DETAIL_SIDE))
-        colours += [(stain.light, np.multiply(stain.light, np.exp(np.negative(stain.haemoglobin))))] * len(cells)
-    varied = [
-        cv2.GaussianBlur(np.rot90(crop, int(rng.integers(4))).copy(), (0, 0), rng.uniform(0.3, 1.6))
-        for crop in np.concatenate(crops).repeat(_COPIES, axis=0)
+def fine_tune(
+    sources: Sequence[Source],
+    out: Path,
+    settings: Training,
+    reader: str | None,
+    current: Path | None,
+    on_step: OnStep | None,
+    progress: Progress,
+) -> TrainingOutcome:
+    """Each third of the data is judged by models that learned from the rest. The files then learn from all of it."""
+    folders, slides = parted(sources)
+    fields = [
+        field for slide in slides for field in marked_fields(slide, items_of(slide, reader, settings.fully_marked))
     ]
-    return np.array(varied), stain_maps(np.array(colours).repeat(_COPIES, axis=0))
+    parts, shipped = [], []
+    for done, field in enumerate(fields):
+        progress(done, 4 * len(fields))
+        shipped.append(field.checked(DefaultMethod()))
+        parts.append(_instructive(field, shipped[-1]))
+    cut_outs = [load_cells(folders, detailed=True, progress=progress)] if folders else []
+    cells = LabelledCells.joined([*parts, *cut_outs])
+    check_classes(cells.labels[cells.labels != UNKNOWN])
+    # A unit is held out whole: a field, or a single cut-out.
+    units = np.repeat(np.arange(len(parts)), list(map(len, parts)))
+    units = np.append(units, len(parts) + np.arange(len(cells) - len(units)))
+    folds, by_patient = folds_of(cells.patients, units, cells.infected, FOLDS, settings.seed)
+    fold_of_field = dict(zip(units.tolist(), folds.tolist(), strict=True))
+
+    judged: list[tuple[HeldOutCalls, ...]] = []
+    mistakes: list[Mistake] = []
+    with TemporaryDirectory() as scratch:
+        for fold in range(FOLDS):
+            part = part_of(progress, 250 + 200 * fold, 450 + 200 * fold)
+            seen = seen_by_classifier(cells[folds != fold], settings, lambda *_, part=part: part(0, 1))
+            models = Path(scratch) / f"tuned-{fold}.onnx", Path(scratch) / f"threshold-{fold}.onnx"
+            save_changed(tuned(seen, settings, None, part_of(part, 0, 200))[0], models[0], {})
+            save_changed(moved_threshold(seen), models[1], {})
+            for number, field in enumerate(fields):
+                if fold_of_field.get(number) == fold:
+                    part(len(fields) + 4 * number, 5 * len(fields))
+                    results = [field.checked(DefaultMethod(model=model)) for model in models]
+                    results.append(field.checked(DefaultMethod(model=current)) if current else shipped[number])
+                    judged.append(_side_by_side(results))
+                    mistakes += _mistakes_in(field, results[0])
+            if len(aside := cells[(folds == fold) & cells.cut_out]):
+                judged.append(tuple(_on_cut_outs(aside, model) for model in (*models, current or CLASSIFIER)))
+                mistakes += judged[-1][0].worst(aside)
+    new, threshold, before = (HeldOutCalls.joined(calls) for calls in zip(*judged, strict=True))
+
+    seen = seen_by_classifier(cells, settings, lambda *_: progress(850, 1000))
+    change, history = tuned(seen, settings, on_step, part_of(progress, 850, 900))
+    changes = change, moved_threshold(seen)
+    files = out, threshold_file(out)
+    with replacing(files[0]) as draft, replacing(files[1]) as threshold_draft:
+        for change, path in zip(changes, (draft, threshold_draft), strict=True):
+            save_changed(change, path, {})
+        alarms, healthy = _healthy_alarms(cells, (draft, threshold_draft, current), part_of(progress, 900, 1000))
+        new, threshold, before = (
+            calls._replace(healthy=(count, healthy))
+            for calls, count in zip((new, threshold, before), alarms, strict=True)
+        )
+        split = f"{FOLDS}-fold cross-validation by " + (
+            "patient or slide" if by_patient else "field" if fields else "cell"
+        )
+        card = card_of(settings, described(cells[cells.labels != UNKNOWN]), split, len(history), new, before)
+        card |= {
+            "acts_on": "every film" if changes[0].everywhere else "films of the colours that it learned from",
+            "terms": TERMS,
+        }
+        save_changed(changes[0], draft, card)
+        save_changed(
+            changes[1],
+            threshold_draft,
+            card | {"model": "Default classifier, with its threshold moved", "result": threshold.summary()},
+        )
+
+    warnings = [] if by_patient else [BY_FIELD if fields else BY_CELL]
+    warnings += [PARTLY_MARKED] * bool(new.unmarked.any()) + [CUT_OUTS] * (not fields)
+    mistakes.sort(key=lambda mistake: -mistake.error)
+    return TrainingOutcome(settings, out, card, history, new, before, mistakes[:MOST_MISTAKES], warnings, threshold)
+
+
+def _instructive(field: MarkedField, found: Checked) -> LabelledCells:
+    """The marked cells, and the hard negatives. A find beside a marked parasite may be a piece of it."""
+    parasites = found.places[is_infected(found.truth)]
+    apart = ~(abs(found.places[:, None] - parasites) < 0.8 * field.diameter).any(axis=1)
+    others = np.flatnonzero(~found.marked & apart)
+    suspects = others[np.argsort(-found.cells.score[others])[: round(SUSPECT_SHARE * len(others)) + 2]]
+    rows = np.append(np.flatnonzero(found.marked), suspects)
+    return cells_on(field.slide, replace(found.cells, label=found.truth)[rows], field.diameter, detailed=True)
+
+
+def _side_by_side(results: Sequence[Checked]) -> tuple[HeldOutCalls, ...]:
+    """On the same rows. A faint cell is found only by a model that calls it infected."""
+    places = np.unique(np.concatenate([result.places for result in results]))
+    truth, called, scores = np.zeros(len(places), np.uint8), [], []
+    for result in results:
+        rows = places.searchsorted(result.places)
+        truth[rows] = result.truth
+        called.append(np.isin(np.arange(len(places)), rows[is_infected(result.cells.label)]))
+        scores.append(np.bincount(rows, result.cells.score, len(places)))
+    return tuple(
+        HeldOutCalls(is_infected(truth), *calls, truth == UNKNOWN) for calls in zip(called, scores, strict=True)
+    )
+
+
+def _mistakes_in(field: MarkedField, found: Checked) -> list[Mistake]:
+    calls = HeldOutCalls.of(found)
+    rows = calls.worst_rows()[:3]
+    return calls.some(rows).worst(cells_on(field.slide, found.cells[rows], field.diameter, detailed=True))
+
+
+def _on_cut_outs(cells: LabelledCells, model: Path) -> HeldOutCalls:
+    labels, scores = classify_crops(cells.pictures, cells.colours, model, cut_out=True)
+    return HeldOutCalls(cells.infected, is_infected(labels), scores, np.zeros(len(cells), bool))
+
+
+def _healthy_alarms(cells: LabelledCells, models: Sequence[Path | None], progress: Progress) -> tuple[list[int], int]:
+    """On simulated films in the user's colours, with no parasite and many look-alikes; and their cells."""
+    rng, alarms, total = np.random.default_rng(0), [0] * len(models), 0
+    for film, (glass, cell) in enumerate(cells.colours[rng.integers(len(cells), size=HEALTHY_FILMS)].clip(1)):
+        progress(film, HEALTHY_FILMS)
+        stain = replace(
+            Stain.random(rng), light=tuple(glass.tolist()), haemoglobin=tuple(np.log(glass / cell).clip(0.02).tolist())
+        )
+        smear = simulate(1200, 1200, diameter=42, seed=film, parasitaemia=0, stain=stain, lookalikes=3)
+        total += len(smear.cells)
+        for number, model in enumerate(models):
+            found = analyze(smear.image, model=model, cell_diameter=smear.diameter).cells
+            alarms[number] += int(is_infected(found.label).sum())
+    return alarms, total

@@ -6,25 +6,24 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_malaria.cells import is_infected
 from napari_malaria.errors import InputError
-from napari_malaria.files import replacing
+from napari_malaria.files import is_writable, replacing
 from napari_malaria.learning.augmentation.mixing import Augmenter
-from napari_malaria.learning.autoencoder import load_autoencoder
-from napari_malaria.learning.autoencoder.training import train_autoencoder
+from napari_malaria.learning.autoencoder import SHIPPED_AS_PUBLISHED, Autoencoder, load_autoencoder, save_autoencoder
+from napari_malaria.learning.autoencoder.convolutional_training import train_convolutional
+from napari_malaria.learning.autoencoder.stacked_training import train_stacked
 from napari_malaria.learning.dataset import LabelledCells, Source, load_cells
+from napari_malaria.learning.interpolation import as_rgb
 from napari_malaria.learning.loop import OnStep, Schedule, Step
 from napari_malaria.learning.papers.lenet import Labelled, save_lenet, train_lenet
-from napari_malaria.learning.splitting import set_aside
-from napari_malaria.learning.training.cards import card_of
-from napari_malaria.learning.training.fine_tuning import FineTuning, balanced_rows
+from napari_malaria.learning.splitting import check_classes, set_aside
+from napari_malaria.learning.training.cards import card_of, described
+from napari_malaria.learning.training.fine_tuning import fine_tune
 from napari_malaria.learning.training.outcome import HeldOutCalls, TrainingOutcome
 from napari_malaria.learning.training.settings import Training, check_destination
 from napari_malaria.methods.papers import lenet
-from napari_malaria.methods.thin.classifier import CLASSIFIER, classify_crops
 from napari_malaria.progress import Progress, unwatched
 
-FEWEST_OF_A_CLASS = 10
 HELD_OUT_SHARE = 0.2
 VALIDATION_SHARE = 0.15
 MOST_VALIDATED = 1000
@@ -45,8 +44,14 @@ def train(
     settings = settings or Training()
     settings.check()
     check_destination(out, settings)
-    cells = load_cells(sources, reader, detailed=settings.model == "default", progress=progress)
-    _check_classes(cells)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    if not is_writable(out.parent):  # now, not after the training
+        raise InputError(f"{out.parent}: can't be written to")
+    if settings.model == "default":
+        return fine_tune(sources, out, settings, reader, current, on_step, progress)
+
+    cells = load_cells(sources, reader, fully_marked=settings.fully_marked, progress=progress)
+    check_classes(cells.labels)
     progress(0, 0)  # reading is over, and training has yet to begin
     aside, by_patient = set_aside(cells.patients.tolist(), cells.infected, HELD_OUT_SHARE, settings.seed)
     learned, held_out = cells[~aside], cells[aside]
@@ -58,32 +63,16 @@ def train(
         if on_step:
             on_step(step)
 
+    save = _trained(settings, learned, record, progress)
     with replacing(out) as draft:
-        draft.touch()  # a folder that can't be written to fails now, not after the training
-        save = _trained(settings, learned, held_out, record, progress)
-        card = card_of(settings, learned, held_out, by_patient, len(history))
+        save(draft, {})
+        after = _calls(settings, held_out, draft)  # the file is judged, since packing its weights changes them a little
+        split = "by patient or slide" if by_patient else "by cell, so the result is likely too good"
+        card = card_of(settings, described(learned), split, len(history), after, before)
+        card["held_out"] = described(held_out)
         save(draft, card)
-        # The file is what gets judged, since packing its weights changes them a little.
-        after = _calls(settings, held_out, draft)
-        card |= {"result": after.summary(), "current_model": before.summary()}
-        save(draft, card)
-    return TrainingOutcome(
-        settings, out, card, history, held_out, after, before, [] if by_patient else [_not_by_patient(cells)]
-    )
-
-
-def _check_classes(cells: LabelledCells) -> None:
-    infected, others = int(cells.infected.sum()), int((~cells.infected).sum())
-    if not infected or not others:
-        only = "infected" if infected else "uninfected"
-        raise InputError(
-            f"All {len(cells)} cells are {only}. Training needs {FEWEST_OF_A_CLASS} or more of each class."
-        )
-    if min(infected, others) < FEWEST_OF_A_CLASS:
-        raise InputError(
-            f"Too few cells: {infected} infected and {others} uninfected. "
-            f"Training needs {FEWEST_OF_A_CLASS} or more of each class."
-        )
+    warnings = [] if by_patient else [_not_by_patient(cells)]
+    return TrainingOutcome(settings, out, card, history, after, before, after.worst(held_out), warnings)
 
 
 def _not_by_patient(cells: LabelledCells) -> str:
@@ -94,15 +83,8 @@ def _not_by_patient(cells: LabelledCells) -> str:
     return f"{cause}, so the held-out cells were drawn at random. Expect worse figures on other patients."
 
 
-def _trained(
-    settings: Training, cells: LabelledCells, held_out: LabelledCells, on_step: OnStep, progress: Progress
-) -> Saver:
-    if settings.model == "default":
-        tuning = FineTuning(settings)
-        tuning.fit(cells, held_out, on_step, progress)
-        return tuning.save
-
-    # These two stop when validation stops improving, which must not be judged on the held-out cells.
+def _trained(settings: Training, cells: LabelledCells, on_step: OnStep, progress: Progress) -> Saver:
+    # The weights that validate best are kept, which must not be judged on the held-out cells.
     aside, _ = set_aside(cells.patients.tolist(), cells.infected, VALIDATION_SHARE, settings.seed)
     if cells.infected[~aside].all() or not cells.infected[~aside].any():
         raise InputError("Too few cells of one class are left to learn from, once some patients are held out.")
@@ -110,23 +92,26 @@ def _trained(
     cells, steps = cells[~aside], settings.most_steps
     schedule = Schedule(steps, check_every=max(steps // 20, 1), patience=8, seed=settings.seed)
     if settings.model == "autoencoder":
-        autoencoder = train_autoencoder(
-            cells.pictures[..., 0],
-            validation.pictures[..., 0],
-            replace(schedule, learning_rate=4e-3),
-            emphasis=settings.emphasis,
-            turn=settings.augmentation == "classic",
-            on_step=on_step,
-            progress=progress,
-        )
-        return lambda path, card: replace(autoencoder, card=card).save(path)
+        pictures, checked, vary = cells.pictures, validation.pictures, settings.augmentation == "classic"
+        autoencoder: Autoencoder
+        if settings.published:
+            schedule = replace(schedule, learning_rate=4e-3)
+            autoencoder = train_stacked(
+                pictures[..., 0], checked[..., 0], schedule, turn=vary, on_step=on_step, progress=progress
+            )
+        else:
+            autoencoder = train_convolutional(
+                pictures, checked, steps, seed=settings.seed, vary=vary, on_step=on_step, progress=progress
+            )
+        return lambda path, card: save_autoencoder(autoencoder, path, dict(card))
 
-    red = settings.model == "lenet5-red"
-    pictures = np.ascontiguousarray(cells.pictures[..., :1]) if red else cells.pictures
-    augmented, infected = Augmenter(pictures, cells.labels, settings.augmentation, settings.ks), cells.infected
+    if red := settings.model == "lenet5-red":
+        schedule = replace(Schedule.from_nothing(steps, settings.seed), check_every=schedule.check_every)
+    augmented, infected = Augmenter(cells.pictures, cells.labels, settings.augmentation, settings.ks), cells.infected
 
     def draw(rng: np.random.Generator) -> Labelled:
-        rows = balanced_rows(infected, 64, rng)
+        # Half infected, or a few parasites among many healthy cells would teach nothing.
+        rows = np.concatenate([rng.choice(np.flatnonzero(kind), 32) for kind in (infected, ~infected)])
         return Labelled(augmented(rows, rng), infected[rows])
 
     checks = Labelled(validation.pictures, validation.infected)
@@ -136,17 +121,12 @@ def _trained(
 
 def _calls(settings: Training, cells: LabelledCells, model: Path | None) -> HeldOutCalls:
     """With no `model`, those of the shipped one."""
-    if settings.model == "default":
-        called, scores = np.zeros(len(cells), bool), np.zeros(len(cells), np.float32)
-        for cut_out in np.unique(cells.cut_out).tolist():
-            rows = cells.cut_out == cut_out
-            labels, scores[rows] = classify_crops(
-                cells.pictures[rows], cells.colours[rows], model or CLASSIFIER, cut_out=cut_out
-            )
-            called[rows] = is_infected(labels)
-        return HeldOutCalls(cells.infected, called, scores)
-    pictures = cells.pictures
     if settings.model == "autoencoder":
-        pictures, model = load_autoencoder(model).reconstruct(pictures[..., 0])[..., None].repeat(3, axis=3), None
-    scores = lenet.score_crops(pictures, model or lenet.SHIPPED["rgb" if settings.model == "lenet5" else "red"])
-    return HeldOutCalls(cells.infected, scores >= 0.5, scores)
+        autoencoder = load_autoencoder(model or (SHIPPED_AS_PUBLISHED if settings.published else None))
+        rebuilt = as_rgb(autoencoder.decode(autoencoder.encode(cells.pictures)))
+        scores = lenet.score_crops(rebuilt, lenet.SHIPPED["rgb" if autoencoder.channels == 3 else "red"])
+    else:
+        scores = lenet.score_crops(
+            cells.pictures, model or lenet.SHIPPED["rgb" if settings.model == "lenet5" else "red"]
+        )
+    return HeldOutCalls(cells.infected, scores >= 0.5, scores, np.zeros(len(cells), bool))

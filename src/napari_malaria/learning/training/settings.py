@@ -1,12 +1,12 @@
 """What to train, and how."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from napari_malaria.errors import InputError
-from napari_malaria.learning.augmentation.mixing import Augmentation
+from napari_malaria.learning.augmentation.mixing import Augmentation, Domain
 from napari_malaria.learning.interpolation import K_VALUES
 from napari_malaria.methods.method import WEIGHTS
 
@@ -14,14 +14,15 @@ ModelName = Literal["default", "lenet5", "lenet5-red", "autoencoder"]
 CAPTIONS: dict[ModelName, str] = {
     "default": "Default classifier, fine-tuned",
     "lenet5": "LeNet-5, colour",
-    "lenet5-red": "LeNet-5, red channel",
+    "lenet5-red": "LeNet-5, as published",
     "autoencoder": "Autoencoder",
 }
-USUAL_STEPS: dict[ModelName, int] = {"default": 250, "lenet5": 2000, "lenet5-red": 3000, "autoencoder": 4000}
+USUAL_STEPS: dict[ModelName, int] = {"default": 250, "lenet5": 2000, "lenet5-red": 5000, "autoencoder": 4000}
+_ALL: tuple[Augmentation, ...] = ("classic", "none", *get_args(Domain))
 AUGMENTATIONS: dict[ModelName, tuple[Augmentation, ...]] = {
     "default": ("classic", "none", "spatial", "cross-fade"),
-    "lenet5": ("classic", "none", "spatial", "cross-fade"),
-    "lenet5-red": ("classic", "none", "spatial", "feature", "cross-fade"),  # the autoencoder knows only red
+    "lenet5": _ALL,
+    "lenet5-red": _ALL,
     "autoencoder": ("classic", "none"),
 }
 
@@ -34,7 +35,8 @@ class Training(BaseModel):
     ks: tuple[Annotated[float, Field(ge=0, le=1)], ...] = K_VALUES
     steps: int = Field(default=0, ge=0)  # 0: as is usual for the model
     seed: int = Field(default=0, ge=0)
-    emphasis: bool = True  # False trains the autoencoder on the plain red channel, as published
+    fully_marked: bool = False  # every infected cell of the slides has a mark, so the others are uninfected
+    published: bool = False  # the paper's autoencoder, in place of ours
 
     @property
     def most_steps(self) -> int:
@@ -49,6 +51,11 @@ class Training(BaseModel):
             raise InputError(f"The model {self.model} takes one of these augmentations: {', '.join(possible)}.")
         if not self.ks and self.augmentation not in ("classic", "none"):
             raise InputError("Every value of k is ruled out. Allow at least one, or choose another augmentation.")
+
+
+def threshold_file(out: Path) -> Path:
+    """Beside a fine-tuned classifier: the shipped one with only its threshold moved."""
+    return out.with_stem(f"{out.stem}-threshold")
 
 
 def check_destination(out: Path, settings: Training) -> None:

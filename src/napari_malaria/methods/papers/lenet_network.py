@@ -13,22 +13,45 @@ from napari_malaria.errors import InputError
 Channels = Literal["rgb", "red"]
 
 
+class Subsampling(nn.Module):
+    """LeCun's: the mean of four, through a trained weight and bias for each map, and tanh."""
+
+    def __init__(self, maps: int) -> None:
+        super().__init__()
+        self.weight, self.bias = nn.Parameter(torch.full((maps, 1, 1), 1.5)), nn.Parameter(torch.zeros(maps, 1, 1))
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return (nn.functional.avg_pool2d(maps, 2) * self.weight + self.bias).tanh()
+
+
 class LeNet5(nn.Module):
     """From crops, as (cell, 50, 50, 3) levels of 0 to 255, to each cell's log-odds of being infected.
 
-    On "red" it is the published network, and takes one channel as well as three. On "rgb" it first divides each
-    cell by its own mean colour, which takes out the lamp and most of the stain, and it normalises its batches.
+    On "red" it is the published network, and takes one channel as well as three. On "rgb" it is ours: it first divides
+    each cell by its own mean colour, which takes out the lamp and most of the stain, and its layers are `modern`.
     """
 
-    def __init__(self, channels: Channels = "rgb") -> None:
+    def __init__(self, channels: Channels = "rgb", modern: bool = False) -> None:
         super().__init__()
         self.channels = channels
-        norm = nn.BatchNorm2d if channels == "rgb" else nn.Identity
-        self.layers = nn.Sequential(
-            *(nn.Conv2d(3 if channels == "rgb" else 1, 6, 5), nn.MaxPool2d(2), norm(6), nn.ReLU()),
-            *(nn.Conv2d(6, 16, 5), nn.MaxPool2d(2), norm(16), nn.ReLU(), nn.Flatten()),
-            *(nn.Linear(16 * 9 * 9, 120), nn.ReLU(), nn.Linear(120, 84), nn.ReLU(), nn.Linear(84, 2)),
-        )
+        first, second = nn.Conv2d(3 if channels == "rgb" else 1, 6, 5), nn.Conv2d(6, 16, 5)
+        if channels == "rgb" or modern:
+            norm = nn.BatchNorm2d if channels == "rgb" else nn.Identity
+            self.layers = nn.Sequential(
+                *(first, nn.MaxPool2d(2), norm(6), nn.ReLU()),
+                *(second, nn.MaxPool2d(2), norm(16), nn.ReLU(), nn.Flatten()),
+                *(nn.Linear(16 * 9 * 9, 120), nn.ReLU(), nn.Linear(120, 84), nn.ReLU(), nn.Linear(84, 2)),
+            )
+        else:
+            # A ring is a tenth as deep as the outline. Filters that start steep, and blind to level, find it sooner.
+            first.weight.data = 40 * (first.weight.data - first.weight.data.mean((2, 3), keepdim=True))
+            assert first.bias is not None
+            first.bias.data *= 8
+            self.layers = nn.Sequential(
+                *(first, nn.Tanh(), Subsampling(6)),  # C1 and S2
+                *(second, nn.Tanh(), Subsampling(16), nn.Flatten()),  # C3 and S4
+                *(nn.Linear(16 * 9 * 9, 120), nn.Tanh(), nn.Linear(120, 2)),
+            )
 
     def forward(self, crops: Tensor) -> Tensor:
         levels = crops.permute(0, 3, 1, 2)
@@ -40,7 +63,8 @@ class LeNet5(nn.Module):
     def scores(self, crops: np.ndarray) -> np.ndarray:
         """How likely each crop is infected, 0 to 1."""
         self.eval()
-        return torch.cat([self(batch).sigmoid() for batch in torch.tensor(crops).split(256)]).numpy()
+        batches = torch.tensor(crops, device=next(self.parameters()).device).split(256)
+        return torch.cat([self(batch).sigmoid() for batch in batches]).cpu().numpy()
 
 
 def relative(levels: Tensor) -> Tensor:
@@ -54,7 +78,8 @@ def load_lenet(path: Path) -> LeNet5:
     """The network whose `state_dict` is in a safetensors file."""
     try:
         state = load_file(path)
-        network = LeNet5("rgb" if state["layers.0.weight"].shape[1] == 3 else "red")
+        # Release 0.1 had the modern layers on the red channel too.
+        network = LeNet5("rgb" if state["layers.0.weight"].shape[1] == 3 else "red", "layers.13.weight" in state)
         network.load_state_dict(state)
     except Exception as error:  # safetensors' and torch's errors share no base class
         raise InputError(f"{path}: not the weights of a LeNet-5 ({error})") from error

@@ -29,6 +29,10 @@ class PaperMethod(ThinFilmMethod):
     def published(cls) -> Self:
         return cls(**cls.as_published)
 
+    def model_name(self) -> str:
+        published = all(getattr(self, name) == value for name, value in self.as_published.items())
+        return super().model_name() + ", as published" * published
+
     @abstractmethod
     def steps(self, block: Block) -> Steps:
         """The cells, with every picture on the way to them."""

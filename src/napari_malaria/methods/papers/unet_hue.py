@@ -44,7 +44,11 @@ class HueSteps(Steps):
 class UnetHue(PaperMethod):
     name: ClassVar[str] = "unet-hue"
     cell_px: ClassVar[float] = MASK_PX
-    as_published: ClassVar[dict[str, Any]] = {"anchored": False, "detector": "Mahalanobis, published"}
+    as_published: ClassVar[dict[str, Any]] = {
+        "anchored": False,
+        "detector": "Mahalanobis, published",
+        "smallest_spot": 10,  # the paper sets it by hand. On the training fields, F1 is level from 6 to 20
+    }
 
     boundaries: Operator = Field(
         "U-Net", title="Boundaries", description="What outlines the cells. The paper compares the U-Net with the rest."
@@ -57,10 +61,10 @@ class UnetHue(PaperMethod):
     model: Path | None = Field(
         None, title="Own U-Net", description="An adapted U-Net, as .onnx. Leave empty for the shipped one."
     )
-    detector: Literal["Mahalanobis", "Mahalanobis, published", "Manual HSV range", "k-means"] = Field(
-        "Mahalanobis",
+    detector: Literal["Six fitted measures", "Mahalanobis, published", "Manual HSV range", "k-means"] = Field(
+        "Six fitted measures",
         title="Detector",
-        description="What picks out a parasite's colour. As published, the glass is tested along with the cells.",
+        description="What picks out a parasite. Ours weighs six measures of a cell's colour, fitted to labelled cells.",
     )
     p_value: float = Field(
         0.01,
@@ -127,7 +131,7 @@ class UnetHue(PaperMethod):
         cell_area = np.pi * prepared.diameter**2 / 4
         sizes = self.smallest_spot * cell_area / 100, self.largest_spot * cell_area / 100
         limit = hue.critical(self.p_value)
-        if self.detector == "Mahalanobis" and inside.mask.any():
+        if self.detector == "Six fitted measures" and inside.mask.any():
             colours = CellColours(prepared.balanced, inside)
             distance = colours.squared_distance()
             outliers = hue.sized(distance > limit, *sizes)

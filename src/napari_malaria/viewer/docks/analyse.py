@@ -12,6 +12,7 @@ from napari_malaria.analysis.plan import MAX_DIAMETER
 from napari_malaria.cases.wording import with_missing_note
 from napari_malaria.geometry import Region
 from napari_malaria.methods.method import METHODS, method_named
+from napari_malaria.review.readers import Preferences
 from napari_malaria.slides import open_slide
 from napari_malaria.viewer.review_state import ReviewState
 from napari_malaria.viewer.widgets.controls import Section, button, form_of, heading, hint, row
@@ -69,7 +70,7 @@ class AnalyseDock(Dock):
     def __init__(self, napari_viewer: napari.Viewer) -> None:
         super().__init__(napari_viewer)
         self.session.shared(ReviewState)  # the reader's marks, and their layers, with no need to open Annotate
-        self.model: Path | None = None
+        self._models = Preferences.load().models
         self._whole_is_kept = False
         self.name, self.facts, self.fields = heading(""), hint(), FieldStepper(self)
         self.focus = FocusSlider(self)
@@ -141,12 +142,22 @@ class AnalyseDock(Dock):
             self.session.method, self._whole_is_kept = name, False
             self.session.analysis = self.session.stored_analysis()
         self.methods.setCurrentText(name)
-        self._describe()
+        self._show_model()
+
+    @property
+    def model(self) -> Path | None:
+        return Path(file) if (file := self._models.get(self.session.method)) else None
 
     def use_model(self, model: Path | None) -> None:
-        self.model = model
-        self.model_name.setText(model.name if model else "Built in")
-        self.built_in.setVisible(model is not None)
+        """For the chosen method, and also after a restart."""
+        self._models[self.session.method] = str(model.absolute()) if model else ""
+        Preferences.change(models=self._models)
+        self._show_model()
+
+    def _show_model(self) -> None:
+        self.model_name.setText(self.model.name if self.model else "Built in")
+        self.built_in.setVisible(self.model is not None)
+        self._describe()
 
     def ask_to_save(self) -> None:
         slide = self.session.slide
@@ -186,7 +197,7 @@ class AnalyseDock(Dock):
         form = form_of({"Cell diameter": self.diameter, "Method": self.methods, "Model": model})
         section = Section("Settings")
         section.column.addLayout(form)
-        self.use_model(None)
+        self._show_model()
         return section
 
     def _ask_for_model(self) -> None:
@@ -215,6 +226,7 @@ class AnalyseDock(Dock):
             scale = f"{microns:.3g} µm a pixel" if microns else "scale not in the file"
             self.name.setText(slide.name)
             method = "" if self.session.method == "default" else f"\nMethod: {self.session.method}, chosen in Settings"
+            method += f"\nModel: {self.model.name}, chosen in Settings" if self.model else ""
             self.facts.setText(f"{picture.box.width:,} × {picture.box.height:,} px, {scale}{method}")
 
     def _show_actions(self) -> None:

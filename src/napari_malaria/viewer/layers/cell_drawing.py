@@ -1,6 +1,6 @@
 """How cells, the selection and left-out areas look on the slide."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -20,9 +20,9 @@ ORDER = sorted(Label, key=NOTABLE.__contains__)  # so that nothing covers a para
 LEFT_OUT_INK, SELECTED_INK, HALO_INK = Ink(13, LEFT_OUT), Ink(14, SELECTED, True), Ink(15, (255, 255, 255), True)
 
 
-def label_inks(colour: Colour | None = None) -> dict[Label, Ink]:
+def label_inks(colour: Colour | None = None, palette: Mapping[Label, Colour] = COLOURS) -> dict[Label, Ink]:
     """With `colour`, every cell is drawn in it, and as boldly as a parasite."""
-    return {label: Ink(label - 1, colour or COLOURS[label], bool(colour) or label in NOTABLE) for label in Label}
+    return {label: Ink(label - 1, colour or palette[label], bool(colour) or label in NOTABLE) for label in Label}
 
 
 def typical_diameter(cells: Cells) -> float | None:

@@ -1,6 +1,6 @@
 """Layers that lie on the slide, and go when it does."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -10,9 +10,9 @@ from napari.layers import Image, Labels, Layer
 from napari.utils import DirectLabelColormap
 from qtpy.QtCore import QTimer
 
-from napari_malaria.cells import Cells
+from napari_malaria.cells import Cells, Label
 from napari_malaria.cells.index import CellIndex
-from napari_malaria.cells.labels import Colour
+from napari_malaria.cells.labels import COLOURS, Colour
 from napari_malaria.geometry import LeftOut, Region
 from napari_malaria.viewer.layers.cell_drawing import (
     HALO_INK,
@@ -136,9 +136,16 @@ class PictureOverlay(Overlay):
 class CellOverlay(Overlay):
     """A table of cells. Only what is on screen is ever painted, so a million cost what a thousand do."""
 
-    def __init__(self, state: SlideState, name: str, colour: Colour | None = None, inset: float = 0) -> None:
+    def __init__(
+        self,
+        state: SlideState,
+        name: str,
+        colour: Colour | None = None,
+        inset: float = 0,
+        palette: Mapping[Label, Colour] = COLOURS,
+    ) -> None:
         super().__init__(state, name)
-        self._colour, self._inset = colour, inset
+        self._colour, self._inset, self._palette = colour, inset, palette
         self._painter: CellPainter | None = None
         self._left_out: Sequence[LeftOut] = ()
         self._pyramid: Pyramid | None = None
@@ -164,7 +171,9 @@ class CellOverlay(Overlay):
             self._soon.start(0)
         elif self.state.picture is not None:
             self._pyramid = Pyramid(self.state.picture.box, self._paint)
-            table = colour_table([*label_inks(self._colour).values(), LEFT_OUT_INK, SELECTED_INK, HALO_INK])
+            table = colour_table(
+                [*label_inks(self._colour, self._palette).values(), LEFT_OUT_INK, SELECTED_INK, HALO_INK]
+            )
             colours = DirectLabelColormap(color_dict=dict(enumerate(table)) | {None: table[0]})
             levels = Levels(self._pyramid.levels)
             self._add(Labels, levels, multiscale=True, cache=False, colormap=colours, opacity=1)

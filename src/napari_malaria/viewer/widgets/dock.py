@@ -6,12 +6,15 @@ from typing import Any
 import napari
 from napari.utils.theme import get_theme
 from psygnal import SignalInstance
-from qtpy.QtCore import QEvent, QSize, Qt, QTimer, Signal
+from qtpy.QtCore import QEvent, QObject, QSize, Qt, QTimer, Signal
 from qtpy.QtWidgets import (
+    QAbstractSpinBox,
+    QComboBox,
     QDockWidget,
     QFrame,
     QScrollArea,
     QSizePolicy,
+    QSlider,
     QStackedLayout,
     QWidget,
 )
@@ -49,6 +52,16 @@ def bring_up(viewer: napari.Viewer, name: str) -> Any:
     holder.show()
     holder.raise_()
     return dock
+
+
+class WheelScrolls(QObject):
+    """Gives the wheel back to the dock, or a number that passed under the pointer would change unnoticed."""
+
+    def eventFilter(self, watched: QObject | None, event: QEvent | None) -> bool:
+        if event is None or event.type() != QEvent.Type.Wheel:
+            return False
+        event.ignore()
+        return True
 
 
 class Dock(QWidget):
@@ -105,7 +118,15 @@ class Dock(QWidget):
             elif isinstance(holder, QDockWidget):
                 holder.visibilityChanged.connect(self._on_visibility)
                 self._docked.start()
+                self._keep_the_wheel()
         super().changeEvent(event)
+
+    def _keep_the_wheel(self) -> None:
+        guard = WheelScrolls(self)
+        for control in self.findChildren((QAbstractSpinBox, QComboBox, QSlider)):
+            control.installEventFilter(guard)
+            if control.focusPolicy() == Qt.FocusPolicy.WheelFocus:
+                control.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
 
     def join_tabs(self) -> None:
         """Once, as soon as napari has docked it: its menu would stack our docks, each too short to use."""

@@ -8,7 +8,7 @@ from qtpy.QtWidgets import QGridLayout, QLabel, QWidget
 
 from napari_malaria.analysis.result import Analysis
 from napari_malaria.cells import Label, Tally
-from napari_malaria.cells.labels import COLOURS
+from napari_malaria.cells.labels import COLOURS, Colour
 from napari_malaria.viewer.widgets.controls import Message, column_in, heading, hint, label
 from napari_malaria.viewer.widgets.dock import Dock
 
@@ -17,20 +17,20 @@ REVIEWED = "The list follows your decisions. The parasitaemia that they give is 
 KEY = "From afar only the infected cells are marked: zoom in for outlines, and point at a cell for its score."
 
 
-def swatch(label: Label) -> QIcon:
+def swatch(label: Label, colours: Mapping[Label, Colour] = COLOURS) -> QIcon:
     pixmap = QPixmap(48, 48)
     pixmap.fill(Qt.GlobalColor.transparent)
     painter = QPainter(pixmap)
     painter.setRenderHint(QPainter.RenderHint.Antialiasing)
     painter.setPen(QPen(QColor(150, 150, 150), 3))
-    painter.setBrush(QColor(*COLOURS[label]))
+    painter.setBrush(QColor(*colours[label]))
     painter.drawEllipse(3, 3, 42, 42)
     painter.end()
     return QIcon(pixmap)
 
 
 class Legend(QWidget):
-    def __init__(self) -> None:
+    def __init__(self, colours: Mapping[Label, Colour] = COLOURS) -> None:
         super().__init__()
         grid = QGridLayout(self)
         grid.setContentsMargins(0, 0, 0, 0)
@@ -38,7 +38,7 @@ class Legend(QWidget):
         grid.setColumnStretch(1, 1)
         self._rows = {kind: (QLabel(), QLabel(kind.caption), QLabel()) for kind in Label}
         for line, (kind, widgets) in enumerate(self._rows.items()):
-            widgets[0].setPixmap(swatch(kind).pixmap(14, 14))
+            widgets[0].setPixmap(swatch(kind, colours).pixmap(14, 14))
             widgets[2].setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
             for place, widget in enumerate(widgets):
                 grid.addWidget(widget, line, place)
@@ -61,14 +61,19 @@ def estimate_of(analysis: Analysis) -> str:
     return "\n".join([f"Parasitaemia {figure}, by the machine", *details])
 
 
+def model_of(analysis: Analysis | None) -> str:
+    return f"Model: {analysis.model_name}" if analysis and analysis.model_name else ""
+
+
 class MachineCount(QWidget):
     def __init__(self, dock: Dock) -> None:
         super().__init__()
         self._session = dock.session
-        self.title, self.estimate = heading(""), label()
+        self.title, self.estimate, self.model = heading(""), label(), hint()
+        self.model.setMinimumWidth(1)
         self.reviewed, self.warnings, self.legend, self.key = hint(REVIEWED), Message(), Legend(), hint()
         self.estimate.setToolTip("The interval allows for chance in the cells seen, not for the machine's errors")
-        column_in(self, self.title, self.estimate, self.reviewed, self.warnings, self.legend, self.key)
+        column_in(self, self.title, self.estimate, self.reviewed, self.model, self.warnings, self.legend, self.key)
         self._soon = QTimer(self, singleShot=True, timeout=self._update)
         dock.follow(self._session.cells_changed, self._update_if_seen)
         self._update()
@@ -91,6 +96,8 @@ class MachineCount(QWidget):
         self.title.setVisible(analysis is not None)
         self.estimate.setVisible(analysis is not None and not reviewed)
         self.reviewed.setVisible(reviewed)
+        self.model.setText(model_of(analysis))
+        self.model.setVisible(bool(self.model.text()))
         if analysis is not None:
             self.title.setText(title_of(analysis, reviewed))
             self.estimate.setText(estimate_of(analysis))

@@ -5,19 +5,33 @@ from pathlib import Path
 import napari
 import numpy as np
 from qtpy.QtCore import Qt, QTimer
-from qtpy.QtWidgets import QCheckBox, QComboBox, QFileDialog, QFormLayout, QHBoxLayout, QSlider, QSpinBox, QWidget
+from qtpy.QtWidgets import (
+    QCheckBox,
+    QComboBox,
+    QDockWidget,
+    QFileDialog,
+    QFormLayout,
+    QGridLayout,
+    QLabel,
+    QSlider,
+    QSpinBox,
+    QWidget,
+)
 
 from napari_malaria.learning.augmentation.export import export_augmented
 from napari_malaria.learning.augmentation.mixing import CHANGES
-from napari_malaria.learning.augmentation.preview import SCORED_KS, PairPreview
-from napari_malaria.learning.autoencoder import load_autoencoder
+from napari_malaria.learning.augmentation.preview import SCORED_KS, STRIPS, PairPreview
+from napari_malaria.learning.autoencoder import SHIPPED, SHIPPED_AS_PUBLISHED, load_autoencoder
+from napari_malaria.learning.autoencoder.convolutional import ConvolutionalAutoencoder
+from napari_malaria.learning.autoencoder.stacked import SpotAutoencoder, StackedAutoencoder
 from napari_malaria.learning.dataset import load_cells
 from napari_malaria.learning.experiments.charts import TITLES, draw
 from napari_malaria.learning.experiments.results import PUBLISHED, Results
 from napari_malaria.learning.interpolation import K_VALUES
 from napari_malaria.viewer.docks.learning.choices import AUGMENTATION_CAPTIONS, Choices, menu
 from napari_malaria.viewer.docks.learning.parents import ParentChooser
-from napari_malaria.viewer.docks.learning.previews import FeaturePlot, Pictures, ScorePlot
+from napari_malaria.viewer.docks.learning.previews import FeaturePlot, FittedPictures, Pictures, ScorePlot
+from napari_malaria.viewer.napari_internals import main_window_of
 from napari_malaria.viewer.review_state import known_reader
 from napari_malaria.viewer.widgets.controls import (
     Message,
@@ -35,6 +49,11 @@ from napari_malaria.viewer.widgets.plot import Plot
 
 OURS = "Classic did best, and interpolation did not help. LeNet-5 on NIH's cut-out cells, tested on other patients."
 NOTCHES = 100
+ABOUT = {
+    ConvolutionalAutoencoder: "It lines the cells up, and keeps the parasite's place and size as features.",
+    StackedAutoencoder: "30 features of the red channel, shown as they decode. It blurs the parasite, or loses it.",
+    SpotAutoencoder: "From release 0.1: these cells are redrawn from a map of spots, and are not its own output.",
+}
 
 
 class ExperimentCurves(QWidget):
@@ -112,6 +131,32 @@ class Exporting(QWidget):
             self.export(folder)
 
 
+class Strips(QDockWidget):
+    """The paper's Figure 7, under the slide, where it has the window's width. It can be pulled out and enlarged."""
+
+    def __init__(self, choices: Choices, side: int) -> None:
+        super().__init__("Interpolation over k")
+        self.setObjectName(self.windowTitle())
+        self.setFeatures(
+            QDockWidget.DockWidgetFeature.DockWidgetFloatable | QDockWidget.DockWidgetFeature.DockWidgetMovable
+        )
+        self.pictures = FittedPictures(len(K_VALUES), len(STRIPS), side, "Click a cell to move the slider to its k")
+        tip = "Untick if cells at this k look unreal: training and export then skip it"
+        self.ticks = [QCheckBox(f"{k:g}", checked=k in choices.ks, toolTip=tip) for k in K_VALUES]
+        self.setWidget(body := QWidget())
+        grid = QGridLayout(body, spacing=0)
+        grid.setContentsMargins(6, 0, 6, 4)
+        grid.addWidget(label("k"), 0, 0)
+        for column, (k, tick) in enumerate(zip(K_VALUES, self.ticks, strict=True), 1):
+            tick.toggled.connect(lambda allowed, k=k: choices.allow(k, allowed))
+            grid.addWidget(tick, 0, column, Qt.AlignmentFlag.AlignHCenter)
+            grid.setColumnStretch(column, 1)
+        for place, caption in enumerate(STRIPS.values(), 1):
+            grid.addWidget(QLabel(caption.replace(", ", ", \n")), place, 0)
+            grid.setRowStretch(place, 1)
+        grid.addWidget(self.pictures, 1, 1, len(STRIPS), len(K_VALUES))
+
+
 class AugmentationDock(Dock):
     def __init__(self, napari_viewer: napari.Viewer) -> None:
         super().__init__(napari_viewer, needs_slide=False)
@@ -120,39 +165,39 @@ class AugmentationDock(Dock):
         self.stack_viewer: napari.Viewer | None = None
         self._stale = False
         self.parents, self.job, self.saving = ParentChooser(self), Job(self, of_slide=False), Job(self, of_slide=False)
-        tip = "Mix in colour, or on the red channel as published. Feature interpolation is always red, shown grey."
-        self.channels = menu(tip, {"rgb": "Colour", "red": "Red channel"})
-        self.shipped = button(
-            "Back to the shipped autoencoder", "Stop using your own", lambda: self.choices.use_autoencoder(None)
+        self.channels = menu(
+            "The paper mixes the red channel alone, shown grey", {"rgb": "Colour", "red": "Red channel"}
         )
-        self.large = Pictures(2, "A and B mixed at this k: pixel by pixel, and through the autoencoder's features")
+        shipped = {str(SHIPPED): "Ours", str(SHIPPED_AS_PUBLISHED): "The paper's"}
+        self.autoencoder, self.about = menu("What turns a cell into features, and back", shipped), hint()
+        self.line_up = QCheckBox("Line the cells up for equation 1")
+        self.line_up.setToolTip("Turn each so that its parasite lies on the right, as our autoencoder always does")
+        self.large = Pictures(len(STRIPS), "A and B mixed at this k, with LeNet-5's score", caption_lines=2)
         self.k_label = label()
         self.k_label.setWordWrap(False)
         self.slider = QSlider(Qt.Orientation.Horizontal, maximum=NOTCHES, value=NOTCHES // 2)
-        self.slider.setToolTip("k = 0 takes the darker of the two cells at every point, and k = 1 the lighter")
-        self.strips = {
-            domain: Pictures(len(K_VALUES), f"{domain.capitalize()} interpolation at each k. Click one to enlarge it.")
-            for domain in ("spatial", "feature")
-        }
-        self.scores, self.features = ScorePlot(), FeaturePlot()
+        self.slider.setToolTip("In both equations, k = 0 takes the lesser of each pair of values, and 1 the greater")
+        main = main_window_of(self.session.viewer)
+        side = max(min((main.width() * 2 // 3 - 40) // len(K_VALUES), main.height() // 8), 70)
+        self.strips, self.scores, self.features = Strips(self.choices, side), ScorePlot(), FeaturePlot()
         self.classic = Pictures(len(CHANGES), "Cell A under each change: none at k = 0, and the most at 1")
         self.exporting, self.experiments = Exporting(self, self.parents, self.channels), ExperimentCurves()
+        own = button("Open…", "An autoencoder that you trained", self._ask_for_autoencoder)
         for widget in (
             self.parents,
             row(self.parents.browse, self.parents.more, None, self.channels),
-            self.shipped,
             self.large,
             row(self.k_label, self.slider),
-            *self.strips.values(),
-            self._ticks(),
+            row(label("Autoencoder"), self.autoencoder, own, stretching=self.autoencoder),
+            self.about,
+            self.line_up,
             self.scores,
-            hint("Spatial above, feature below. Untick a k that looks unreal: training and export then skip it."),
             self.job,
-            self._section("The 30 features", self.features, open=True),
-            self._section("Classic augmentations", self.classic, open=True),
+            self._section("The 30 features that differ most", self.features),
+            self._section("Classic augmentations", self.classic),
             row(
-                button("Open as a stack", "Both strips in a napari window, with a k axis", self.open_stack),
-                button("Save figure…", "The parents and both strips as one picture", self._ask_for_figure),
+                button("Open as a stack", "The strips in a napari window, with a k axis", self.open_stack),
+                button("Save figure…", "The parents and the strips as one picture", self._ask_for_figure),
             ),
             self.saving,
             self._section("Export an augmented dataset", self.exporting),
@@ -163,11 +208,21 @@ class AugmentationDock(Dock):
 
         self.parents.changed.connect(self._refresh_when_seen)
         self.channels.currentIndexChanged.connect(lambda _index: self._refresh())
+        self.line_up.toggled.connect(lambda _ticked: self._refresh())
+        self.autoencoder.activated.connect(
+            lambda _index: self.choices.use_autoencoder(Path(self.autoencoder.currentData()))
+        )
         self.slider.valueChanged.connect(lambda _value: self._show_k())
-        for strip in self.strips.values():
-            strip.clicked.connect(lambda index: self.slider.setValue(round(K_VALUES[index] * NOTCHES)))
+        self.strips.pictures.clicked.connect(
+            lambda index: self.slider.setValue(round(K_VALUES[index % len(K_VALUES)] * NOTCHES))
+        )
         self.follow(self.choices.ks_changed, self._show_k)
         self.follow(self.choices.autoencoder_changed, self._refresh)
+        main.setCorner(Qt.Corner.BottomRightCorner, Qt.DockWidgetArea.RightDockWidgetArea)
+        main.addDockWidget(Qt.DockWidgetArea.BottomDockWidgetArea, self.strips)
+        self.strips.hide()
+        self.front_changed.connect(self.strips.setVisible)
+        self.closed.connect(self.strips.deleteLater)
         self._refresh()
 
     @property
@@ -181,7 +236,7 @@ class AugmentationDock(Dock):
         self.stack_viewer = viewer = napari.Viewer(title="Interpolation over k", show=self.window().isVisible())
         for column, (domain, strip) in enumerate(self.preview.strips.items()):
             placement = {"scale": (K_VALUES[1], 1, 1), "translate": (0, 0, column * (strip.shape[2] + 2))}
-            viewer.add_image(strip, rgb=True, name=domain.capitalize(), axis_labels=("k", "y", "x"), **placement)
+            viewer.add_image(strip, rgb=True, name=STRIPS[domain], axis_labels=("k", "y", "x"), **placement)
         viewer.dims.axis_labels = "k", "y", "x"
         viewer.reset_view()
 
@@ -205,19 +260,21 @@ class AugmentationDock(Dock):
 
     def _refresh(self) -> None:
         (first, second), colour = self.parents.pair, self.channels.currentData() == "rgb"
-        autoencoder = self.choices.autoencoder
-        self.shipped.setVisible(autoencoder is not None)
+        path, line_up = self.choices.autoencoder, self.line_up.isChecked()
+        if self.autoencoder.findData(str(path)) < 0:
+            self.autoencoder.addItem(path.stem[:30], str(path))
+        self.autoencoder.setCurrentIndex(self.autoencoder.findData(str(path)))
         self.job.start(
-            lambda _task: PairPreview(first.crop(), second.crop(), colour, load_autoencoder(autoencoder)),
+            lambda _task: PairPreview(first.crop(), second.crop(), colour, load_autoencoder(path), line_up),
             self._show,
             title="Mixing",
         )
 
     def _show(self, preview: PairPreview) -> None:
         self.preview = preview
+        self.about.setText(ABOUT[type(preview.autoencoder)])
         self.parents.display(preview.parents, preview.reconstructions)
-        for domain, strip in self.strips.items():
-            strip.display(preview.strips[domain], [f"{k:.1f}" for k in K_VALUES])
+        self.strips.pictures.display(np.concatenate(list(preview.strips.values())))
         self._show_k()
 
     def _show_k(self) -> None:
@@ -226,33 +283,30 @@ class AugmentationDock(Dock):
         if preview is None:
             return
         self.large.display(
-            [preview.pictures(domain, [k])[0] for domain in self.strips],
-            [f"{name.capitalize()}, score {np.interp(k, SCORED_KS, preview.scores[name]):.2f}" for name in self.strips],
+            [preview.pictures(name, [k])[0] for name in STRIPS],
+            [
+                f"{caption}\nscore {np.interp(k, SCORED_KS, preview.scores[name]):.2f}"
+                for name, caption in STRIPS.items()
+            ],
         )
         self.classic.display(preview.classic(k), [name.capitalize() for name in CHANGES])
-        ruled_out = [index for index, value in enumerate(K_VALUES) if value not in self.choices.ks]
-        for strip in self.strips.values():
-            strip.mark(round(k * (len(K_VALUES) - 1)), ruled_out)
+        columns = np.arange(len(STRIPS) * len(K_VALUES)) % len(K_VALUES)
+        ruled_out = np.flatnonzero(~np.isin(K_VALUES, self.choices.ks)[columns])
+        self.strips.pictures.mark(
+            np.flatnonzero(columns == round(k * (len(K_VALUES) - 1))).tolist(), ruled_out.tolist()
+        )
         for plot in self.scores, self.features:
             plot.display(preview, k)
 
-    def _ticks(self) -> QWidget:
-        holder = QWidget()
-        layout = QHBoxLayout(holder, spacing=0)
-        layout.setContentsMargins(0, 0, 0, 0)
-        self.ticks = [
-            QCheckBox(checked=k in self.choices.ks, toolTip=f"Untick if cells at k = {k:.1f} look unreal")
-            for k in K_VALUES
-        ]
-        for k, tick in zip(K_VALUES, self.ticks, strict=True):
-            tick.setStyleSheet("spacing: 0")
-            tick.toggled.connect(lambda allowed, k=k: self.choices.allow(k, allowed))
-            layout.addWidget(tick, 1, Qt.AlignmentFlag.AlignHCenter)
-        return holder
+    def _ask_for_autoencoder(self) -> None:
+        if file := QFileDialog.getOpenFileName(self, "Open an autoencoder", "", "Autoencoders (*.safetensors)")[0]:
+            with self.saving.message.catching():
+                load_autoencoder(Path(file))
+                self.choices.use_autoencoder(Path(file))
 
     @staticmethod
-    def _section(title: str, body: QWidget, open: bool = False) -> Section:
-        section = Section(title, open)
+    def _section(title: str, body: QWidget) -> Section:
+        section = Section(title)
         section.column.addWidget(body)
         return section
 

@@ -42,7 +42,7 @@ class ParentChooser(QWidget):
         self.dataset: Path | None = None
         self.pair: list[Parent] = []
         self.pictures = Pictures(
-            4, "The two cells, and each as the autoencoder draws it. Click A or B to replace it next."
+            4, "The two cells, and each as the autoencoder gives it back. Click A or B to replace it next."
         )
         self.advice, self.job = hint(), Job(dock, of_slide=False)
         self.offers = Pictures(OFFERED, "Infected cells above, uninfected below. Click one to use it.", caption_lines=0)
@@ -98,7 +98,6 @@ class ParentChooser(QWidget):
             return
         infected = session.cells[is_infected(session.cells.label)]
         if session.slide is not None and len(infected) >= 2:
-            # The autoencoder knows rings; a parasite that fills its cell comes back as a blank disc.
             rows = np.lexsort((-infected.score, infected.label != Label.RING))[:2]
             self.pair = [self._on_slide(session.slide, infected[[row]]) for row in rows]
         else:
@@ -135,7 +134,7 @@ class ParentChooser(QWidget):
 
     def _aim_at(self, slot: int) -> None:
         self._next = slot
-        self.pictures.mark(framed=slot)
+        self.pictures.mark(framed=[slot])
         self.advice.setText(f"To replace {'AB'[slot]}, click a cell on the slide or gallery.")
 
     @staticmethod

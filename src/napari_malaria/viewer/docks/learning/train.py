@@ -21,10 +21,20 @@ from qtpy.QtWidgets import (
 
 from napari_malaria.cells import Label, is_infected
 from napari_malaria.files import data_folder, replacing
+from napari_malaria.geometry import Region
 from napari_malaria.learning.dataset import Source
+from napari_malaria.learning.marked_fields import FULLY_MARKED, fully_marked_area, is_fully_marked
 from napari_malaria.learning.training.cards import card_lines
 from napari_malaria.learning.training.outcome import TrainingOutcome, draw_confusion, draw_curves, draw_roc
-from napari_malaria.learning.training.settings import AUGMENTATIONS, CAPTIONS, USUAL_STEPS, Training, check_destination
+from napari_malaria.learning.training.settings import (
+    AUGMENTATIONS,
+    CAPTIONS,
+    USUAL_STEPS,
+    Training,
+    check_destination,
+    threshold_file,
+)
+from napari_malaria.review.readers import Preferences
 from napari_malaria.viewer.docks.analyse import AnalyseDock
 from napari_malaria.viewer.docks.learning.choices import AUGMENTATION_CAPTIONS, Choices, menu
 from napari_malaria.viewer.docks.learning.previews import Pictures
@@ -39,12 +49,16 @@ if TYPE_CHECKING:
     from napari_malaria.learning.loop import Step
 
 REDRAW_SECONDS = 1.0
+LARGEST_FIELD_PX = 60_000_000
+COMPLETE_TIP = (
+    "Tick if you have marked every infected cell in it. Training then takes all its other cells as uninfected."
+)
 USED_IN = {"default": "Analyse", "lenet5": "LeNet-5", "lenet5-red": "LeNet-5", "autoencoder": "Augmentation"}
 ADVICE = {
     "default": "Teaches Analyse your corrections. It needs 10 infected and 10 other cells, and is best with a hundred.",
     "lenet5": "Starts from nothing, so it needs thousands of cells.",
     "lenet5-red": "The published network. It starts from nothing, so it needs thousands of cells.",
-    "autoencoder": "Learns the 30 features of feature interpolation. It needs thousands of cells, and some minutes.",
+    "autoencoder": "Learns the features of feature interpolation. It needs thousands of cells, and some minutes.",
 }
 
 
@@ -56,12 +70,17 @@ class Sources(QWidget):
         self.open_slide = QCheckBox("My marks on the open slide", checked=True)
         self.open_slide.setToolTip("Every cell that you confirmed, corrected or added in the Annotate dock")
         self.marked = hint()
+        self.complete = QCheckBox(toolTip=COMPLETE_TIP)
+        self.complete.clicked.connect(self.set_fully_marked)
+        self.message = Message()
         self.others = QListWidget(maximumHeight=64, toolTip="The other slides and folders to learn from")
         tip = "Class folders such as NIH's, a panel's dataset, or a folder of fields that you marked"
         self._remove = button("Remove", "Take the selected one off the list", self._remove_selected)
         column = column_in(self)
         column.addWidget(self.open_slide)
         column.addWidget(self.marked)
+        column.addWidget(self.complete)
+        column.addWidget(self.message)
         column.addWidget(self.others)
         column.addWidget(
             row(
@@ -72,6 +91,8 @@ class Sources(QWidget):
         )
         dock.follow(self._session.slide_changed, self._show_state)
         dock.follow(self._session.cells_changed, self._count_marks)
+        dock.follow(self._session.image_changed, self._count_marks)
+        dock.follow(self._session.regions.changed, self._count_marks)
         self._show_state()
 
     @property
@@ -89,17 +110,52 @@ class Sources(QWidget):
             self.open_slide.setChecked(False)
         self._show_state()
 
+    def set_fully_marked(self, complete: bool) -> None:
+        """Kept among the reader's marks as a noted area, so it is saved, outlined and undone as they are."""
+        self.message.clear()
+        with self.message.catching():
+            review, region = self.state.signed(self), self._region()
+            if region is None:
+                self._session.regions.draw("rectangle")
+                self.message.say("Drag a box around the part in which you marked every infected cell, then tick again.")
+            elif complete:
+                review.store.change(FULLY_MARKED, [fully_marked_area(review.merged.anchors.slide, region)])
+            else:
+                review.store.change("Not fully marked", remove=self._fully_marked(region))
+        self._count_marks()
+
+    def _region(self) -> Region | None:
+        """The drawn region or, unless it is too large for anyone to have marked in full, the picture."""
+        picture = self._session.picture
+        if self._session.regions.current or picture is None or picture.box.area > LARGEST_FIELD_PX:
+            return self._session.regions.current
+        return Region.box(*picture.box, self._session.image)
+
+    def _fully_marked(self, region: Region | None) -> list[str]:
+        review = self.state.review
+        if review is None or region is None:
+            return []
+        anchors, shape = review.merged.anchors, fully_marked_area(review.merged.anchors.slide, region).shape
+        areas = filter(is_fully_marked, review.merged.areas)
+        return [area.id for area in areas if area.shape == shape and anchors.number(area) == region.image]
+
     def _remove_selected(self) -> None:
         self.others.takeItem(self.others.currentRow())
         self._show_state()
 
     def _show_state(self) -> None:
+        self.message.clear()
         self.open_slide.setEnabled(self._session.slide is not None)
         for widget in self.others, self._remove:
             widget.setVisible(self.others.count() > 0)
         self._count_marks()
 
     def _count_marks(self) -> None:
+        region = self._region()
+        whole = region is not None and self._session.regions.current is None
+        self.complete.setText(f"This {'field' if whole else 'region'} is fully marked")
+        self.complete.setVisible(self._session.slide is not None)
+        self.complete.setChecked(bool(self._fully_marked(region)))
         labels = self._session.cells.label[self._session.decided]
         infected = is_infected(labels[labels != Label.UNSURE])
         if self._session.slide is None:
@@ -122,7 +178,8 @@ class OutcomeView(QWidget):
     def __init__(self, actions: QWidget) -> None:
         super().__init__()
         self.outcome: TrainingOutcome | None = None
-        self.verdict, self.warning, self.card, self.picked = label(), Message(), hint(), hint()
+        self.verdict, self.counts, self.warning = heading(""), label(), Message()
+        self.card, self.picked = hint(), hint()
         self.matrices = [Plot("Held-out cells, by their label and by the model's call", 130) for _ in range(2)]
         self.roc = Plot("The nearer a curve comes to the top left corner, the better")
         self.mistakes_title = heading("")
@@ -131,7 +188,7 @@ class OutcomeView(QWidget):
         card = Section("The model's card")
         card.column.addWidget(self.card)
         column = column_in(self)
-        for widget in heading("On cells held out"), self.verdict, self.warning, actions, row(*self.matrices), self.roc:
+        for widget in self.verdict, self.counts, self.warning, actions, row(*self.matrices), self.roc:
             column.addWidget(widget)
         for widget in self.mistakes_title, self.mistakes, self.picked, card:
             column.addWidget(widget)
@@ -141,8 +198,9 @@ class OutcomeView(QWidget):
 
     def display(self, outcome: TrainingOutcome) -> None:
         self.outcome = outcome
-        rebuilt = "The calls are LeNet-5's, on cells as each autoencoder rebuilds them. "
-        self.verdict.setText(rebuilt * (outcome.settings.model == "autoencoder") + outcome.verdict())
+        rebuilt = "The calls are LeNet-5's, on cells as each autoencoder rebuilds them.\n"
+        self.verdict.setText(outcome.verdict())
+        self.counts.setText(rebuilt * (outcome.settings.model == "autoencoder") + "\n".join(outcome.comparison()))
         self.warning.warn("\n".join(outcome.warnings))
         for plot in *self.matrices, self.roc:
             plot.begin("", "")
@@ -150,11 +208,11 @@ class OutcomeView(QWidget):
         draw_confusion(self.matrices[0].axes, outcome.new, "New")
         draw_confusion(self.matrices[1].axes, outcome.current, "Current")
         draw_roc(self.roc.axes, outcome)
-        worst = outcome.worst_mistakes()
+        worst = outcome.mistakes
         self.mistakes_title.setText(
             "The new model's worst mistakes" if len(worst) else "The new model made no mistakes"
         )
-        self.mistakes.display(outcome.held_out.pictures[worst], [outcome.mistake(cell) for cell in worst])
+        self.mistakes.display([mistake.picture for mistake in worst], [mistake.caption for mistake in worst])
         self.mistakes.mark()
         self.picked.clear()
         self.card.setText("\n".join(card_lines(outcome.card)))
@@ -162,8 +220,8 @@ class OutcomeView(QWidget):
 
     def _name_mistake(self, index: int) -> None:
         if self.outcome is not None:
-            self.mistakes.mark(index)
-            self.picked.setText(str(self.outcome.held_out.names[self.outcome.worst_mistakes()[index]]))
+            self.mistakes.mark([index])
+            self.picked.setText(self.outcome.mistakes[index].origin)
 
 
 class TrainDock(Dock):
@@ -191,7 +249,11 @@ class TrainDock(Dock):
             "Lower is better. If only the training curve falls, the model is learning its cells by heart.", 150
         )
         self.use = button("", "Put this model to work", self.use_model)
-        self.result = OutcomeView(row(self.use, button("Save a copy…", "One file, with its card inside", self._ask)))
+        tip = "Use the shipped model in Analyse, with its threshold set for films of these colours"
+        self.threshold = button("Move the threshold", tip, lambda: self.use_model(threshold=True))
+        copy = button("Save a copy…", "The new model as one file, with its card inside", self._ask)
+        column_in(actions := QWidget(), row(self.threshold, self.use), copy)
+        self.result = OutcomeView(actions)
 
         form, more, settings = QFormLayout(), QFormLayout(), Section("Settings")
         form.addRow("Model", self.model)
@@ -210,6 +272,7 @@ class TrainDock(Dock):
         self.augmentation.currentIndexChanged.connect(lambda _index: self._show_ks())
         self.job.running_changed.connect(self.start.setDisabled)
         self.follow(self.choices.ks_changed, self._show_ks)
+        self.follow(self.session.slide_changed, self.job.message.clear)  # an error was about the last slide's marks
         self._show_model()
 
     def train(self) -> None:
@@ -243,13 +306,14 @@ class TrainDock(Dock):
             widget.hide()
         self.job.start(work, self._show_outcome, title="Training")
 
-    def use_model(self) -> None:
+    def use_model(self, threshold: bool = False) -> None:
         if (outcome := self.result.outcome) is None:
             return
         model = outcome.settings.model
         dock = bring_up(self.session.viewer, USED_IN[model])
         if isinstance(dock, AnalyseDock):
-            dock.use_model(outcome.path)
+            dock.use_method("default")
+            dock.use_model(threshold_file(outcome.path) if threshold else outcome.path)
         elif model == "autoencoder":
             self.choices.use_autoencoder(outcome.path)
         else:
@@ -265,8 +329,7 @@ class TrainDock(Dock):
 
     def _current_model(self, settings: Training) -> Path | None:
         if settings.model == "default":
-            docks = self.session.viewer.window.dock_widgets.values()
-            return next((dock.model for dock in docks if isinstance(dock, AnalyseDock)), None)
+            return Path(file) if (file := Preferences.load().models.get("default")) else None
         return (
             self.choices.autoencoder
             if settings.model == "autoencoder"
@@ -281,6 +344,7 @@ class TrainDock(Dock):
     def _show_outcome(self, outcome: TrainingOutcome) -> None:
         self._draw(outcome.history)
         self.use.setText(f"Use in {USED_IN[outcome.settings.model]}")
+        self.threshold.setVisible(outcome.threshold is not None)
         self.saved.say(f"Kept as {outcome.path}")
         self.result.display(outcome)
         self._once_laid_out.start()

@@ -77,7 +77,9 @@ class Comparison(QWidget):
 
     def _enable(self) -> None:
         result = self._dock.result
-        self.button.setEnabled(result is not None and result.finished and not self._dock.job.running)
+        self.button.setEnabled(
+            result is not None and result.finished and not self._dock.job.running and not self._dock.trial
+        )
 
     def _show(self, theirs: Analysis, found: Disagreement) -> None:
         if theirs is not self._dock.session.analysis:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 import napari
+import numpy as np
 from qtpy.QtCore import QTimer, Signal
 from qtpy.QtWidgets import QCheckBox, QGridLayout, QWidget
 
@@ -11,18 +12,21 @@ from napari_malaria.analysis.result import Analysis
 from napari_malaria.analysis.store import load_analysis
 from napari_malaria.cells import Label
 from napari_malaria.cells.index import CellIndex
+from napari_malaria.cells.labels import COLOURS, Colour
 from napari_malaria.geometry import Region
 from napari_malaria.methods.papers.steps import PaperMethod
 from napari_malaria.viewer.docks.papers.method_view import Chosen, Settings, ViewResult, judged_diameter, middle_of
+from napari_malaria.viewer.docks.papers.result_actions import ResultActions
 from napari_malaria.viewer.layers.overlays import CellOverlay, Overlay, PictureOverlay
 from napari_malaria.viewer.review_state import MethodLayers
 from napari_malaria.viewer.widgets.controls import Message, Section, button, label, row
 from napari_malaria.viewer.widgets.dock import NO_SLIDE, Dock
-from napari_malaria.viewer.widgets.machine_count import Legend, estimate_of
+from napari_malaria.viewer.widgets.machine_count import Legend, estimate_of, model_of
 from napari_malaria.viewer.widgets.run_control import RunControl, Scope, start_analysis
 
 SETTLE_MS = 80  # a dragged slider sends many values
 INSET = 3  # screen pixels, so that these outlines lie beside the default method's and not under them
+EARLIER = "The result below is of the earlier settings, until you press Run."
 
 Owned = TypeVar("Owned", bound=Overlay)
 
@@ -30,10 +34,15 @@ Owned = TypeVar("Owned", bound=Overlay)
 class StepLayer(NamedTuple):
     tip: str
     style: dict[str, Any]  # for the layer
+    is_map: bool = False  # of a measure, so it gets a colour bar
 
 
-def grey(tip: str, **style: Any) -> StepLayer:
-    return StepLayer(tip, style)
+def plain(tip: str) -> StepLayer:
+    return StepLayer(tip, {})
+
+
+def mapped(tip: str, colormap: str = "gray") -> StepLayer:
+    return StepLayer(tip, {"colormap": colormap}, is_map=True)
 
 
 def numbered(tip: str) -> StepLayer:
@@ -56,6 +65,7 @@ class StepLayers(QWidget):
             for title, layer in layers.items()
         }
         self._see_through = {title for title, layer in layers.items() if "opacity" in layer.style}
+        self._maps = {title for title, layer in layers.items() if layer.is_map}
         self.boxes = {title: QCheckBox(title, toolTip=layer.tip) for title, layer in layers.items()}
         grid = QGridLayout(self)
         grid.setContentsMargins(0, 0, 0, 0)
@@ -84,7 +94,10 @@ class StepLayers(QWidget):
     def _draw(self, title: str, ticked: bool) -> None:
         look = self._look
         if ticked and look is not None:
-            self._overlays[title].show(look.picture(title), look.origin, look.scale)
+            self._overlays[title].show(picture := look.picture(title), look.origin, look.scale)
+            if title in self._maps and (layer := self._overlays[title].layer) is not None:
+                low, high = np.percentile(picture, (0.5, 99.5)).tolist()  # one speck would leave the rest black
+                layer.contrast_limits, layer.colorbar.visible = (low, max(high, low + 1e-6)), True
         else:
             self._overlays[title].clear()
 
@@ -94,24 +107,39 @@ class MethodDock(Dock):
     look_changed = Signal()
     purpose: str  # shown until there is a result
     explained: tuple[Label, ...] = tuple(Label)  # by the legend
+    colours: Mapping[Label, Colour]  # its own, so that its cells can be told from the default method's
+    judges = True
 
     def __init__(self, napari_viewer: napari.Viewer, title: str, layers: Mapping[str, StepLayer], **dock: bool) -> None:
         super().__init__(napari_viewer, **dock)
         self.title = title
         self.chosen = self.session.shared(Chosen)
         self.result: Analysis | None = None
+        self.trial: Analysis | None = None  # the view under changed settings, beside a result of a larger area
+        self._is_of_view = False
         self.look: ViewResult | None = None
         self._index: CellIndex | None = None
         self._overlays: list[Overlay] = []
-        self.overlay = self.own(CellOverlay(self.session, f"{title}: outlines", inset=INSET))
+        self.overlay = self.own(
+            CellOverlay(self.session, f"{title}: outlines", inset=INSET, palette=COLOURS | dict(self.colours))
+        )
         self.data_layers = MethodLayers(self.session, title)
         self.control = RunControl(self)
         self.job = self.control.job
         self.layers = StepLayers(self, layers)
-        self.count, self.legend, self.warnings = label(), Legend(), Message()
+        self.count, self.legend, self.warnings = label(), Legend(COLOURS | dict(self.colours)), Message()
+        self.trial_note, self.result_actions = Message(), ResultActions(self, self.judges)
         self.outlines = QCheckBox("Show these cells", checked=True, toolTip="Untick to hide this method's outlines")
         self.outlines.toggled.connect(lambda _shown: self._outline())
-        for widget in self.control, self.count, self.legend, self.warnings, self.outlines:
+        for widget in (
+            self.control,
+            self.trial_note,
+            self.count,
+            self.legend,
+            self.warnings,
+            self.outlines,
+            self.result_actions,
+        ):
             self.column.addWidget(widget)
 
         self._settled = QTimer(self, singleShot=True, interval=SETTLE_MS, timeout=self.preview)
@@ -173,7 +201,7 @@ class MethodDock(Dock):
 
         def go_on(diameter: float) -> None:
             if region and self.control.scope is Scope.VIEW and middle_of(region.bounds, diameter) == region.bounds:
-                self.preview()
+                self.preview(asked=True)
             else:
                 self._show_look(None)
                 start_analysis(self.session, self.job, method, region, self._show_growing)
@@ -185,7 +213,8 @@ class MethodDock(Dock):
         if self.result is not None or self.job.running:
             self._settled.start()
 
-    def preview(self, *, cells: bool = True) -> None:
+    def preview(self, *, cells: bool = True, asked: bool = False) -> None:
+        """Unless it was `asked` for, it replaces only another view's result."""
         self._settled.stop()
         slide, image = self.session.slide, self.session.image
         if slide is None or not (view := self.session.view.box).area:
@@ -198,7 +227,7 @@ class MethodDock(Dock):
 
         def show(look: ViewResult) -> None:
             if cells or self.result is None:
-                self.show_result(look.analysis)
+                self.show_view(look.analysis, asked)
             if image == self.session.image:
                 self._show_look(look)
             if look.analysis.region and look.analysis.region.bounds != view:
@@ -218,15 +247,31 @@ class MethodDock(Dock):
         result = self.result
         if result is None or not result.finished or not self.in_front:
             return
-        if result.region and result.region.image != self.session.image and self.control.scope is Scope.VIEW:
+        moved_on = result.region and result.region.image != self.session.image and self.control.scope is Scope.VIEW
+        if self.trial or (moved_on and self._is_of_view):
             self.preview()
         elif self.layers.wanted:
             self.draw_pictures()
 
     # Showing
 
+    def show_view(self, result: Analysis, asked: bool = False) -> None:
+        if asked or self._is_of_view or self.result is None:
+            self.show_result(result)
+            self._is_of_view = True
+        else:
+            self.show_trial(result)
+
+    def show_trial(self, trial: Analysis) -> None:
+        self.trial = trial
+        self.trial_note.warn(f"The outlines are of the new settings. {self.describe(trial)}\n{EARLIER}")
+        self._outline()
+        self.result_changed.emit()
+
     def show_result(self, result: Analysis | None) -> None:
-        self.result = result
+        self.result, self.trial, self._is_of_view = result, None, False
+        self.trial_note.clear()
+        self.result_actions.show_result(result)
         advice = NO_SLIDE if self.session.slide is None else "Choose an area above, and press Run."
         self.count.setText(self.describe(result) if result else f"{self.purpose} {advice}")
         self.warnings.warn("\n".join(result.warnings) if result else "")
@@ -238,7 +283,7 @@ class MethodDock(Dock):
         self.result_changed.emit()
 
     def describe(self, result: Analysis) -> str:
-        return f"{area_of(result).capitalize()}:\n{estimate_of(result)}"
+        return f"{area_of(result).capitalize()}:\n{estimate_of(result)}\n{model_of(result)}".strip()
 
     def show_stored(self) -> None:
         """What an earlier run, in the window or from the command line, has left in the work folder."""
@@ -260,12 +305,13 @@ class MethodDock(Dock):
         self.look_changed.emit()
 
     def _outline(self) -> None:
-        if self.result is None or not self.outlines.isChecked():
+        shown = self.trial or self.result
+        if shown is None or not self.outlines.isChecked():
             self.overlay.clear()
             return
-        if self._index is None or not self._index.serves(self.result.cells):
-            self._index = CellIndex(self.result.cells)
-        self.overlay.show(self.result.cells, left_out=self.result.left_out, index=self._index)
+        if self._index is None or not self._index.serves(shown.cells):
+            self._index = CellIndex(shown.cells)
+        self.overlay.show(shown.cells, left_out=shown.left_out, index=self._index)
 
     def _on_front(self, in_front: bool) -> None:
         for overlay in self._overlays:

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from types import MappingProxyType
 
 import napari
 import numpy as np
@@ -29,6 +31,7 @@ from napari_malaria.viewer.session import Session
 from napari_malaria.viewer.widgets.controls import button
 from napari_malaria.viewer.widgets.jobs import Job, JobThread
 from napari_malaria.viewer.widgets.plot import Plot
+from napari_malaria.viewer.widgets.run_control import Scope
 
 OTSU, UNET, ANALYSED = "Otsu", "U-Net", "The Analyse dock"
 LAYER = "Layer: "
@@ -97,6 +100,7 @@ def _mask_cells(session: Session, name: str) -> Callable[[], Cells]:
 
 class LenetDock(MethodDock):
     purpose = "Scores how likely each red cell is infected."
+    colours = MappingProxyType({Label.RED_CELL: (0, 114, 178), Label.INFECTED: (255, 0, 200)})
 
     def __init__(self, napari_viewer: napari.Viewer) -> None:
         super().__init__(napari_viewer, "LeNet-5", {}, needs_slide=False)
@@ -117,7 +121,7 @@ class LenetDock(MethodDock):
         self.comparison, self.folder_job = Comparison(self), Job(self, of_slide=False)
         for widget in self.histogram, self.slider, self.comparison:
             self.column.addWidget(widget)
-        self.section("Network", self.form, open=True)
+        self.section("Network", self.presets(self.settings, OtsuLenet.as_published), self.form, open=True)
         tip = "Score a folder of pictures, each of one cell on black, into a CSV file"
         self.column.addWidget(button("Classify a folder of cut-outs…", tip, self._ask_for_folder))
         self.column.addWidget(self.folder_job)
@@ -138,14 +142,17 @@ class LenetDock(MethodDock):
         if self.source.value == OTSU:
             super().run(region)
         else:
-            self._rescore(lambda diameter: region)
+            self._rescore(
+                lambda diameter: region,
+                partial(self.show_view, asked=True) if self.control.scope is Scope.VIEW else self.show_result,
+            )
 
-    def preview(self, *, cells: bool = True) -> None:
+    def preview(self, *, cells: bool = True, asked: bool = False) -> None:
         if self.source.value == OTSU:
-            super().preview(cells=cells)
+            super().preview(cells=cells, asked=asked)
         elif self.session.slide is not None and (view := self.session.view.box).area:
             image = self.session.image
-            self._rescore(lambda diameter: Region.box(*middle_of(view, diameter), image))
+            self._rescore(lambda diameter: Region.box(*middle_of(view, diameter), image), self.show_view)
 
     def show_result(self, result: Analysis | None) -> None:
         """Always by the slider's threshold, which may have moved since the run began."""
@@ -168,7 +175,7 @@ class LenetDock(MethodDock):
             if out:
                 self.classify_folder(Path(folder), Path(out))
 
-    def _rescore(self, area: Callable[[float], Region | None]) -> None:
+    def _rescore(self, area: Callable[[float], Region | None], show: Callable[[Analysis], None]) -> None:
         slide, lenet = self.session.slide, self.method()
         if slide is None:
             return
@@ -179,16 +186,26 @@ class LenetDock(MethodDock):
                 diameter = judged_diameter(slide)
                 found = find(area(diameter), diameter, task)
                 cells = rescored(slide, found.cells, diameter, lenet, task)
-                return replace(found, cells=cells, method=f"{found.method}-lenet", model_version=lenet.version())
+                return replace(
+                    found,
+                    cells=cells,
+                    method=f"{found.method}-lenet",
+                    model_version=lenet.version(),
+                    model_name=lenet.model_name(),
+                )
 
-            self.job.start(work, self.show_result, title="Classifying")
+            self.job.start(work, show, title="Classifying")
 
     def _list_sources(self, _event: object) -> None:
         self.source.reset_choices()
 
     def _settings_changed(self, names: set[str]) -> None:
         if names == {"threshold"}:
+            trial, is_of_view = self.trial, self._is_of_view
             self.show_result(self.result)
+            self._is_of_view = is_of_view
+            if trial:
+                self.show_trial(replace(trial, cells=called(trial.cells, self.method().threshold)))
         else:
             self.redraw_soon()
 

@@ -134,7 +134,15 @@ class ViewResult:
         cells = steps.cells.transformed(1 / scale, *origin)
         cells = replace(cells, image=np.full_like(cells.image, image))[box.contains(cells.x, cells.y)]
         region = Region.box(*box, image)
-        analysis = Analysis(cells, tuple(slide.names), method.name, method.version(), diameter, region=region)
+        analysis = Analysis(
+            cells,
+            tuple(slide.names),
+            method.name,
+            method.version(),
+            diameter,
+            region=region,
+            model_name=method.model_name(),
+        )
         drawn = {title: steps.pictures[title]() for title in wanted}
         return cls(analysis, steps, origin, scale * MASK_PX / method.cell_px, drawn)
 

@@ -1,5 +1,6 @@
 """The Segmentation dock: the first paper's colour prefilter, threshold and filling."""
 
+from types import MappingProxyType
 from typing import NamedTuple
 
 import napari
@@ -12,7 +13,7 @@ from napari_malaria.geometry import Region
 from napari_malaria.methods.papers.prefilter import ColourRange, Prefilter, Tiles
 from napari_malaria.methods.papers.segmentation import OtsuCells
 from napari_malaria.slides import Slide
-from napari_malaria.viewer.docks.papers.dock import MethodDock, area_of, grey, numbered, tinted
+from napari_malaria.viewer.docks.papers.dock import MethodDock, area_of, numbered, plain, tinted
 from napari_malaria.viewer.docks.papers.method_view import Settings, SettingsForm, judged_diameter
 from napari_malaria.viewer.layers.overlays import PictureOverlay
 from napari_malaria.viewer.widgets.controls import button, column_in, hint, label
@@ -22,9 +23,9 @@ from napari_malaria.viewer.widgets.run_control import RunControl, Scope
 MOST_EXAMPLES = 100
 FIELDS = OtsuCells.model_fields.keys()
 LAYERS = {
-    "Tile": grey("The picture at the size at which it is thresholded (the paper's Figure 2a)"),
-    "Otsu threshold": grey("What is darker than Otsu's threshold (Figure 2b)"),
-    "Filled": grey("The same with dots removed and holes filled (Figure 2c)"),
+    "Tile": plain("The picture at the size at which it is thresholded (the paper's Figure 2a)"),
+    "Otsu threshold": plain("What is darker than Otsu's threshold (Figure 2b)"),
+    "Filled": plain("The same with dots removed and holes filled (Figure 2c)"),
     "Red cells": numbered("What is kept as a red cell, each in its own colour"),
 }
 
@@ -129,6 +130,8 @@ class PrefilterPanel(QWidget):
 class SegmentationDock(MethodDock):
     purpose = "Outlines the red cells by how dark they are."
     explained = (Label.WHITE_CELL, Label.ARTEFACT)  # red cells are not yet judged, so none is "uninfected"
+    colours = MappingProxyType({Label.RED_CELL: (0, 114, 178)})
+    judges = False
 
     def __init__(self, napari_viewer: napari.Viewer) -> None:
         super().__init__(napari_viewer, "Otsu", LAYERS)

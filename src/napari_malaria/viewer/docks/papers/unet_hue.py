@@ -2,6 +2,7 @@
 
 import math
 from pathlib import Path
+from types import MappingProxyType
 from typing import TYPE_CHECKING, get_args
 
 import cv2
@@ -10,6 +11,7 @@ import numpy as np
 from qtpy.QtWidgets import QWidget
 
 from napari_malaria.analysis.blocks import read_block
+from napari_malaria.cells import Label
 from napari_malaria.errors import InputError
 from napari_malaria.geometry import Region
 from napari_malaria.learning.figures import BLUE, INK, ORANGE
@@ -18,7 +20,7 @@ from napari_malaria.methods.papers.light import Prepared
 from napari_malaria.methods.papers.unet_hue import HueSteps, UnetHue
 from napari_malaria.slides.work_folder import work_folder
 from napari_malaria.viewer.docks.papers.comparison import Comparison
-from napari_malaria.viewer.docks.papers.dock import MethodDock, grey, numbered, tinted
+from napari_malaria.viewer.docks.papers.dock import MethodDock, mapped, numbered, tinted
 from napari_malaria.viewer.docks.papers.method_view import SettingsForm, judged_diameter
 from napari_malaria.viewer.layers.regions import RegionPen
 from napari_malaria.viewer.widgets.controls import button, column_in
@@ -32,22 +34,22 @@ SMOOTHING = 30  # steps
 CHART_EVERY = 30  # steps: drawing takes time from the training
 LONGEST = 40  # cell diameters
 LAYERS = {
-    "Normalised": grey("What the U-Net is given: the green light that is absorbed, with the lamp taken out"),
-    "SSIM output": grey("The U-Net's output that keeps the picture's structure"),
-    "RMS output": grey("The U-Net's output that has the contrast of a mask"),
-    "U-Net": grey("Boundaries: the Laplacian of the sum of the two outputs (the paper's Figure 3d)"),
+    "Normalised": mapped("What the U-Net is given: the green light that is absorbed, with the lamp taken out"),
+    "SSIM output": mapped("The U-Net's output that keeps the picture's structure"),
+    "RMS output": mapped("The U-Net's output that has the contrast of a mask"),
+    "U-Net": mapped("Boundaries: the Laplacian of the sum of the two outputs (the paper's Figure 3d)"),
     "U-Net on the slide": tinted("The same, over the picture (Figure 3e)", "#0050ff"),
-    "Laplacian of raw": grey("The Laplacian of the picture as it is (Figure 3b)"),
-    "Sobel of binarised": grey("Sobel's operator after Otsu's threshold (Figure 3c, by its caption)"),
-    "Laplacian of binarised": grey("The Laplacian after Otsu's threshold (Figure 3c, by the text)"),
+    "Laplacian of raw": mapped("The Laplacian of the picture as it is (Figure 3b)"),
+    "Sobel of binarised": mapped("Sobel's operator after Otsu's threshold (Figure 3c, by its caption)"),
+    "Laplacian of binarised": mapped("The Laplacian after Otsu's threshold (Figure 3c, by the text)"),
     "Red cells": numbered("The cells that the boundaries enclose, each in its own colour"),
-    "Distance": grey("How unusual each colour is: its Mahalanobis distance", colormap="magma", contrast_limits=(0, 10)),
+    "Distance": mapped("How unusual each colour is: its Mahalanobis distance", "magma"),
     "Outliers": tinted("The pixels that the detector picks, after the size filter", "#fff028"),
     "Flagged cells": tinted("The cells that those pixels make infected", "#d54600", 0.5),
     "k-means": numbered("The picture's colours in k clusters (Figure 4)"),
     "Manual HSV range": tinted("The pixels within the manual range (Figure 4)", "#00dcff"),
 }
-SPOT_STEPS = {"p_value": 0.0001, "smallest_spot": 0.1, "largest_spot": 25}
+SPOT_STEPS = {"p_value": 0.0001, "smallest_spot": 0.2, "largest_spot": 25}
 
 
 class AdaptPanel(QWidget):
@@ -174,6 +176,7 @@ class ProfilePanel(QWidget):
 
 class UnetHueDock(MethodDock):
     purpose = "Outlines the cells, and flags those that hold an unusual colour."
+    colours = MappingProxyType({Label.RED_CELL: (120, 70, 220), Label.INFECTED: (130, 255, 0)})
 
     def __init__(self, napari_viewer: napari.Viewer) -> None:
         super().__init__(napari_viewer, "U-Net and hue", LAYERS)

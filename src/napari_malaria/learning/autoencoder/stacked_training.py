@@ -8,14 +8,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, linear
 
-from napari_malaria.learning.autoencoder.model import DISC, WIDTHS, Autoencoder, Layer, seen
+from napari_malaria.learning.autoencoder.stacked import WIDTHS, Layer, StackedAutoencoder
 from napari_malaria.learning.loop import OnStep, Schedule, Validation, fit
 from napari_malaria.methods.papers.crops import SIDE
 from napari_malaria.progress import Progress, part_of, unwatched
 
 ACTIVE_SHARE = 0.08  # sparse hidden units each learn one spot or one piece of outline
 BATCH = 128
-SPOT_WEIGHT = 4.0
 Draw = Callable[[np.random.Generator], Tensor]
 
 
@@ -110,30 +109,28 @@ def unrolled(layers: Sequence[tuple[Tensor, Tensor]], examples: Tensor) -> nn.Se
     return network
 
 
-def train_autoencoder(
+def train_stacked(
     red: np.ndarray,
     validation: np.ndarray,
     schedule: Schedule,
     *,
-    emphasis: bool = True,
     turn: bool = True,
     on_step: OnStep | None = None,
     progress: Progress = unwatched,
-) -> Autoencoder:
+) -> StackedAutoencoder:
     """Trains on red channels, as uint8 (cell, 50, 50). Each RBM first gets a twelfth as many steps as the whole."""
-    values, held_out = seen(red, emphasis), torch.from_numpy(seen(validation, emphasis)).flatten(1)
+    held_out = torch.from_numpy(validation / np.float32(255)).flatten(1)
     rbm_steps = max(schedule.steps // 12, 1)
     total = 3 * rbm_steps + schedule.steps
 
     def draw(random: np.random.Generator) -> Tensor:
-        batch = values[random.integers(len(values), size=BATCH)]
+        batch = red[random.integers(len(red), size=BATCH)] / np.float32(255)
         return torch.from_numpy(_turned(batch, random) if turn else batch).flatten(1)
 
     def loss(batch: Tensor) -> Tensor:
         with _fast_arithmetic():
             odds = network(batch)
-        weights = 1 + SPOT_WEIGHT * (batch - DISC).clamp(min=0) if emphasis else None
-        return binary_cross_entropy_with_logits(odds, batch, weights)
+        return binary_cross_entropy_with_logits(odds, batch)
 
     random = np.random.default_rng(schedule.seed)
     with torch.random.fork_rng(devices=[]):
@@ -148,7 +145,7 @@ def train_autoencoder(
         on_step=on_step,
         progress=part_of(progress, 3 * rbm_steps, total, total),
     )
-    return Autoencoder(tuple(layer.folded() for layer in network if isinstance(layer, Standardised)), emphasis)
+    return StackedAutoencoder(tuple(layer.folded() for layer in network if isinstance(layer, Standardised)))
 
 
 def _pretrained(draw: Draw, steps: int, random: np.random.Generator, progress: Progress) -> list[tuple[Tensor, Tensor]]:

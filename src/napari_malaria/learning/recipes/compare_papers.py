@@ -13,8 +13,6 @@ from napari_malaria.analysis.classify import cutout_classifier
 from napari_malaria.analysis.plan import estimate_diameter
 from napari_malaria.analysis.run import analyze
 from napari_malaria.cells import INFECTED, Cells, is_infected
-from napari_malaria.errors import InputError
-from napari_malaria.files import replacing
 from napari_malaria.learning.cutouts import nih_cutouts
 from napari_malaria.learning.fields import MALARIA_SOURCES, Field, labelled_fields
 from napari_malaria.learning.markdown import markdown_table
@@ -35,7 +33,6 @@ GRID_PX = 48  # the cell diameter at which boundaries are compared
 TOLERANCE = GRID_PX / 20
 THRESHOLDS = np.array([0.05, 0.1, 0.2, 0.3, 0.45, 0.6])  # of a picture's 99th percentile of strength
 AS_PUBLISHED = "U-Net, as published"
-START, END = "<!-- tables: start -->", "<!-- tables: end -->"
 HEALTHY = "chula"
 MEASURES = {
     "cell_f1": "Cell F1",
@@ -131,16 +128,6 @@ def tables(data: Path, progress: Progress = unwatched) -> str:
         text.append(markdown_table(heads, rows))
         progress(100 * done, 1000)
     return "\n\n".join(text)
-
-
-def rewrite(page: Path, text: str) -> None:
-    """Puts the tables between a page's two marks."""
-    before, _, rest = page.read_text(encoding="utf-8").partition(START)
-    _, end, after = rest.partition(END)
-    if not end:
-        raise InputError(f"{page}: it lacks the marks {START} and {END}")
-    with replacing(page) as scratch:
-        scratch.write_text(f"{before}{START}\n\n{text}\n\n{END}{after}", encoding="utf-8")
 
 
 def _specimen(data: Path, source: str) -> tuple[list[Field], Slide]:
