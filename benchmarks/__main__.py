@@ -8,7 +8,19 @@ from pathlib import Path
 
 from napari_malaria.learning.markdown import markdown_table
 
-TOPICS = ("analysis", "papers", "cluster", "reading", "overlays", "review", "marks", "reporting", "learning")
+TOPICS = (
+    "analysis",
+    "first_release",
+    "sampling",
+    "papers",
+    "cluster",
+    "reading",
+    "overlays",
+    "review",
+    "marks",
+    "reporting",
+    "learning",
+)
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

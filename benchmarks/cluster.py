@@ -1,4 +1,4 @@
-"""What a Dask scheduler and its client spend on a block, and so how many workers they can feed.
+"""What a Dask scheduler and its client spend on a run, and so how many workers they can feed.
 
 A scheduler's heartbeats would outweigh the few blocks that two cores can do. So a worker first does real blocks, which
 gives their cost, and then answers every block at once with a real one's cells, as hundreds of cores together would.
@@ -23,12 +23,12 @@ def _cpu_seconds(process: psutil.Process) -> float:
 
 def replay() -> None:
     """Runs on the worker."""
-    run, first = blocks.Task.run, []
+    run, by_size = blocks.Task.run, {}
 
     def replayed(task, slide):
-        if not first:
-            first.append(run(task, slide))
-        return first[0]
+        if task.core.area not in by_size:
+            by_size[task.core.area] = run(task, slide)
+        return by_size[task.core.area]
 
     blocks.Task.run = replayed
 
@@ -47,10 +47,10 @@ def run(scratch: Path) -> list[Row]:
 
         def progress(done: int, total: int) -> None:
             if done in (0, total):
-                clocks.append({name: _cpu_seconds(process) / total for name, process in processes.items()})
+                clocks.append({name: _cpu_seconds(process) for name, process in processes.items()})
 
-        analyze(slide, scheduler=address, keep=True, progress=progress)
-        return {name: clocks[-1][name] - clocks[-2][name] for name in processes}
+        millions = len(analyze(slide, scheduler=address, keep=True, progress=progress).cells) / 1e6
+        return {name: (clocks[-1][name] - clocks[-2][name]) / millions for name in processes}
 
     try:
         with Client(scheduler_file=contact, timeout=60) as client:
@@ -64,6 +64,6 @@ def run(scratch: Path) -> list[Row]:
         for process in worker, scheduler:
             process.terminate()
             process.wait()
-    rows = [Row(f"Processor time a block, {name}", f"{1000 * seconds:.1f} ms") for name, seconds in cost.items()]
+    rows = [Row(f"Processor time for a million cells, {name}", f"{seconds:.2f} s") for name, seconds in cost.items()]
     fed = cost["worker"] / max(cost["scheduler"], cost["client"])
     return [*rows, Row("Worker cores that one scheduler and client can keep busy", f"about {fed:.0f}")]

@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 
 from napari_malaria import InputError, Region, analyze, open_slide
-from napari_malaria.analysis.blocks import Task
+from napari_malaria.analysis.blocks import Task, block_tasks
 from napari_malaria.analysis.sampling import sample_of, spread_order
 from napari_malaria.analysis.store import load_analysis
 from napari_malaria.cells import exact_interval
 from napari_malaria.geometry import Box
 from napari_malaria.learning.simulator import simulate
+from napari_malaria.methods.thin.method import DefaultMethod
 from napari_malaria.slides import slide_from_array
 from napari_malaria.slides.writing import write_deepzoom
 
@@ -70,3 +71,12 @@ def test_a_film_with_no_parasite_runs_to_its_end(film):
 def test_a_precision_in_percent_is_refused(smear):
     with pytest.raises(InputError, match=r"such as 0\.1"):
         analyze(smear.image, precision=10)
+
+
+@pytest.mark.parametrize("width, height, diameter", [(90_000, 70_000, 60), (700_001, 3000, 41.5)])
+def test_a_large_film_starts_with_small_blocks_and_is_covered_exactly_once(width, height, diameter):
+    picture = slide_from_array(np.broadcast_to(np.uint8(200), (height, width, 3))).pictures[0]
+    order = spread_order(block_tasks(picture, 0, DefaultMethod(), diameter, None), None, diameter).tasks
+    x, y = np.random.default_rng(0).random((2, 2000)) * [[max(t.core[end] for t in order)] for end in (2, 3)]
+    assert (np.sum([task.core.contains(x, y) for task in order], axis=0) == 1).all()
+    assert np.median([task.area.area for task in order[:20]]) < np.median([task.area.area for task in order[-20:]]) / 2

@@ -1,7 +1,7 @@
 """Cuts a picture into blocks at a method's scale, and runs the method on one, here or on a cluster's worker."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import cv2
@@ -17,6 +17,8 @@ from napari_malaria.slides.scaled import FULL_RESOLUTION_PIXELS, SHORTFALL, anal
 from napari_malaria.slides.slide import GLASS, Picture
 
 MARGIN_CELLS = 3
+MANY_BLOCKS = 80
+LAST_TURN = 4
 GLANCE_CELL_PX = 4
 FAINTEST_CELL = 6  # grey levels against the glass
 _NEAR = np.ones((3, 3), np.uint8)
@@ -125,6 +127,7 @@ class Task:
     core: Box  # in the pixels of the picture's `Canvas`
     area: Box  # the same in full resolution
     region: Region | None
+    turn: int = field(default=LAST_TURN, kw_only=True)  # tasks of an earlier turn run first
 
     @property
     def name(self) -> str:
@@ -158,8 +161,21 @@ class Task:
 
 
 def block_tasks(picture: Picture, image: int, method: Method, diameter: float, region: Region | None) -> list[Task]:
+    """On a large film every fifth block is cut into quarters, which run first: many places make a better sample."""
     canvas = Canvas.of(picture, diameter, method.cell_px)
+    cores, turns = canvas.cores(region.bounds if region else picture.bounds, method.block_cells), []
+    for core in cores:
+        column, row = core.x0 // cores[0].width, core.y0 // cores[0].height
+        if len(cores) < MANY_BLOCKS or (column + 2 * row) % 5:
+            turns.append((core, LAST_TURN))
+        else:
+            turns += [(part, (at + column + row) % 4) for at, part in enumerate(_quarters(core)) if part.area]
     return [
-        Task(method, diameter, image, core, core.scaled(1 / canvas.scale).clipped(picture.box), region)
-        for core in canvas.cores(region.bounds if region else picture.bounds, method.block_cells)
+        Task(method, diameter, image, core, core.scaled(1 / canvas.scale).clipped(picture.box), region, turn=turn)
+        for core, turn in turns
     ]
+
+
+def _quarters(core: Box) -> list[Box]:
+    x, y = (int(middle) // BLOCK_GRID * BLOCK_GRID for middle in core.centre)
+    return [Box(x0, y0, x1, y1) for y0, y1 in ((core.y0, y), (y, core.y1)) for x0, x1 in ((core.x0, x), (x, core.x1))]

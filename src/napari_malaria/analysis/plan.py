@@ -94,6 +94,7 @@ class FieldTask:
     usual: Scale
     image: int
     area: Box
+    turn: int = 0
 
     def run(self, slide: Slide) -> Part:
         tasks, scale = plan_picture(slide, self.image, self.settings, self.usual)

@@ -24,9 +24,10 @@ class Order(NamedTuple):
 
 
 def spread_order(tasks: Sequence[AnyTask], view: Region | None, diameter: float) -> Order:
-    """The view first. Then golden steps along a path through all tasks, which never leave a wide gap on it."""
-    along = np.lexsort(np.array([_z_order(tasks), [task.image for task in tasks]]))
-    spread = [tasks[at] for at in along[np.argsort((np.arange(len(tasks)) * GOLDEN + 0.5) % 1)]]
+    """The view first. Then each turn, in golden steps along a path through its tasks, which leave no wide gap."""
+    turns = np.array([task.turn for task in tasks])
+    along = np.lexsort(np.array([_z_order(tasks), [task.image for task in tasks], turns]))
+    spread = [tasks[at] for at in along[np.argsort(turns[along] + (np.arange(len(tasks)) * GOLDEN + 0.5) % 1)]]
     if view is None:
         return Order(spread, 0)
     box = view.bounds

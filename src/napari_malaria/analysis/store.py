@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import safetensors.numpy
 from pydantic import BaseModel, PositiveFloat
 
 from napari_malaria.analysis.blocks import Part, Task
@@ -48,9 +49,9 @@ class StoredAnalysis(BaseModel):
     diameters: tuple[PositiveFloat | None, ...] = ()
 
 
-def _write(path: Path, cells: Cells, about: dict[str, Any], *, sync: bool = True) -> None:
+def _write(path: Path, cells: Cells, about: dict[str, Any]) -> None:
     text = json.dumps(about | {"version": VERSION})
-    with replacing(path, sync=sync) as scratch:
+    with replacing(path) as scratch:
         np.savez(scratch, allow_pickle=False, about=np.frombuffer(text.encode(), np.uint8), **cells.columns())
 
 
@@ -149,6 +150,7 @@ class RunStore:
     def __init__(self, slide: Slide, settings: Settings, tasks: Sequence[AnyTask], keep: bool) -> None:
         self._slide, self._settings, self._keep = slide, settings, keep
         self._files: dict[AnyTask, Path] = {}
+        self._kept: set[Path] = set()
         if not keep or len(tasks) < 2:
             return
         with suppress(OSError):
@@ -158,24 +160,36 @@ class RunStore:
             stamps = {image: (picture.fingerprint, picture.stamp) for image, picture in pictures.items()}
             for task in tasks:
                 block = (task.core, task.diameter, task.method.name) if isinstance(task, Task) else ()
-                self._files[task] = self._folder / f"{digest([ascii((stamps[task.image], block)).encode()])}.npz"
-            if all(file.exists() for file in self._files.values()):  # nothing is new, so the user means "again"
+                self._files[task] = (
+                    self._folder / f"{digest([ascii((stamps[task.image], block)).encode()])}.safetensors"
+                )
+            kept = set(self._folder.glob("*"))
+            if kept.issuperset(self._files.values()):  # nothing is new, so the user means "again"
                 shutil.rmtree(self._folder)
+            else:
+                self._kept = kept
 
     def get(self, task: AnyTask) -> Part | None:
+        if self._files.get(task) not in self._kept:
+            return None
         try:
-            about, cells = _about(self._files[task]), _cells(self._files[task])
+            columns = safetensors.numpy.load(self._files[task].read_bytes())
+            about = json.loads(columns.pop("about").tobytes())
+            cells = Cells.at(**{name: columns[name] for name in about["columns"]})
             left_out = tuple(LeftOut(Box(*box), reason, task.image) for box, reason, _ in about["left_out"])
             return Part(replace(cells, image=np.full_like(cells.image, task.image)), left_out, Scale(*about["scale"]))
-        except _DAMAGE:
+        except (*_DAMAGE, safetensors.SafetensorError):
             return None
 
     def put(self, task: AnyTask, part: Part) -> None:
         # A tile that could not be read may be there next time, and a field may be judged in other company.
         may_change = part.scale.diameter is None or any(gap.reason in ("absent", "unreadable") for gap in part.left_out)
         if task in self._files and not may_change:
-            with suppress(OSError):
-                _write(self._files[task], part.cells, {"left_out": part.left_out, "scale": part.scale}, sync=False)
+            columns = part.cells.columns()
+            about = json.dumps({"left_out": part.left_out, "scale": part.scale, "columns": [*columns]}).encode()
+            # A cluster's client writes a thousand of these a second, and NumPy's own archive takes a millisecond.
+            with suppress(OSError), replacing(self._files[task], sync=False) as scratch:
+                scratch.write_bytes(safetensors.numpy.save(columns | {"about": np.frombuffer(about, np.uint8)}))
 
     def finish(self, analysis: Analysis) -> Analysis:
         if not self._keep:

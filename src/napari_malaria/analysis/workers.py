@@ -18,7 +18,7 @@ from napari_malaria.slides.address import Source
 Finished = Generator[tuple[AnyTask, Part], None, None]
 
 # A scheduler spends as much on a bundle as on one task. But a bundle's results come late, and a lost one costs more.
-LARGEST_BUNDLE = 4
+LARGEST_BUNDLE = 8
 TIMEOUT_S = 15
 
 
