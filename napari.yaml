@@ -16,6 +16,9 @@ contributions:
     - id: napari-malaria.sample
       title: Open the simulated sample
       python_name: napari_malaria.viewer.reader:sample_layers
+    - id: napari-malaria.thick_sample
+      title: Open the simulated thick film
+      python_name: napari_malaria.viewer.reader:thick_sample_layers
     - id: napari-malaria.analyse
       title: Analyse
       python_name: napari_malaria.viewer.docks.analyse:AnalyseDock
@@ -64,6 +67,9 @@ contributions:
     - command: napari-malaria.sample
       key: simulated_smear
       display_name: Simulated thin smear
+    - command: napari-malaria.thick_sample
+      key: simulated_thick_film
+      display_name: Simulated thick film
   widgets:
     - command: napari-malaria.analyse
       display_name: Analyse

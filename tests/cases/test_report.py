@@ -136,6 +136,8 @@ def test_a_parasite_seen_anywhere_is_never_reported_as_none(analysed_slide):
     review.decide([0], Label.GAMETOCYTE)
     assert title() == "Gametocytes only"
     details.change(remarks={"thick_film": {"parasites": 3, "white_cells": 500}})
+    assert title() == "48 per µL (thick film)"
+    details.change(remarks={"thick_film": {"parasites": 3, "white_cells": 20}})
     assert title() == "Parasites on the thick film only"
     review.merged.cells.counted[1] = False
     review.decide([1], Label.RING)

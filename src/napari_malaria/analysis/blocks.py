@@ -156,7 +156,9 @@ class Task:
             within = within.clipped(self.region.bounds)
         left_out = (area._replace(image=self.image) for area in gaps + poor if area.box.clipped(within).area)
         return Part(
-            replace(cells, image=np.full_like(cells.image, self.image))[kept], tuple(left_out), Scale(self.diameter)
+            replace(cells, image=np.full_like(cells.image, self.image))[kept],
+            tuple(left_out),
+            Scale(self.diameter, thick=self.method.thick),
         )
 
 

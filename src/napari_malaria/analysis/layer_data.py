@@ -130,10 +130,6 @@ def cell_ids(cells: Cells, size: Size, image: int | None, images: int = 1) -> An
     return levels if count > 1 else levels[0]
 
 
-def is_suspect(labels: np.ndarray) -> np.ndarray:
-    return is_infected(labels)
-
-
 def point_positions(cells: Cells, rows: np.ndarray) -> np.ndarray:
     """napari's rows and columns, which count from the first pixel's centre."""
     return np.stack([cells.y[rows], cells.x[rows]], axis=1).astype(float) - 0.5
@@ -154,7 +150,7 @@ def layers_of(cells: Cells, table: "pd.DataFrame", sizes: Sequence[Size], micron
     if not sizes:  # an analysis that was stored without them
         width, height = np.ceil(cells.boxes[:, 2:].max(axis=0, initial=1)).astype(int).tolist()
         sizes = [(width, height)] * (int(cells.image.max(initial=0)) + 1)
-    stack, rows = len(sizes) > 1, np.flatnonzero(is_suspect(cells.label))
+    stack, rows = len(sizes) > 1, np.flatnonzero(is_infected(cells.label))
     width, height = np.max(sizes, axis=0).tolist()
     suspects, ids = cells[rows], cell_ids(cells, (width, height), None if stack else 0, len(sizes))
     placed = {"scale": (1,) * stack + (microns,) * 2, "units": ("pixel",) * stack + ("µm",) * 2} if microns else {}

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from napari_malaria.analysis.layer_data import is_suspect
-from napari_malaria.cells import Cells
+from napari_malaria.cells import Cells, is_infected
 from napari_malaria.cells.labels import COLOURS
 from napari_malaria.geometry import Region
 from napari_malaria.slides import Slide
@@ -21,7 +20,7 @@ MOST_RINGS = 2000
 
 def picture_of(slide: Slide, cells: Cells, region: Region | None) -> bytes:
     """As PNG. Of a folder it shows the field with the most suspects."""
-    suspects = cells[is_suspect(cells.label)]
+    suspects = cells[is_infected(cells.label)]
     suspects = suspects[np.argsort(-suspects.score, kind="stable")]
     image = region.image if region else int(np.bincount(suspects.image, minlength=1).argmax())
     picture = slide.pictures[image]

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from napari_malaria.analysis.blocks import Part, Task, block_tasks
-from napari_malaria.cells import Cells
+from napari_malaria.analysis.films import THICK, film_tasks, thick_part, usual_thick
+from napari_malaria.cells import Cells, FilmKind
 from napari_malaria.errors import InputError
 from napari_malaria.geometry import Box, LeftOut, Region
 from napari_malaria.methods.method import Method, Scale, method_named
@@ -21,10 +22,11 @@ class Settings:
     method: Method
     cell_diameter: float | None = None  # of every picture; None to measure each
     region: Region | None = None
+    film: FilmKind | None = None  # None to tell from each picture
 
     def identity(self) -> str:
         """Changes with whatever could change the cells of a picture."""
-        return ascii((self.method.identity(), self.cell_diameter, self.region))
+        return ascii((self.method.identity(), self.cell_diameter, self.region, self.film, THICK.version()))
 
     def check(self, slide: Slide) -> None:
         diameter, region = self.cell_diameter, self.region
@@ -32,6 +34,8 @@ class Settings:
             raise InputError(
                 f"{slide.name}: the cell diameter must be above 0 and at most {MAX_DIAMETER} px, not {diameter}"
             )
+        if self.film is FilmKind.THICK and self.method.name != THICK.name:
+            raise InputError(f"{slide.name}: the method {self.method.name} reads only thin films")
         if region is None:
             return
         if len(region.vertices) < 3 or not region.bounds.area:
@@ -39,6 +43,13 @@ class Settings:
         on_a_picture = 0 <= region.image < len(slide.pictures)
         if not (on_a_picture and region.bounds.clipped(slide.pictures[region.image].box).area):
             raise InputError(f"{slide.name}: that region lies outside the picture")
+
+
+def film_for(film: FilmKind | str | None, method: Method) -> FilmKind | None:
+    """None where it is to be told from the pictures, which only the default method does."""
+    if film not in (None, *FilmKind):
+        raise InputError(f"There is no film {film!r}. Choose thin or thick.")
+    return FilmKind(film) if film else None if method.name == THICK.name else FilmKind.THIN
 
 
 _scales: WeakKeyDictionary[Slide, dict[str, Scale]] = WeakKeyDictionary()
@@ -67,7 +78,8 @@ class Plan(NamedTuple):
 def plan(slide: Slide, settings: Settings) -> Plan:
     """The blocks of a single picture or of a region. Of several pictures, a task for each."""
     method, region = settings.method, settings.region
-    usual = Scale(settings.cell_diameter) if settings.cell_diameter else usual_scale(slide, method)
+    usual = usual_thick(slide.pictures, settings.film, settings.cell_diameter) if len(slide.pictures) > 1 else None
+    usual = usual or (Scale(settings.cell_diameter) if settings.cell_diameter else usual_scale(slide, method))
     if region and usual.diameter is None:
         usual = method.measure(slide.pictures, region)
     if region or len(slide.pictures) == 1:
@@ -77,13 +89,20 @@ def plan(slide: Slide, settings: Settings) -> Plan:
 
 def plan_picture(slide: Slide, image: int, settings: Settings, usual: Scale) -> Plan:
     method, picture = settings.method, slide.pictures[image]
+    thick = thick_part(picture, usual, settings.film, settings.cell_diameter)
+    if thick and not thick.beside_thin:
+        return Plan(film_tasks(picture, image, thick, [], settings.region), thick.scale)
     if settings.cell_diameter:
         scale = method.accept(picture, settings.cell_diameter)
+    elif usual.thick:
+        scale = method.measure([picture])
     else:
         scale = method.measure_field(picture, usual) if len(slide.pictures) > 1 else usual
-    if scale.refusal or scale.diameter is None:
-        return Plan([], scale)
-    return Plan(block_tasks(picture, image, method, scale.diameter, settings.region), scale)
+    judged = None if scale.refusal else scale.diameter
+    tasks = block_tasks(picture, image, method, judged, settings.region) if judged else []
+    if thick:
+        return Plan(film_tasks(picture, image, thick, tasks, settings.region), scale if tasks else thick.scale)
+    return Plan(tasks, scale)
 
 
 @dataclass(frozen=True, eq=False)

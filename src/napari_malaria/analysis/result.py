@@ -12,8 +12,8 @@ from napari_malaria.analysis.covered import CoveredArea, box_table, squares_with
 from napari_malaria.analysis.layer_data import LayerData, layers_of
 from napari_malaria.analysis.notebook import page_of, picture_of
 from napari_malaria.analysis.tables import cell_columns, field_rows
-from napari_malaria.analysis.wording import MachineFigure, machine_figure
-from napari_malaria.cells import STAGES, Cells, Tally, exact_interval
+from napari_malaria.analysis.wording import MachineFigure, ThickFinds, machine_figure
+from napari_malaria.cells import STAGES, Cells, FilmKind, Label, Tally, exact_interval
 from napari_malaria.cells.labels import KEYS
 from napari_malaria.geometry import Box, LeftOut, Region
 from napari_malaria.methods.method import BUILT_IN
@@ -57,6 +57,7 @@ class Analysis:
     sample: Sample | None = None
     overlaps: tuple[Overlap, ...] = ()
     model_name: str = ""  # empty where it is not known
+    film: FilmKind = FilmKind.THIN  # also of a slide that bears both
     # Of each picture, from `on`:
     sizes: tuple[tuple[int, int], ...] = ()  # width and height
     diameters: tuple[float | None, ...] = ()  # None where it was not judged
@@ -93,7 +94,17 @@ class Analysis:
 
     @property
     def tally(self) -> Tally:
-        return Tally.of(self.cells.label[self.cells.counted])
+        """Of the thin film."""
+        return Tally.of(self.cells.label[self.cells.counted & ~self.cells.thick])
+
+    @property
+    def thick_finds(self) -> ThickFinds | None:
+        thick = self.cells.thick
+        if not thick.any() and self.film is FilmKind.THIN:
+            return None
+        labels = self.cells.label[thick & self.cells.counted]
+        white = int(np.count_nonzero(labels == Label.WHITE_CELL))
+        return ThickFinds(white, len(labels) - white)
 
     @cached_property
     def blocks_run(self) -> np.ndarray:
@@ -176,17 +187,22 @@ class Analysis:
     def headline(self) -> str:
         extent = f", {self.extent}" if self.extent else ""
         model = f" Model: {self.model_name}." * (self.model_name not in ("", BUILT_IN))
-        return f"Machine parasitaemia, not yet reviewed{extent}: {self.figure}.{model}"
+        thin = f"Machine parasitaemia, not yet reviewed{extent}: {self.figure}.{model}"
+        thick = f"Thick film{extent}: {self.thick_finds}."
+        return thick if self.film is FilmKind.THICK else f"{thin} {thick}" if self.thick_finds else thin
 
     def summary(self) -> dict[str, Any]:
-        tally = self.tally
+        tally, thick = self.tally, self.thick_finds
         return {
+            "film": self.film.value,
             "red_cells": tally.red_cells,
             "infected_cells": tally.infected_cells,
             "gametocytes": tally.gametocytes,
             "parasitaemia_percent": tally.percent,
             "parasitaemia_interval_percent": self.interval_percent,
             "stages": {stage.key: tally.by_label[stage] for stage in STAGES},
+            "thick_white_cells": thick and thick.white_cells,
+            "thick_candidates": thick and thick.candidates,
             "cells_left_out": int((~self.cells.counted).sum()),
             "cell_diameter_px": self.cell_diameter_px,
             "partial": self.partial,

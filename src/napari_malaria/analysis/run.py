@@ -11,13 +11,14 @@ import numpy as np
 
 from napari_malaria.analysis.blocks import Part
 from napari_malaria.analysis.covered import box_table
-from napari_malaria.analysis.plan import NOT_JUDGED, AnyTask, Plan, Settings, plan
+from napari_malaria.analysis.films import THICK
+from napari_malaria.analysis.plan import NOT_JUDGED, AnyTask, Plan, Settings, film_for, plan
 from napari_malaria.analysis.result import Analysis
 from napari_malaria.analysis.sampling import Enough, Order, counts_of, sample_of, spread_order
 from napari_malaria.analysis.store import RunStore
 from napari_malaria.analysis.wording import left_out_notes, overlap_notes, refusal_notes, stopped_note
 from napari_malaria.analysis.workers import Finished, on_cluster, on_threads
-from napari_malaria.cells import Cells, Tally
+from napari_malaria.cells import Cells, FilmKind, Tally
 from napari_malaria.errors import InputError
 from napari_malaria.geometry import LeftOut, Region
 from napari_malaria.methods.method import Method, method_named
@@ -33,6 +34,7 @@ def analyze(
     model: Path | str | None = None,
     cell_diameter: float | None = None,
     microns_per_pixel: float | None = None,
+    film: FilmKind | str | None = None,
     region: Region | None = None,
     precision: float | None = None,
     red_cells: int | None = None,
@@ -45,7 +47,8 @@ def analyze(
     """Find and judge every cell of a slide, or of one `region` of it.
 
     `slide` is a `Slide`, a path or an address, an RGB array, or a napari layer's data. `model` is a file that you
-    trained. `cell_diameter`, in full-resolution pixels, is measured on each picture unless given.
+    trained. `cell_diameter`, in full-resolution pixels, is measured on each picture unless given: a red cell's or,
+    on a thick film, a white cell's. The default method tells the `film`, "thin" or "thick", unless that is given.
     `microns_per_pixel` stands in for the file's own scale, and serves only the measurements in µm.
 
     Blocks are taken from all over the film, after those in `start_at`, so a run that stops early is a sample. It stops
@@ -56,7 +59,8 @@ def analyze(
     that was stopped resumes. After each block, `watch` gets a function that gives the analysis so far.
     """
     slide, enough = _as_slide(slide), Enough(precision, red_cells)
-    settings = Settings(_as_method(method, model), cell_diameter, region)
+    method = _as_method(method, model)
+    settings = Settings(method, cell_diameter, region, film_for(film, method))
     settings.check(slide)
     if microns_per_pixel is not None and not 0 < microns_per_pixel < 100:
         raise InputError(f"{slide.name}: a pixel must be above 0 and under 100 µm wide, not {microns_per_pixel}")
@@ -129,7 +133,7 @@ class _Run:
         self._judged = 0  # the longest first part of the order that was not enough
         self._area = sum(task.area.area for task in planned.tasks)
         self._area_judged = 0
-        self._version = settings.method.version()
+        self._version, self._thick_version = settings.method.version(), THICK.version()
 
     def add(self, task: AnyTask, part: Part) -> None:
         self.done[task] = part
@@ -179,18 +183,24 @@ class _Run:
         slide, cells = self._slide, Cells.joined(part.cells for part in done.values())
         finished = len(done) == len(self._plan.tasks)
         is_sample = not finished and len(done) > max(2 * self.order.in_view, 1)
-        diameters = {task.image: part.scale.diameter for task, part in done.items() if not part.scale.refusal}
-        known = sorted(filter(None, diameters.values()))
+        # Where there are both films, the diameters are the red cells'.
+        judged = sorted(
+            (each for each in done.items() if not each[1].scale.refusal), key=lambda each: not each[1].scale.thick
+        )
+        diameters = {task.image: part.scale.diameter for task, part in judged}
+        thick = bool(cells.thick.all()) if len(cells) else self._plan.scale.thick
+        known = sorted(filter(None, (part.scale.diameter for _, part in judged if part.scale.thick == thick)))
         return Analysis(
             cells,
             tuple(slide.names),
             self._settings.method.name,
-            self._version,
+            self._thick_version if thick else self._version + f"+{self._thick_version}" * bool(cells.thick.any()),
             known[len(known) // 2] if known else self._plan.scale.diameter,
             tuple(dict.fromkeys(area for part in done.values() for area in part.left_out)),
             region=self._settings.region,
             finished=finished,
-            model_name=self._settings.method.model_name(),
+            model_name=(THICK if thick else self._settings.method).model_name(),
+            film=FilmKind.THICK if thick else FilmKind.THIN,
             blocks=box_table((task.image, task.area) for task in done if len(cells)),
             sample=sample_of(self._counts, sum(task.area.area for task in done) / self._area) if is_sample else None,
         ).on(slide, diameters)

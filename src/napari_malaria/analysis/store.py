@@ -17,7 +17,7 @@ from napari_malaria.analysis.blocks import Part, Task
 from napari_malaria.analysis.covered import box_table
 from napari_malaria.analysis.plan import AnyTask, Settings
 from napari_malaria.analysis.result import Analysis, Overlap, Sample
-from napari_malaria.cells import Cells, Tally
+from napari_malaria.cells import Cells, FilmKind, Tally
 from napari_malaria.errors import InputError, too_new
 from napari_malaria.files import replacing
 from napari_malaria.geometry import Box, LeftOut, Region
@@ -47,6 +47,7 @@ class StoredAnalysis(BaseModel):
     overlaps: tuple[Overlap, ...] = ()
     model_name: str = ""
     diameters: tuple[PositiveFloat | None, ...] = ()
+    film: FilmKind = FilmKind.THIN
 
 
 def _write(path: Path, cells: Cells, about: dict[str, Any]) -> None:
@@ -159,7 +160,7 @@ class RunStore:
             pictures = {image: slide.pictures[image] for image in {task.image for task in tasks}}
             stamps = {image: (picture.fingerprint, picture.stamp) for image, picture in pictures.items()}
             for task in tasks:
-                block = (task.core, task.diameter, task.method.name) if isinstance(task, Task) else ()
+                block = (task.core, task.diameter, task.method.thick) if isinstance(task, Task) else ()
                 self._files[task] = (
                     self._folder / f"{digest([ascii((stamps[task.image], block)).encode()])}.safetensors"
                 )

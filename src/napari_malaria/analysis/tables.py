@@ -43,9 +43,10 @@ def figures(tally: Tally, interval: tuple[float, float] | None) -> dict[str, Any
 def field_rows(cells: Cells, images: Sequence[str], diameters: Sequence[float | None]) -> list[dict[str, Any]]:
     """Over each field's counted cells, so that the rows add up to the specimen."""
     rows_of, table = dict(rows_by_image(cells.image)), []
+    thin = cells.counted & ~cells.thick
     for image, name in enumerate(images):
         rows = rows_of.get(image, slice(0))
-        tally = Tally.of(cells.label[rows][cells.counted[rows]])
+        tally = Tally.of(cells.label[rows][thin[rows]])
         table.append(
             {"image": name}
             | figures(tally, tally.interval_percent)

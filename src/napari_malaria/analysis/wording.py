@@ -27,6 +27,17 @@ class MachineFigure(NamedTuple):
         return "; ".join(filter(None, [figure, self.cells, self.gametocytes]))
 
 
+class ThickFinds(NamedTuple):
+    """All that the machine says of a thick film. Its calls there are too often wrong to give a density or a verdict."""
+
+    white_cells: int
+    candidates: int
+
+    def __str__(self) -> str:
+        finds = f"{counted(self.white_cells, 'white cell')}, and {counted(self.candidates, 'candidate')} ranked"
+        return f"{finds}. Only a reader's review gives a result"
+
+
 def machine_figure(tally: Tally, interval: tuple[float, float] | None = None) -> MachineFigure:
     """`interval`, in percent, stands in for the tally's own counting interval."""
     interval = interval or tally.interval_percent

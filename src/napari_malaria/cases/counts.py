@@ -48,7 +48,7 @@ class Count:
     @classmethod
     def of(cls, merged: Merged) -> "Count":
         cells, queue, tally = merged.cells, merged.queue, merged.tally
-        marked = np.flatnonzero(merged.reviewed)
+        marked = np.flatnonzero(merged.reviewed & ~cells.thick)
         inside = marked[cells.counted[marked]]
         confirmed, parasites = Tally.of(cells.label[inside]), inside[is_infected(cells.label[inside])]
         machine = merged.machine_tally

@@ -14,6 +14,7 @@ Seen = Annotated[int, Field(ge=0, le=10**9)]
 ASSUMED_RED_CELLS = 5_000_000  # per microlitre
 ASSUMED_WHITE_CELLS = 8_000
 FEWEST_WHITE_CELLS = 100  # under this, a thick film is no result
+FEWEST_OF_EACH = 10  # unless it has so many of both parasites and white cells, which give a rough one
 LONGEST_NAME = 80
 LONGEST_COMMENT = 800  # what one page has room for
 
@@ -39,7 +40,7 @@ class ThickFilm(BaseModel):
 
     def per_microlitre(self, white_cells_per_microlitre: float) -> tuple[float, float, float] | None:
         """The density and its exact 95% limits, as a ratio of two counts. None with too few white cells."""
-        if self.white_cells < FEWEST_WHITE_CELLS:
+        if self.white_cells < FEWEST_WHITE_CELLS and min(self.white_cells, self.parasites) < FEWEST_OF_EACH:
             return None
         low, high = (share / (1 - share) for share in exact_interval(self.parasites, self.parasites + self.white_cells))
         scale = white_cells_per_microlitre

@@ -36,7 +36,7 @@ class TableReview:
     def next(self) -> pd.DataFrame:
         """The cells to decide next, at most 50, with the machine's calls. It is empty when review can stop."""
         self._review.store.refresh()
-        cells = self._review.merged.cells[self._review.merged.queue.next()]
+        cells = self._review.merged.cells[self._review.merged.next()]
         place = {"image": self._names[cells.image], "x": cells.x.astype(float), "y": cells.y.astype(float)}
         return pd.DataFrame(place | {"label": KEYS[cells.label], "score": cells.score})
 

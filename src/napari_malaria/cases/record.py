@@ -11,12 +11,13 @@ from napari_malaria.cases import wording
 from napari_malaria.cases.entries import Specimen, ThickFilm
 from napari_malaria.cases.findings import Findings
 from napari_malaria.cases.severity import GUIDELINES, Species
-from napari_malaria.cells import INFECTED, Label, Tally
+from napari_malaria.cells import INFECTED, FilmKind, Label, Tally
 from napari_malaria.json_files import Stored
 from napari_malaria.number_text import density, local_time, percent
 
 Words = tuple[str, str, bool]  # a title, its text, and whether it needs attention
 Limits = tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat]  # a figure, and its 95% interval
+_THICK_SEEN = ("thick_parasites", "thick_gametocytes")
 
 
 class Countersignature(BaseModel, frozen=True):
@@ -38,6 +39,7 @@ class Record(Stored):
     counts: dict[str, NonNegativeInt]
     decisions: NonNegativeInt
     percent: Limits | None
+    thick_per_microlitre: Limits | None = None  # where the thick film gives the result
     headline: Words
     lines: tuple[Words, ...] = ()
     notes: tuple[str, ...] = ()
@@ -69,9 +71,11 @@ class Record(Stored):
             guideline=findings.guideline_name,
             thick_film=findings.thick_film,
             analysis=findings.coverage.model_dump(mode="json"),
-            counts=_counts(count.red_cells, count.machine, count.confirmed, count.parasites_outside),
+            counts=_counts(count.red_cells, count.machine, count.confirmed, count.parasites_outside)
+            | _thick_counts(findings),
             decisions=count.decisions,
             percent=count.figure,
+            thick_per_microlitre=findings.thick_figure if findings.film is FilmKind.THICK else None,
             headline=wording.headline(findings),
             lines=tuple(wording.figure_lines(findings)),
             notes=tuple(wording.quality_notes(findings)),
@@ -110,16 +114,19 @@ class Record(Stored):
 
     @property
     def parasite_seen(self) -> bool:
-        seen = any(self.counts.get(key) for key in (*(label.key for label in INFECTED), "parasites_outside"))
+        seen = any(
+            self.counts.get(key) for key in (*(label.key for label in INFECTED), "parasites_outside", *_THICK_SEEN)
+        )
         return seen or bool(self.thick_film.parasites or self.thick_film.gametocytes)
 
     @property
     def _density(self) -> tuple[Limits | None, str]:
-        """From the thin film, unless only the thick one has something to say."""
+        """From the film that gives the result."""
         scale = self.specimen.red_cells_per_microlitre / 100
         thin = self.percent and (self.percent[0] * scale, self.percent[1] * scale, self.percent[2] * scale)
         thick = self.thick_film.per_microlitre(self.specimen.white_cells_per_microlitre)
-        return (thick, " (thick film)") if thick and not (thin and thin[0]) else (thin, "")
+        thick = self.thick_per_microlitre or (None if thin and thin[0] else thick)
+        return (thick, " (thick film)") if thick else (thin, "")
 
     @property
     def per_microlitre(self) -> Limits | None:
@@ -185,6 +192,13 @@ def _counts(red_cells: int, machine: Tally, confirmed: Tally, outside: int) -> d
         **{label.key: confirmed.by_label[label] for label in (*INFECTED, Label.UNSURE)},
         "parasites_outside": outside,
     }
+
+
+def _thick_counts(findings: Findings) -> dict[str, int]:
+    if (thick := findings.thick_count) is None:
+        return {}
+    counts = thick.totals.model_dump() | {"confirmed": thick.confirmed, "unsure": thick.unsure, "fields": thick.fields}
+    return {f"thick_{name}": count for name, count in counts.items()}
 
 
 class _CountOfVersion1(BaseModel):

@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 from napari_malaria.analysis.result import Analysis
 from napari_malaria.analysis.wording import machine_figure
+from napari_malaria.cases import thick_wording
 from napari_malaria.cases.counts import Count, Figure
 from napari_malaria.cases.entries import Specimen, ThickFilm
-from napari_malaria.cases.findings import ASEXUAL, Findings
+from napari_malaria.cases.findings import ASEXUAL, Coverage, Findings
 from napari_malaria.cases.severity import Species, Verdict, is_open
-from napari_malaria.cells import Label, Tally, exact_interval
+from napari_malaria.cases.thick_count import ThickCount
+from napari_malaria.cells import FilmKind, Label, Tally, exact_interval
 from napari_malaria.errors import InputError
 from napari_malaria.number_text import counted, density, percent
 from napari_malaria.review.merged import Merged
@@ -41,9 +43,9 @@ def headline(findings: Findings) -> Line:
     """The reader's result in a few words, and what it rests on. Finding nothing is never called negative."""
     count = findings.count
     figure = count.figure
+    if findings.film is FilmKind.THICK:
+        return _thick_headline(findings)
     if figure is None:
-        if findings.thick_film.started:
-            return Line(_thick_headline(findings), "No red cells were counted on the thin film.", not findings.can_stop)
         seen = "Parasites confirmed; no count" if count.parasite_seen else "No count"
         return Line(seen, "No red cells were counted, so there is no parasitaemia to give.", alert=True)
     cells = counted(count.red_cells, "red cell") + " (partial run)" * findings.coverage.partial
@@ -61,7 +63,7 @@ def headline(findings: Findings) -> Line:
 
 
 def _nothing_counted(findings: Findings) -> str:
-    count, thick = findings.count, findings.thick_film
+    count, thick = findings.count, findings.thick_totals
     if count.parasites_outside:
         return "Parasites outside the counted area"
     if thick.parasites:
@@ -73,7 +75,22 @@ def _nothing_counted(findings: Findings) -> str:
     return "No parasite confirmed" if count.unsure else "No parasite found"
 
 
-def _thick_headline(findings: Findings) -> str:
+def _thick_headline(findings: Findings) -> Line:
+    analysed, tally, figure = findings.leading_thick, findings.thick_film, findings.thick_figure
+    if analysed:
+        title, basis = (
+            thick_wording.title(analysed, figure, findings.count.parasite_seen),
+            thick_wording.basis(analysed),
+        )
+    else:
+        title = _tally_title(findings)
+        basis = f"{counted(tally.parasites, 'parasite')} against {counted(tally.white_cells, 'white cell')}"
+    if figure and figure.value and (not analysed or analysed.has_estimate):
+        basis = f"95% interval {density(figure.low)} to {density(figure.high)}; {basis}"
+    return Line(title, basis, alert=not (findings.can_stop and findings.thick_totals.enough))
+
+
+def _tally_title(findings: Findings) -> str:
     thick, figure = findings.thick_film, findings.thick_figure
     if figure and figure.value:
         return f"{density(figure.value)} per µL (thick film)"
@@ -86,10 +103,12 @@ def _thick_headline(findings: Findings) -> str:
 
 def guide(findings: Findings) -> str:
     """Whether review can stop, and why."""
-    count, thick = findings.count, findings.thick_film
+    count, thick, analysed = findings.count, findings.thick_film, findings.thick_count
+    if analysed and (analysed.left or (count.figure is None and findings.leading_thick)):
+        return thick_wording.guide(analysed)
     if count.figure is None:
         if not thick.started:
-            return "Analyse a thin film first, or tally a thick one."
+            return "Analyse the film first, or tally a thick one at the microscope."
         if thick.enough:
             return "Review can stop: enough white cells are counted."
         return f"Go on: {thick.white_cells:,} of {thick.white_cells_needed} white cells are counted."
@@ -142,9 +161,12 @@ def figure_lines(findings: Findings) -> list[Line]:
         lines.append(Line(SCHIZONTS, f"{schizonts:,} confirmed: a warning sign in P. falciparum", alert=True))
     if count.figure and count.figure.value:
         lines.append(_cells(findings))
+    if findings.thick_count:
+        lines += _analysed_thick_film(findings.thick_count, findings.specimen)
     if findings.thick_film.started:
-        lines.append(thick_film(findings.thick_film, findings.specimen))
-    if not findings.parasite_seen and (count.figure or findings.thick_film.started):
+        tally = thick_film(findings.thick_film, findings.specimen)
+        lines.append(tally._replace(title="Hand tally") if findings.thick_count else tally)
+    if not findings.parasite_seen and (count.figure or findings.film is FilmKind.THICK):
         lines.append(Line("Ruling out", RULING_OUT))
     if count.parasite_seen:
         lines += _stages(count.confirmed)
@@ -168,6 +190,10 @@ def _density(findings: Findings, figure: Figure) -> Line:
     figure = figure.times(specimen.red_cells_per_microlitre / 100)
     values = _per_microlitre(*figure) if findings.count.has_estimate else f"At least {density(figure.value)} per µL"
     basis = _blood_count(specimen.red_cells_per_microlitre, "red", specimen.red_cells is not None)
+    if findings.film is FilmKind.THICK:  # the result is the thick film's, and this must not read as a second one
+        return Line(
+            "Thin film", f"{percent(figure.value * 100 / specimen.red_cells_per_microlitre)}, or {values}, {basis}"
+        )
     return Line("Parasites", f"{values}, {basis}")
 
 
@@ -194,7 +220,7 @@ def _cells(findings: Findings) -> Line:
 
 
 def stage_name(label: Label) -> str:
-    return "Stage not given" if label is Label.INFECTED else f"{label.caption}s"
+    return {Label.INFECTED: "Stage not given", Label.PARASITE: "On the thick film"}.get(label, f"{label.caption}s")
 
 
 def _stages(confirmed: Tally) -> list[Line]:
@@ -231,6 +257,27 @@ def _machine(count: Count) -> Line:
     return Line("Machine", f"Before review: {figure}" + f". {note}" * bool(note), alert=bool(note))
 
 
+def _analysed_thick_film(thick: ThickCount, specimen: Specimen) -> list[Line]:
+    totals, white = thick.totals, specimen.white_cells_per_microlitre
+    text = (
+        thick_wording.basis(thick)
+        if thick.confirmed
+        else f"No asexual parasite confirmed against {counted(totals.white_cells, 'white cell')}"
+    )
+    if totals.gametocytes:
+        text += f"; {counted(totals.gametocytes, 'gametocyte')} confirmed"
+    if thick.ratio and thick.has_estimate:
+        basis = _blood_count(white, "white", specimen.white_cells is not None)
+        text += f". {_per_microlitre(*thick.ratio.times(white))}, {basis}"
+        text += "" if thick.confirmed else ", if the machine's ranking is sound"
+    if not totals.enough:
+        text += f". Too few white cells ({totals.white_cells_needed} needed)"
+    return [
+        Line("Thick film", text, not totals.enough),
+        Line("Its review", thick_wording.review(thick), bool(thick.left)),
+    ]
+
+
 def thick_film(thick: ThickFilm, specimen: Specimen) -> Line:
     text = f"{counted(thick.parasites, 'parasite')} against {counted(thick.white_cells, 'white cell')}"
     if thick.gametocytes:
@@ -248,6 +295,16 @@ def quality_notes(findings: Findings) -> list[str]:
     notes = []
     if not coverage.method and count.red_cells:
         notes.append("The slide was not analysed: only cells that the reader marked are counted.")
+    notes += _coverage_notes(coverage)
+    if count.parasites_outside:
+        notes.append(f"Confirmed outside the counted area: {counted(count.parasites_outside, 'parasite')}.")
+    if thick := findings.thick_coverage:
+        notes += [f"Thick film. {note}" for note in (*_coverage_notes(thick), *thick.warnings)]
+    return [*notes, *coverage.warnings]
+
+
+def _coverage_notes(coverage: Coverage) -> list[str]:
+    notes = []
     if not coverage.finished:
         notes.append("Partial run: the analysis did not finish.")
     if coverage.region_only:
@@ -256,9 +313,7 @@ def quality_notes(findings: Findings) -> list[str]:
         notes.append(f"Not counted, in areas that are left out: {counted(coverage.cells_left_out, 'cell')}.")
     if coverage.cells_left_out_by_reader:
         notes.append(f"The reader's regions leave out {counted(coverage.cells_left_out_by_reader, 'cell')}.")
-    if count.parasites_outside:
-        notes.append(f"Confirmed outside the counted area: {counted(count.parasites_outside, 'parasite')}.")
-    return [*notes, *coverage.warnings]
+    return notes
 
 
 def as_text(findings: Findings) -> str:

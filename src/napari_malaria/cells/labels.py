@@ -1,8 +1,13 @@
 """What a cell can be called, and each label's colour."""
 
-from enum import IntEnum
+from enum import IntEnum, StrEnum
 
 import numpy as np
+
+
+class FilmKind(StrEnum):
+    THIN = "thin"
+    THICK = "thick"
 
 
 class Label(IntEnum):
@@ -18,6 +23,7 @@ class Label(IntEnum):
     PLATELET = 8
     ARTEFACT = 9
     UNSURE = 10
+    PARASITE = 11  # on a thick film, where no red cell is left around it
 
     @property
     def key(self) -> str:
@@ -33,17 +39,25 @@ class Label(IntEnum):
 KEYS = np.array(["", *(label.key for label in Label)], object)  # by code
 STAGES = (Label.RING, Label.TROPHOZOITE, Label.SCHIZONT, Label.GAMETOCYTE)
 INFECTED = (*STAGES, Label.INFECTED)
+PARASITES = (*INFECTED, Label.PARASITE)
 RED = (Label.RED_CELL, *INFECTED)
 
 
 def is_infected(labels: np.ndarray) -> np.ndarray:
-    """Which cells hold a parasite, gametocytes included."""
-    return (labels >= Label.RING) & (labels <= Label.INFECTED)
+    """Which cells hold a parasite or, on a thick film, are one. Gametocytes are included."""
+    return (labels >= Label.RING) & (labels <= Label.INFECTED) | (labels == Label.PARASITE)
 
 
 def is_red(labels: np.ndarray) -> np.ndarray:
     """Which cells are red cells, infected or not."""
     return (labels >= Label.RED_CELL) & (labels <= Label.INFECTED)
+
+
+def on_film(label: Label, thick: bool) -> Label:
+    """The same keys serve both films, but only a thin one has red cells."""
+    if thick:
+        return {Label.INFECTED: Label.PARASITE, Label.RED_CELL: Label.ARTEFACT}.get(label, label)
+    return Label.INFECTED if label is Label.PARASITE else label
 
 
 Colour = tuple[int, int, int]
@@ -61,6 +75,7 @@ COLOURS: dict[Label, Colour] = {
     Label.PLATELET: (0, 50, 120),
     Label.ARTEFACT: (20, 20, 20),
     Label.UNSURE: (255, 255, 255),
+    Label.PARASITE: (255, 240, 40),  # a thick film's rings are called this
 }
 LEFT_OUT: Colour = (110, 110, 110)
 SELECTED: Colour = (0, 255, 255)

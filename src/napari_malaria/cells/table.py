@@ -102,6 +102,11 @@ class Cells:
         )
 
     @property
+    def thick(self) -> np.ndarray:
+        """Which of them lie on a thick film."""
+        return self.extra["thick"] if "thick" in self.extra else np.zeros(len(self), bool)
+
+    @property
     def diameters(self) -> np.ndarray:
         return 2 * self.radii.mean(axis=1, dtype=np.float32)
 

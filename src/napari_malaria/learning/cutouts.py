@@ -11,7 +11,7 @@ from napari_malaria.cells import INFECTED, Label
 from napari_malaria.csv_reading import read_csv
 from napari_malaria.errors import InputError
 
-CLASS_FOLDERS = {label.key: label for label in Label if label is not Label.UNSURE} | {
+CLASS_FOLDERS = {label.key: label for label in Label if label not in (Label.UNSURE, Label.PARASITE)} | {
     "uninfected": Label.RED_CELL,
     "parasitized": Label.INFECTED,
 }

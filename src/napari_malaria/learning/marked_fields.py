@@ -77,6 +77,7 @@ def checked(slide: Slide, analysis: Analysis | None, items: Iterable[Item], diam
     for image, parts in shapes.items():
         rows = np.flatnonzero((cells.image == image) & ~merged.reviewed)
         truth[rows[shapely.intersects_xy(shapely.union_all(parts), cells.x[rows], cells.y[rows])]] = Label.RED_CELL
+    truth[cells.thick] = Label.UNSURE  # the models that users train are for thin films
     x, y = cells.x.copy(), cells.y.copy()
     for row, mark in merged.mark_at.items():
         x[row], y[row] = mark.x, mark.y

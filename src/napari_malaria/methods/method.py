@@ -56,6 +56,7 @@ class Scale(NamedTuple):
 
     diameter: float | None  # in full-resolution pixels; None only with a refusal
     refusal: str | None = None  # a sentence that says why no cell is judged
+    thick: bool = False  # the diameter is that of a thick film's white cells
 
 
 class Method(BaseModel):
@@ -66,6 +67,7 @@ class Method(BaseModel):
     name: ClassVar[str]
     cell_px: ClassVar[float]  # the cell diameter at which it wants its blocks
     block_cells: ClassVar[int] = 32  # the side of a block, in cell diameters
+    thick: ClassVar[bool] = False  # it reads thick films
 
     @abstractmethod
     def measure(self, pictures: Sequence[Picture], region: Region | None = None) -> Scale:

@@ -9,6 +9,7 @@ from psygnal import Signal
 from napari_malaria.analysis.result import Analysis
 from napari_malaria.cells import Label
 from napari_malaria.cells.index import NO_CELL, cell_under, cells_under
+from napari_malaria.cells.labels import on_film
 from napari_malaria.errors import InputError
 from napari_malaria.geometry import Region
 from napari_malaria.review.marks import Area, Item, Mark, Purpose, geometry_of, shape_of
@@ -56,7 +57,7 @@ class Review:
         self.store.refresh()
         rows = list(rows)
         marks = [_unsigned(mark, label=label, class_name="") for mark in self._marks_for(rows)]
-        self.store.change(f"{label.caption}{_times(marks)}", marks, self.merged.marks_on(rows))
+        self.store.change(f"{label.caption}{_times(marks)}", self._on_films(marks), self.merged.marks_on(rows))
 
     def decide_at(self, image: np.ndarray, x: np.ndarray, y: np.ndarray, labels: Sequence[Label]) -> None:
         """Decide the cells at those places, as one step. Where the machine found none, one is added."""
@@ -70,7 +71,7 @@ class Review:
                 known[row] = label
         pairs = zip(self._marks_for(known), known.values(), strict=True)
         marks += [_unsigned(mark, label=label, class_name="") for mark, label in pairs]
-        self.store.change(f"Decide{_times(marks)}", marks, self.merged.marks_on(known))
+        self.store.change(f"Decide{_times(marks)}", self._on_films(marks), self.merged.marks_on(known))
 
     def accept(self, rows: Iterable[int]) -> None:
         """Agree with the machine on those of the cells that have no mark yet."""
@@ -85,7 +86,7 @@ class Review:
             self.decide([row], label)
             return row
         mark = self._new_mark(x, y, label, image)
-        self.store.change(f"Add {label.caption.lower()}", [mark])
+        self.store.change(f"Add {label.caption.lower()}", self._on_films([mark]))
         return self.merged.row_of[mark.id]
 
     def move(self, row: int, x: float, y: float, image: int = 0) -> int:
@@ -121,7 +122,7 @@ class Review:
                 decided[row] = {"label": mark.label} | ({"note": mark.note} if mark.note else {})
         for mark, changes in zip(self._marks_for(decided), decided.values(), strict=True):
             marks.append(_unsigned(mark, class_name="", **changes))
-        self.store.change(action, marks, self.merged.marks_on([*decided, *unmarked]))
+        self.store.change(action, self._on_films(marks), self.merged.marks_on([*decided, *unmarked]))
 
     def set_note(self, row: int, note: str) -> None:
         """On a cell with no mark yet this makes an unsure one: a note is no agreement with the machine."""
@@ -161,6 +162,12 @@ class Review:
             self.areas_changed.emit()
         if len(self._last_changed):
             self.cells_changed.emit(self._last_changed)
+
+    def _on_films(self, marks: list[Mark]) -> list[Mark]:
+        if not self.merged.has_thick:
+            return marks
+        thick = self.merged.on_thick_film(*self.merged.positions(marks))
+        return [replace(mark, label=on_film(mark.label, here)) for mark, here in zip(marks, thick, strict=True)]
 
     def _marks_for(self, rows: Iterable[int]) -> list[Mark]:
         """Each cell's mark, or a new one that says what the machine said."""

@@ -52,7 +52,7 @@ def guided_rows(merged: Merged) -> np.ndarray:
     """What a guided review shows: the reader's decisions, from the highest score down, and then the queue's cells."""
     decided = np.flatnonzero(merged.reviewed)
     decided = decided[np.argsort(-np.nan_to_num(merged.cells.score[decided], nan=2), kind="stable")]
-    return np.concatenate([decided, merged.queue.next(merged.queue.left)])
+    return np.concatenate([decided, merged.next(None)])
 
 
 class Order:

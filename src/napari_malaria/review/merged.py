@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -12,9 +13,10 @@ from napari_malaria.analysis.result import Analysis
 from napari_malaria.analysis.store import load_analysis
 from napari_malaria.cells import INFECTED, RED, Cells, Label, Tally, is_infected
 from napari_malaria.cells.index import NO_CELL, cells_under
+from napari_malaria.cells.labels import on_film
 from napari_malaria.errors import InputError
-from napari_malaria.review.marks import GONE, Anchors, Area, Mark, Purpose, geometry_of
-from napari_malaria.review.queue import Queue, Ranking
+from napari_malaria.review.marks import FARTHEST_PX, GONE, Anchors, Area, Mark, Purpose, geometry_of
+from napari_malaria.review.queue import PAGE, Queue, Ranking, at_random
 from napari_malaria.slides import Slide
 
 # In typical cell diameters.
@@ -25,6 +27,8 @@ SMALLEST_CELL = 0.6  # a narrower outline is drawn around a parasite
 USUAL_DIAMETER_PX = 80.0  # until an analysis or an estimate says better
 SMALLEST_DIAMETER_PX = 30.0
 MARKED_BY_NOBODY = 0
+THICK_DECISIONS, WHITE_CELLS_CHECKED = 360, 40
+THICK_PARASITE = 0.4  # its width, in white cells' diameters
 
 
 def by_cell(marks: Sequence[Mark], found_diameter: float | None, diameter: float) -> list[list[Mark]]:
@@ -100,6 +104,7 @@ class Merged:
         self.diameter = (analysis and analysis.cell_diameter_px) or cell_diameter or USUAL_DIAMETER_PX
         self.cells = replace(self.found, label=self.found.label.copy(), counted=self.found.counted.copy())
         self.reviewed = np.zeros(len(self.found), bool)
+        self.has_thick = bool(self.found.thick.any())
         self.mark_at: dict[int, Mark] = {}  # the mark that speaks for each cell
         self.row_of: dict[str, int] = {}  # of every mark
         self.areas: tuple[Area, ...] = ()
@@ -125,7 +130,8 @@ class Merged:
 
     @property
     def tally(self) -> Tally:
-        return Tally.of(self.cells.label[self.cells.counted])
+        """Of the thin film, like `machine_tally`, `ranking` and `queue`."""
+        return Tally.of(self.cells.label[self.cells.counted & ~self.cells.thick])
 
     def diameter_in(self, image: int) -> float:
         """A folder's fields may differ in magnification."""
@@ -134,16 +140,63 @@ class Merged:
     @cached_property
     def machine_tally(self) -> Tally:
         """The machine's calls, over the area that is counted."""
-        return Tally.of(self.found.label[self.cells.counted[: len(self.found)]])
+        return Tally.of(self.found.label[self._found_on(thick=False)])
 
     @cached_property
     def ranking(self) -> Ranking:
-        return Ranking(self.found, np.flatnonzero(self.cells.counted[: len(self.found)]))
+        return Ranking(self.found, np.flatnonzero(self._found_on(thick=False)))
 
     @cached_property
     def queue(self) -> Queue:
+        return Queue(self.ranking, *self._decisions())
+
+    @cached_property
+    def thick_queue(self) -> Queue:
+        return Queue(self._thick_ranking, *self._decisions(), most=THICK_DECISIONS)
+
+    @cached_property
+    def white_cell_sample(self) -> np.ndarray:
+        white = self._found_on(thick=True) & (self.found.label == Label.WHITE_CELL)
+        return at_random(self.found, np.flatnonzero(white), WHITE_CELLS_CHECKED)
+
+    @property
+    def white_cells_to_check(self) -> np.ndarray:
+        """They matter once there is a parasite to count against them."""
+        sample = self.white_cell_sample
+        return sample[~self.reviewed[sample]] if (self._decisions()[2] & self.cells.thick).any() else sample[:0]
+
+    def next(self, most: int | None = PAGE) -> np.ndarray:
+        """The rows to decide next: a thick film's candidates, then its white cells, then a thin film's cells."""
+        if self.has_thick and not self.thick_queue.can_stop:
+            return self.thick_queue.next(most or self.thick_queue.left)
+        if self.has_thick and len(white := self.white_cells_to_check):
+            return white[:most]
+        return self.queue.next(most or self.queue.left)
+
+    def on_thick_film(self, image: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """A place belongs to the film of the nearest cell that the machine found."""
+        thick = self.found.thick if self.has_thick else None
+        if thick is None or thick.all():
+            return np.full(len(x), self.has_thick)
+        return thick[self._places.query(np.column_stack([image * float(FARTHEST_PX), x, y]))[1]]
+
+    @cached_property
+    def _places(self) -> Any:
+        from scipy.spatial import KDTree
+
+        found = self.found
+        return KDTree(np.column_stack([found.image * float(FARTHEST_PX), found.x, found.y]), balanced_tree=False)
+
+    @cached_property
+    def _thick_ranking(self) -> Ranking:
+        return Ranking(self.found, np.flatnonzero(self._found_on(thick=True) & (self.found.label != Label.WHITE_CELL)))
+
+    def _found_on(self, thick: bool) -> np.ndarray:
+        return self.cells.counted[: len(self.found)] & (self.found.thick == thick)
+
+    def _decisions(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         parasite = is_infected(self.cells.label) & self.reviewed
-        return Queue(self.ranking, self.reviewed, parasite, parasite & (self.cells.label != Label.GAMETOCYTE))
+        return self.reviewed, parasite, parasite & (self.cells.label != Label.GAMETOCYTE)
 
     def as_analysis(self) -> Analysis:
         """The analysis, with the reader's calls in place of the machine's."""
@@ -151,7 +204,7 @@ class Merged:
 
     def update(self, put: Sequence[Mark], remove: Iterable[str] = ()) -> np.ndarray:
         """Follow changed marks, at a cost that hardly depends on the number of cells. Returns the rows that changed."""
-        self._forget("queue")
+        self._forget("queue", "thick_queue")
         contested: set[int] = set()
         loose_changed = False
         changed: set[int] = set()
@@ -199,7 +252,7 @@ class Merged:
 
     def set_areas(self, areas: Iterable[Area]) -> None:
         self.areas = tuple(area for area in areas if self.anchors.number(area) != GONE)
-        self._forget("machine_tally", "ranking", "queue")
+        self._forget("machine_tally", "ranking", "queue", "_thick_ranking", "thick_queue", "white_cell_sample")
         self.cells.counted[:] = self._counted(np.arange(len(self.cells)))
 
     def _forget(self, *properties: str) -> None:
@@ -215,14 +268,15 @@ class Merged:
             [self.diameter_in(at) if known else SMALLEST_DIAMETER_PX for at in range(len(self.anchors.names))]
         )
         image, x, y = self.positions(marks)
-        near = _near(image, x / diameters[image], y / diameters[image], FARTHEST_IN_CELL)
+        # On a thick film no cell holds two parasites together.
+        sizes = diameters[image] * np.where(self.on_thick_film(image, x, y), THICK_PARASITE, 1)
+        near = _near(image, x / sizes, y / sizes, FARTHEST_IN_CELL)
         groups = [[marks[at] for at in group] for group in near]
         were_grouped, self._grouped = self._grouped, {mark.id for group in groups for mark in group}
         for mark_id in (were_grouped | self._grouped) & self._loose.keys():
             self._release(mark_id, changed)
         speaking = [mark for mark in marks if mark.id not in self.row_of and mark.id not in self._grouped]
-        for group in groups:
-            diameter = diameters[self.anchors.number(group[0])]
+        for group, diameter in zip(groups, (sizes[group[0]] for group in near), strict=True):
             for first, *others in by_cell(sorted(group, key=lambda mark: mark.id), None, diameter):
                 self._doubles[first.id] = [mark.id for mark in others]
                 speaking.append(first)
@@ -231,7 +285,9 @@ class Merged:
     def _hold(self, row: int, mark: Mark, changed: set[int]) -> None:
         self.mark_at[row] = mark
         self.row_of.update(dict.fromkeys(self.marks_on([row]), row))
-        self.cells.label[row], self.reviewed[row] = mark.label, True
+        # Without an analysis, nothing says which film it is.
+        label = on_film(mark.label, self.has_thick and self.cells.thick[row]) if len(self.found) else mark.label
+        self.cells.label[row], self.reviewed[row] = label, True
         changed.add(row)
 
     def _release(self, mark_id: str, changed: set[int]) -> None:
@@ -265,6 +321,10 @@ class Merged:
             np.sqrt(geometry_of(mark.shape).area / np.pi) if mark.shape else self.diameter_in(number) / 2
             for mark, number in zip(marks, image.tolist(), strict=True)
         ]
+        if self.has_thick:
+            self.cells.thick[rows] = thick = self.on_thick_film(image, x, y)
+            small = thick & [not mark.shape and mark.label is not Label.WHITE_CELL for mark in marks]
+            radii = (np.where(small, THICK_PARASITE, 1) * radii).tolist()
         self.cells.radii[rows] = np.clip(radii, 1, 10_000)[:, None]
         for row, mark in zip(rows.tolist(), marks, strict=True):
             self._hold(row, mark, changed)

@@ -62,6 +62,11 @@ def _lots(cells: Cells) -> np.ndarray:
     return (lots >> 32).astype(np.uint32)
 
 
+def at_random(cells: Cells, rows: np.ndarray, count: int) -> np.ndarray:
+    """So many of those rows, and the same ones each time."""
+    return _by_lot(rows, _lots(cells))[:count]
+
+
 def _by_lot(rows: np.ndarray, lots: np.ndarray) -> np.ndarray:
     if len(rows) > MOST:
         rows = rows[np.argpartition(lots[rows], MOST)[:MOST]]
@@ -71,8 +76,10 @@ def _by_lot(rows: np.ndarray, lots: np.ndarray) -> np.ndarray:
 class Queue:
     """The review at one moment. The three masks are over the table's rows; `counted` parasites enter the figure."""
 
-    def __init__(self, ranking: Ranking, decided: np.ndarray, parasite: np.ndarray, counted: np.ndarray) -> None:
-        self._ranking = ranking
+    def __init__(
+        self, ranking: Ranking, decided: np.ndarray, parasite: np.ndarray, counted: np.ndarray, most: int = MOST
+    ) -> None:
+        self._ranking, self._most = ranking, most
         # A band's sample ends at its first undecided cell, since a skipped cell may be a hard one.
         self._waiting = [rows[~decided[rows]] for rows in ranking.in_turn]
         samples = [rows[: _leading(decided[rows])] for rows in ranking.in_turn]
@@ -107,7 +114,7 @@ class Queue:
         goal = _usual_decisions(self._bands.counted.sum() + max(expected, 0))
         if self.has_estimate and self._sampled >= goal:
             goal = USUAL_MOST if self._sampled < USUAL_MOST else MOST
-        return min(max(goal - self._sampled, int(self._wanted.sum())), self.unshown)
+        return min(max(min(goal, self._most) - self._sampled, int(self._wanted.sum())), self.unshown)
 
     @property
     def has_estimate(self) -> bool:
@@ -172,11 +179,13 @@ class Queue:
             return self._first_pass
         (fewest, estimate, most), shares = self._fitted
         rich = (shares >= RICH) & (bands.size <= WIDEST_READ)
-        if rich.any() and self._found + shares @ (bands.size - bands.decided) <= READABLE:
+        affordable = self._most == MOST or self._sampled + (bands.size - bands.decided)[rich].sum() <= self._most
+        if rich.any() and affordable and self._found + shares @ (bands.size - bands.decided) <= READABLE:
             return self._owed(np.where(np.cumsum(rich) == 1, bands.size * rich, 0))
         counted = int(bands.counted.sum()) + estimate
         doubt = (most - fewest) / (counted + 1) if most - fewest > 4.5 * math.sqrt(counted + 1) else 0
         goal = MOST if doubt > MUCH_DOUBT else USUAL_MOST if doubt > SOME_DOUBT else _usual_decisions(counted)
+        goal = min(goal, self._most)
         # Where parasites are common, a decision both tells more and confirms more.
         worth = bands.size * shares**0.7 * np.sqrt(1 - 0.8 * shares)
         room = bands.sampled + [len(rows) for rows in self._waiting]

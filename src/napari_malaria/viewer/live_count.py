@@ -106,7 +106,10 @@ class Guide(Message):
             return
         with self.catching():
             findings = self._live_count.findings
-            self.say(wording.guide(findings), "warn" if findings.count.left else "say")
+            self.say(
+                wording.guide(findings),
+                "warn" if findings.count.left or (findings.thick_count and not findings.can_stop) else "say",
+            )
             self.updated.emit(findings)
 
     def _refresh_soon(self) -> None:

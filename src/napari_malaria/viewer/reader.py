@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from napari_malaria.errors import InputError
-from napari_malaria.learning.simulator import sample_path
+from napari_malaria.learning.simulator import sample_path, thick_sample_path
 from napari_malaria.slides import Slide, open_slide
 from napari_malaria.slides.address import Address, Source, source_of
 from napari_malaria.slides.formats.deepzoom import read_descriptor, tiles_folder
@@ -69,3 +69,7 @@ def _may_be_slide(path: Source) -> bool:
 
 def sample_layers() -> list[Any]:
     return [layer_data(open_slide(sample_path()))]
+
+
+def thick_sample_layers() -> list[Any]:
+    return [layer_data(open_slide(thick_sample_path()))]

@@ -109,7 +109,7 @@ def test_adding_moving_noting_and_deleting_without_an_analysis(blank_dock, sessi
         for label, key in CLASS_KEYS.items():
             click(100 * label, 300)
             press(grid, key)
-        assert stored(session.slide) == [(100 * label, 300, label) for label in Label]
+        assert stored(session.slide) == [(100 * label, 300, label) for label in sorted(CLASS_KEYS)]
         press(grid, "Home", "Shift+End", "Del")
         assert (stored(session.slide), len(grid.rows)) == ([], 0)
     press(grid, "Ctrl+Z")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from napari_malaria.cells import INFECTED, Cells, is_infected
+from napari_malaria.cells import PARASITES, Cells, is_infected
 from napari_malaria.cells.labels import COLOURS, LEFT_OUT
 from napari_malaria.geometry import LeftOut
 from napari_malaria.progress import Progress, unwatched
@@ -62,7 +62,8 @@ def _field_map(
 
     points = placed(cells.x, cells.y)
     if cells.counted.any():
-        reach = math.ceil(1.5 * scale * float(np.median(cells[:1000].diameters))) + 1
+        spacing = 8 if cells.thick.all() else 1.5  # in diameters: a thick film's finds lie far apart
+        reach = math.ceil(spacing * scale * float(np.median(cells[:1000].diameters))) + 1
         counted = np.zeros(pixels.shape[:2], np.uint8)
         counted[points[cells.counted, 1], points[cells.counted, 0]] = 1
         uncounted = cv2.dilate(counted, np.ones((2 * reach + 1,) * 2, np.uint8)) == 0
@@ -76,7 +77,7 @@ def _field_map(
 
     for point in _thinned(points[is_infected(cells.label) & ~reviewed & cells.counted]):
         cv2.circle(pixels, point, MARKER - 2, (40, 40, 40), 1, cv2.LINE_AA)
-    for label in reversed(INFECTED):
+    for label in reversed(PARASITES):
         for point in _thinned(points[(cells.label == label) & reviewed]):
             cv2.circle(pixels, point, MARKER, COLOURS[label], cv2.FILLED, cv2.LINE_AA)
             cv2.circle(pixels, point, MARKER, (0, 0, 0), 1, cv2.LINE_AA)

@@ -17,7 +17,8 @@ def obstacle_to_signing(record: Record, preliminary: bool = False) -> str | None
         return "A report is signed in the reader's name, and none is given."
     if not record.specimen.identifier:
         return "Give the specimen's identifier before signing."
-    if record.percent is None and not record.thick_film.started and not record.parasite_seen:
+    has_thick = record.thick_film.started or "thick_fields" in record.counts
+    if record.percent is None and not has_thick and not record.parasite_seen:
         return "There is nothing to sign: no red cells were counted, and there is no thick-film tally."
     if record.preliminary and not preliminary:
         return "Review is unfinished, so this can't be signed. Go on until it can stop, or issue a preliminary report."

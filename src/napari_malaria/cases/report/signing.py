@@ -15,7 +15,7 @@ from napari_malaria import __version__
 from napari_malaria.cases import archive
 from napari_malaria.cases.comparison import TwoReadings
 from napari_malaria.cases.details import Details
-from napari_malaria.cases.findings import Findings, thin_film
+from napari_malaria.cases.findings import Findings, thick_film_of, thin_film
 from napari_malaria.cases.record import Countersignature, Record
 from napari_malaria.cases.report import pdf
 from napari_malaria.cases.report.overview import slide_map
@@ -24,7 +24,7 @@ from napari_malaria.cases.report.questions import obstacle_to_signing, questions
 from napari_malaria.cases.worklist.history import earlier_than
 from napari_malaria.cases.worklist.index import Worklist
 from napari_malaria.cases.worklist.row import CaseRow
-from napari_malaria.cells import INFECTED, Cells, is_infected
+from napari_malaria.cells import INFECTED, Cells, Label, is_infected
 from napari_malaria.errors import InputError
 from napari_malaria.files import replacing
 from napari_malaria.geometry import LeftOut
@@ -108,18 +108,21 @@ class ReportDraft:
     left_out: tuple[LeftOut, ...]
     diameter: float
     own_questions: tuple[str, ...]
+    thick: tuple[Slide, Cells] | None  # an analysed thick film, and the parasites that are confirmed on it
 
     @classmethod
     def of(cls, merged: Merged, details: Details) -> "ReportDraft":
         record, questions = record_of(merged, details), tuple(_questions(merged, details))
-        merged = thin_film(details.work(merged))
+        work = details.work(merged)
+        merged, film = thin_film(work), thick_film_of(work)
+        thick = (film.anchors.slide, film.cells[is_infected(film.reader_label) & film.cells.thick]) if film else None
         cells = merged.cells[:]
         cells = replace(
             cells, **{name: getattr(cells, name).copy() for name in ("image", "x", "y", "label", "counted")}
         )
         left_out = merged.analysis.left_out if merged.analysis else ()
         slide, reviewed = merged.anchors.slide, merged.reviewed.copy()
-        return cls(details.home, slide, record, cells, reviewed, left_out, merged.diameter, questions)
+        return cls(details.home, slide, record, cells, reviewed, left_out, merged.diameter, questions, thick)
 
     def questions(self) -> list[str]:
         """What the reader is to check before signing."""
@@ -170,11 +173,17 @@ class ReportDraft:
     def _strips(self) -> list[Strip]:
         strips = []
         for label in INFECTED:
-            stage = self.cells[(self.cells.label == label) & self.reviewed]
+            stage = self.cells[(self.cells.label == label) & self.reviewed & ~self.cells.thick]
             clearest = stage[np.argsort(-stage.score, kind="stable")[:PICTURES_A_STAGE]]
             places = zip(clearest.image.tolist(), clearest.x.tolist(), clearest.y.tolist(), strict=True)
             pictures = [snapshot(self.slide.pictures[image], x, y, self.diameter) for image, x, y in places]
             strips += [Strip(label, len(stage), int((~stage.counted).sum()), pictures)] if pictures else []
+        if self.thick and len(self.thick[1]):
+            slide, cells = self.thick
+            best = cells[np.argsort(-cells.score, kind="stable")[:PICTURES_A_STAGE]]
+            views = zip(best.image.tolist(), best.x.tolist(), best.y.tolist(), best.diameters.tolist(), strict=True)
+            pictures = [snapshot(slide.pictures[image], x, y, 1.4 * width) for image, x, y, width in views]
+            strips.append(Strip(Label.PARASITE, len(cells), int((~cells.counted).sum()), pictures))
         return strips
 
 

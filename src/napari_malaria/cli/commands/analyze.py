@@ -22,8 +22,12 @@ ModelFile = Annotated[
 ]
 Published = Annotated[bool, typer.Option("--as-published", help="A paper's method without our repairs.")]
 Diameter = Annotated[
-    float | None, typer.Option("--cell-diameter", metavar="PX", help="Of a red cell. Estimated unless given.")
+    float | None,
+    typer.Option(
+        "--cell-diameter", metavar="PX", help="Of a red cell, or a thick film's white cell. Estimated unless given."
+    ),
 ]
+FilmName = Annotated[str | None, typer.Option("--film", help="thin or thick. Told from the pictures unless given.")]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")]
 Microns = Annotated[
     float | None, typer.Option("--microns-per-pixel", metavar="UM", help="For sizes in µm, if the file has no scale.")
@@ -49,20 +53,21 @@ def analyze(
     method: MethodName = "default",
     model: ModelFile = None,
     as_published: Published = False,
+    film: FilmName = None,
     cell_diameter: Diameter = None,
     microns_per_pixel: Microns = None,
     precision: Precision = None,
     red_cells: RedCells = None,
     scheduler: Scheduler = None,
 ) -> None:
-    """Find every red cell of a specimen, and the infected ones."""
+    """Find the infected red cells of a thin film, or the white cells and candidates of a thick one."""
     from napari_malaria.analysis.export import write_results
     from napari_malaria.methods.method import method_named
     from napari_malaria.slides import open_slide
 
     slide, chosen = open_slide(path), method_named(method, model, as_published)
     options: dict[str, Any] = {"cell_diameter": cell_diameter, "microns_per_pixel": microns_per_pixel}
-    options |= {"precision": precision, "red_cells": red_cells}
+    options |= {"precision": precision, "red_cells": red_cells, "film": film}
     out.mkdir(parents=True, exist_ok=True)  # an unusable folder should fail before the work, not after
     with progress_bar(slide.name) as progress:
         analysis = _analysed(slide, progress, method=chosen, scheduler=scheduler, **options)
@@ -85,6 +90,7 @@ def batch(
     method: MethodName = "default",
     model: ModelFile = None,
     as_published: Published = False,
+    film: FilmName = None,
     cell_diameter: Diameter = None,
     microns_per_pixel: Microns = None,
     precision: Precision = None,
@@ -94,6 +100,7 @@ def batch(
     """Analyse many specimens into one table, skipping those that are done."""
     from napari_malaria.analysis.batch import TABLE, analyze_many, entries_in_sheet, entries_of
     from napari_malaria.analysis.chart import Chart, draw_chart
+    from napari_malaria.analysis.plan import Settings
     from napari_malaria.methods.method import method_named
 
     if paths and len(paths) == 1 and not sheet and paths[0].lower().endswith(".csv"):
@@ -104,10 +111,10 @@ def batch(
         raise InputError("Those paths hold only work folders and results, and no specimen.")
     chart, chosen = Chart.of([entry.own for entry in entries], over, group), method_named(method, model, as_published)
     options: dict[str, Any] = {"cell_diameter": cell_diameter, "microns_per_pixel": microns_per_pixel}
-    options |= {"precision": precision, "red_cells": red_cells}
+    options |= {"precision": precision, "red_cells": red_cells, "film": film}
     analyse = partial(_analysed, method=chosen, scheduler=scheduler, **options)
     with progress_bar("Specimens") as progress:
-        rows = analyze_many(entries, out, analyse, f"{chosen.identity()} {options}", progress)
+        rows = analyze_many(entries, out, analyse, f"{Settings(chosen).identity()} {options}", progress)
     failures = [row["error"] for row in rows if row["error"]]
     for failure in failures:
         complain(failure)

@@ -11,17 +11,21 @@ from napari_malaria.cli.terminal import progress_bar
 
 app = typer.Typer()
 
-Data = Annotated[Path, typer.Argument(envvar="NAPARI_MALARIA_DATA", help="The labelled data: fields/ and crops/.")]
+Data = Annotated[
+    Path, typer.Argument(envvar="NAPARI_MALARIA_DATA", help="The labelled data: fields/, crops/ and thick/.")
+]
 
 
 class Family(StrEnum):
     DEFAULT = "default"
+    THICK = "thick"
     PAPERS = "papers"
     AUTOENCODER = "autoencoder"
 
 
 _TRAINERS = {
     Family.DEFAULT: "recipes.thin.retrain",
+    Family.THICK: "recipes.thick.retrain",
     Family.PAPERS: "recipes.papers",
     Family.AUTOENCODER: "recipes.autoencoder",
 }
@@ -41,7 +45,7 @@ def retrain(
     """Train every shipped model from scratch."""
     out.mkdir(parents=True, exist_ok=True)
     for family in [only] if only else Family:
-        options = {"without": without or (), "effort": effort} if family == Family.DEFAULT else {}
+        options = {"without": without or (), "effort": effort} if family in (Family.DEFAULT, Family.THICK) else {}
         with progress_bar(f"Training: {family}") as progress:
             import_module(f"napari_malaria.learning.{_TRAINERS[family]}").retrain(data, out, seed, progress, **options)
     typer.echo(f"The weights are in {out}")

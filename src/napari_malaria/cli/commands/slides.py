@@ -117,8 +117,9 @@ def simulate(
     width: Annotated[int, typer.Option(min=64, max=8192, help="In pixels.")] = 5120,
     height: Annotated[int, typer.Option(min=64, max=8192, help="In pixels.")] = 4096,
     seed: Annotated[int, typer.Option(min=0, help="The same seed draws the same slide.")] = 0,
+    thick: Annotated[bool, typer.Option("--thick", help="Draw a thick film instead, as a folder of fields.")] = False,
 ) -> None:
     """Draw a simulated thin film as a DeepZoom slide, with a table of its true cells."""
-    from napari_malaria.learning.simulator import write_sample
+    from napari_malaria.learning.simulator import write_sample, write_thick_sample
 
-    typer.echo(write_sample(folder, width, height, seed))
+    typer.echo(write_thick_sample(folder, seed) if thick else write_sample(folder, width, height, seed))

@@ -1,4 +1,4 @@
-"""Seeded pictures of Giemsa-stained thin films, with exact truth."""
+"""Seeded pictures of Giemsa-stained thin and thick films, with exact truth."""
 
 from napari_malaria.learning.simulator.lookalikes import (
     dust,
@@ -11,6 +11,7 @@ from napari_malaria.learning.simulator.lookalikes import (
 from napari_malaria.learning.simulator.parasites import Species, parasite
 from napari_malaria.learning.simulator.patch import GIEMSA, Stain, StainPatch
 from napari_malaria.learning.simulator.smear import Smear, sample_path, simulate, write_sample
+from napari_malaria.learning.simulator.thick import simulate_thick, thick_sample_path, write_thick_sample
 
 __all__ = [
     "GIEMSA",
@@ -25,7 +26,10 @@ __all__ = [
     "precipitate",
     "sample_path",
     "simulate",
+    "simulate_thick",
     "stippling",
+    "thick_sample_path",
     "white_cell",
     "write_sample",
+    "write_thick_sample",
 ]

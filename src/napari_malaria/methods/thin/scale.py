@@ -49,7 +49,7 @@ class ThinFilmMethod(Method):
     def measure_field(self, picture: Picture, usual: Scale) -> Scale:
         if usual.diameter is None:
             return usual
-        sites = _sites(picture, picture.bounds, FIELD_SITES, 0)
+        sites = spread_sites(picture, picture.bounds, FIELD_SITES, 0)
         views, diameters = _look(sites, usual.diameter)
         film = views[:, View.FILM] > 0.5
         if film.mean() > 0.5:
@@ -62,7 +62,7 @@ class ThinFilmMethod(Method):
         return _accepted(sites, own.diameter) if own.diameter else own
 
     def accept(self, picture: Picture, diameter: float) -> Scale:
-        return _accepted(_sites(picture, picture.bounds, FIELD_SITES, 0), diameter)
+        return _accepted(spread_sites(picture, picture.bounds, FIELD_SITES, 0), diameter)
 
 
 def _accepted(sites: list[_Site], diameter: float) -> Scale:
@@ -80,7 +80,7 @@ def _survey(pictures: Sequence[Picture], region: Region | None) -> Scale:
     seen = {guess: (np.zeros((0, len(View))), np.zeros(0)) for guess in GUESSES}
     for turn in range(ROUNDS + bool(region)):
         if region and turn == ROUNDS:
-            new = _sites(pictures[region.image], region.bounds, SITES, turn)
+            new = spread_sites(pictures[region.image], region.bounds, SITES, turn)
         else:
             new = _sites_of_round(pictures, turn)
         sites += new
@@ -129,7 +129,7 @@ def _sites_of_round(pictures: Sequence[Picture], turn: int) -> list[_Site]:
     count = len(pictures)
     images = np.unique(((np.arange(FIELDS_A_ROUND) + _offset(turn)) * count / FIELDS_A_ROUND).astype(int))
     some = [pictures[int(image)] for image in images]
-    return [site for picture in some for site in _sites(picture, picture.bounds, SITES // len(some), turn)]
+    return [site for picture in some for site in spread_sites(picture, picture.bounds, SITES // len(some), turn)]
 
 
 def _offset(turn: int) -> float:
@@ -143,7 +143,7 @@ def _halved_here(picture: Picture) -> Picture:
     return slide_from_array(picture.read(0, picture.box).pixels).pictures[0]
 
 
-def _sites(picture: Picture, box: Box, count: int, turn: int) -> list[_Site]:
+def spread_sites(picture: Picture, box: Box, count: int, turn: int) -> list[_Site]:
     """Places spread evenly over whatever is lit and stained."""
     picture, box = _halved_here(picture), box.clipped(picture.box)
     overview = read_scaled(picture, box, min(OVERVIEW_PX / max(box.width, box.height), 1)).pixels

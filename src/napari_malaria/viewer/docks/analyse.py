@@ -76,7 +76,7 @@ class AnalyseDock(Dock):
         self.focus = FocusSlider(self)
         self.name.setMinimumWidth(1)
         self.control = RunControl(self, "Analyse", Scope.SLIDE)
-        self.control.button.setToolTip("Find the red cells in the chosen area, and judge each one")
+        self.control.button.setToolTip("Find the cells in the chosen area, and rank whatever may be a parasite")
         self.control.requested.connect(self.analyse)
         self.control.job.running_changed.connect(lambda _running: self._show_actions())
         self.figures = MachineCount(self)
@@ -118,15 +118,28 @@ class AnalyseDock(Dock):
             if region is None:
                 self._take_in_new_fields()
             self.show_cells(True)
-            start_analysis(self.session, job, method, region, cell_diameter=self.diameter.value() or None)
+            start_analysis(
+                self.session,
+                job,
+                method,
+                region,
+                cell_diameter=self.diameter.value() or None,
+                film=self.film.currentData(),
+            )
 
     def _take_in_new_fields(self) -> None:
-        slide, image, diameter = self.session.slide, self.session.image, self.diameter.value()
+        slide, image, diameter, film = (
+            self.session.slide,
+            self.session.image,
+            self.diameter.value(),
+            self.film.currentIndex(),
+        )
         if slide is None or slide.path is None or not slide.is_folder:
             return
         if (fresh := open_slide(slide.path)).names != slide.names:
             self.session.open(fresh)
             self.diameter.setValue(diameter)
+            self.film.setCurrentIndex(film)
             if slide.names[image] in fresh.names:
                 self.session.image = fresh.names.index(slide.names[image])
 
@@ -183,8 +196,11 @@ class AnalyseDock(Dock):
     def _settings(self) -> Section:
         self.diameter = QSpinBox(maximum=int(MAX_DIAMETER), specialValueText="Measure it", suffix=" px")
         self.diameter.setToolTip(
-            "A red cell's width in the picture's pixels. Set it only if outlines are the wrong size"
+            "A red cell's width in pixels, or a thick film's white cell's. Set it only if outlines are the wrong size"
         )
+        self.film = QComboBox(toolTip="Set it only if the film was taken for the wrong kind")
+        for text, film in ("Tell from the picture", None), ("Thin", "thin"), ("Thick", "thick"):
+            self.film.addItem(text, film)
         self.methods = QComboBox(toolTip="The default is for daily use. The others are the papers' methods")
         self.methods.addItems(METHODS)
         self.methods.setCurrentText(self.session.method)
@@ -194,7 +210,7 @@ class AnalyseDock(Dock):
         choose = button("Choose…", "Judge cells with a model that was made in the Train dock", self._ask_for_model)
         self.built_in = button("Reset", "Go back to the built-in model", lambda: self.use_model(None))
         model = row(self.model_name, choose, self.built_in)
-        form = form_of({"Cell diameter": self.diameter, "Method": self.methods, "Model": model})
+        form = form_of({"Film": self.film, "Cell diameter": self.diameter, "Method": self.methods, "Model": model})
         section = Section("Settings")
         section.column.addLayout(form)
         self._show_model()
@@ -208,6 +224,7 @@ class AnalyseDock(Dock):
     def _new_slide(self) -> None:
         # A diameter holds for one magnification, and would spoil the next slide's count unnoticed.
         self.diameter.setValue(0)
+        self.film.setCurrentIndex(0)
         self.outlines.setChecked(True)
         self.saving.message.clear()
         self._whole_is_kept = False

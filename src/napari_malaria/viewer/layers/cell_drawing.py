@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from napari_malaria.cells import INFECTED, Cells, Label, is_infected
+from napari_malaria.cells import PARASITES, Cells, Label, is_infected
 from napari_malaria.cells.index import CellIndex
 from napari_malaria.cells.labels import COLOURS, LEFT_OUT, SELECTED, Colour
 from napari_malaria.cells.table import directions
@@ -15,7 +15,7 @@ from napari_malaria.viewer.layers.line_images import Ink, LineImage
 OUTLINED_FROM = 20  # a cell's diameter as drawn, in pixels; smaller cells get markers instead
 MARKER = 6  # radius
 CROWD = 200  # more markers than this may hide the slide
-NOTABLE = (*INFECTED, Label.UNSURE)
+NOTABLE = (*PARASITES, Label.UNSURE)
 ORDER = sorted(Label, key=NOTABLE.__contains__)  # so that nothing covers a parasite's outline
 LEFT_OUT_INK, SELECTED_INK, HALO_INK = Ink(13, LEFT_OUT), Ink(14, SELECTED, True), Ink(15, (255, 255, 255), True)
 

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from napari.layers import Points
 
-from napari_malaria.analysis.layer_data import is_suspect, point_colours, point_positions, point_style
-from napari_malaria.cells import Label
+from napari_malaria.analysis.layer_data import point_colours, point_positions, point_style
+from napari_malaria.cells import Label, is_infected
 from napari_malaria.cells.index import NO_CELL
 from napari_malaria.cells.labels import KEYS
 from napari_malaria.errors import InputError
@@ -52,7 +52,7 @@ class PointsLayer(EditedLayer):
         import pandas as pd
 
         merged, cells = review.merged, review.merged.cells
-        rows = np.flatnonzero(is_suspect(cells.label) | merged.reviewed)
+        rows = np.flatnonzero(is_infected(cells.label) | merged.reviewed)
         rows = rows[(cells.image[rows] == self._image) & (cells.label[rows] != rejections(merged, rows))]
         labels, positions = cells.label[rows], point_positions(cells, rows)
         features = {"id": rows + 1, "label": pd.Categorical.from_codes(labels.astype(int) - 1, KEYS[1:])}
@@ -122,7 +122,7 @@ class PointsLayer(EditedLayer):
         anchor, marks = merged.anchors.anchor(self._image), []
         for at, (y, x) in enumerate((now.positions[come] + 0.5).round(2).tolist()):
             marks.append(Mark(x, y, Label(now.labels[come[at]]), note=notes[at] if moved else "", **anchor))
-        suspected = is_suspect(merged.machine_label[rows])
+        suspected = is_infected(merged.machine_label[rows])
         labels = dict(zip(rows[suspected].tolist(), map(Label, rejections(merged, rows[suspected])), strict=True))
         unmarked = rows[~suspected].tolist()
         done = {"moved": marks} if moved else {"marked": marks, "rejected": labels, "unmarked": unmarked}

@@ -7,14 +7,15 @@ from qtpy.QtGui import QColor, QIcon, QPainter, QPen, QPixmap
 from qtpy.QtWidgets import QGridLayout, QLabel, QWidget
 
 from napari_malaria.analysis.result import Analysis
-from napari_malaria.cells import Label, Tally
+from napari_malaria.cells import FilmKind, Label, Tally
 from napari_malaria.cells.labels import COLOURS, Colour
 from napari_malaria.viewer.widgets.controls import Message, column_in, heading, hint, label
 from napari_malaria.viewer.widgets.dock import Dock
 
 BEFORE = "Press Analyse to outline the cells and count the infected ones. There is nothing to set."
 REVIEWED = "The list follows your decisions. The parasitaemia that they give is in Report."
-KEY = "From afar only the infected cells are marked: zoom in for outlines, and point at a cell for its score."
+KEY = "From afar only the suspects are marked: zoom in for outlines, and point at a cell for its score."
+CANDIDATES = (Label.PARASITE, Label.ARTEFACT)
 
 
 def swatch(label: Label, colours: Mapping[Label, Colour] = COLOURS) -> QIcon:
@@ -47,18 +48,22 @@ class Legend(QWidget):
     def show_labels(self, labels: Iterable[Label], counts: Mapping[Label, int] | None = None) -> None:
         shown = set(labels)
         for kind, widgets in self._rows.items():
-            widgets[2].setText(f"{counts[kind]:,}" if counts else "")
+            widgets[2].setText(f"{counts[kind]:,}" if counts and kind in counts else "")
             for widget in widgets:
                 widget.setVisible(kind in shown)
 
 
 def title_of(analysis: Analysis, reviewed: bool) -> str:
-    return ", ".join(filter(None, ["Under review" if reviewed else "Unreviewed estimate", analysis.extent]))
+    title = "Thick film" if analysis.film is FilmKind.THICK else "Under review" if reviewed else "Unreviewed estimate"
+    return ", ".join(filter(None, [title, analysis.extent]))
 
 
 def estimate_of(analysis: Analysis) -> str:
+    if analysis.film is FilmKind.THICK:
+        return f"{analysis.thick_finds}."
     figure, *details = analysis.figure.lines()
-    return "\n".join([f"Parasitaemia {figure}, by the machine", *details])
+    thick = [f"Thick film: {analysis.thick_finds}."] if analysis.thick_finds else []
+    return "\n".join([f"Parasitaemia {figure}, by the machine", *details, *thick])
 
 
 def model_of(analysis: Analysis | None) -> str:
@@ -92,7 +97,9 @@ class MachineCount(QWidget):
         session, analysis = self._session, self._session.analysis
         cells = session.cells
         shown = Tally.of(cells.label[cells.counted])
-        reviewed = analysis is not None and (bool(session.decided.any()) or shown != analysis.tally)
+        reviewed = analysis is not None and (
+            bool(session.decided.any()) or shown != Tally.of(analysis.cells.label[analysis.cells.counted])
+        )
         self.title.setVisible(analysis is not None)
         self.estimate.setVisible(analysis is not None and not reviewed)
         self.reviewed.setVisible(reviewed)
@@ -104,7 +111,11 @@ class MachineCount(QWidget):
         self.warnings.warn(
             "\n".join(analysis.warnings if analysis else session.slide.warnings if session.slide else ())
         )
-        self.legend.show_labels([kind for kind in Label if shown.by_label[kind]], shown.by_label)
+        # A number beside a thick film's unreviewed suspects would be taken for a count of parasites.
+        counts = {
+            kind: count for kind, count in shown.by_label.items() if not (kind in CANDIDATES and cells.thick.any())
+        }
+        self.legend.show_labels([kind for kind in Label if shown.by_label[kind]], counts)
         self.key.setText(self._key(analysis))
 
     def _key(self, analysis: Analysis | None) -> str:

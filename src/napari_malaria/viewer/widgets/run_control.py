@@ -97,6 +97,7 @@ def start_analysis(
     region: Region | None,
     show: Callable[[Analysis], object] | None = None,
     cell_diameter: float | None = None,
+    film: str | None = None,
 ) -> None:
     """Begins where the user is looking, and keeps its blocks, so that a cancelled run resumes."""
     slide, view = session.slide, session.view.region
@@ -123,7 +124,9 @@ def start_analysis(
             slide.pictures[0].prepare(task)
             diameter = cell_diameter or diameter_of(slide, method)
             if diameter and worth_a_glimpse(slide, view, region, diameter):
-                growth.glimpse(analyze(slide, method=method, cell_diameter=cell_diameter, region=view), region)
+                growth.glimpse(
+                    analyze(slide, method=method, cell_diameter=cell_diameter, film=film, region=view), region
+                )
         task(0, 0)  # stopped before it began, it replaces nothing
         return analyze(
             slide,

@@ -10,7 +10,7 @@ from qtpy.QtWidgets import QComboBox, QDockWidget, QHBoxLayout, QSizePolicy, QWi
 
 from napari_malaria.cases import wording
 from napari_malaria.cases.findings import Findings
-from napari_malaria.cells import INFECTED, Label
+from napari_malaria.cells import PARASITES, FilmKind, Label
 from napari_malaria.review.decisions import Review
 from napari_malaria.review.filters import Filter, Status
 from napari_malaria.viewer.docks.annotate.more_menu import MoreMenu
@@ -29,7 +29,7 @@ from napari_malaria.viewer.widgets.opening import RecentSlides
 
 CLASSES = {
     "All classes": tuple(Label),
-    "Any parasite": INFECTED,
+    "Any parasite": PARASITES,
     **{"Infected, no stage" if label is Label.INFECTED else label.caption: (label,) for label in Label},
 }
 GUIDED = "Guided review"
@@ -84,6 +84,8 @@ class FilterBar(QWidget):
 
 def running_figure(findings: Findings) -> str:
     count = findings.count
+    if findings.thick_count and findings.film is FilmKind.THICK:
+        return wording.headline(findings).title.removesuffix(" (thick film)")
     if count.figure is None:
         return f"Your marks: {count.decisions:,}, {count.parasites:,} with a parasite"
     confirmed = f" ({count.confirmed.infected_cells:,} confirmed)" * bool(count.figure.value)

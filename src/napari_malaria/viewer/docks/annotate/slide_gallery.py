@@ -18,7 +18,7 @@ from napari_malaria.viewer.session import Spot
 from napari_malaria.viewer.widgets.controls import row
 from napari_malaria.viewer.widgets.gallery.gallery import Gallery
 from napari_malaria.viewer.widgets.gallery.tile import CellInfo
-from napari_malaria.viewer.widgets.keys import RESUME
+from napari_malaria.viewer.widgets.keys import RESUME, shown
 
 SURROUNDINGS = 1.7  # a thumbnail's side, in cell diameters
 NO_CELLS = "No cells yet. Press Analyse, or mark cells yourself: click one on the slide, then press its class's key."
@@ -46,6 +46,7 @@ class SlideCells:
     def info(self, row: int) -> CellInfo:
         cells, mark = self.merged.cells, self.merged.mark_at.get(row)
         score = None if np.isnan(cells.score[row]) else float(cells.score[row])
+        thick = self.merged.has_thick and cells.thick[row]
         lines = [f"{mark.label.caption}: {mark.reader}, {local_time(mark.time)}"] if mark else []
         if row < len(self.merged.found):
             scored = "" if score is None else f". Suspicion {score:.2f}, where 1 is surely infected"
@@ -54,7 +55,7 @@ class SlideCells:
             lines.append("Left out of the count")
         label = Label(cells.label[row]) if cells.label[row] else None
         # The machine's "uninfected" is not put to the reader: the question is whether it has missed a parasite.
-        passed = mark is None and label is Label.RED_CELL
+        passed = mark is None and label is (Label.ARTEFACT if thick else Label.RED_CELL)
         return CellInfo(
             None if passed else label,
             mark is not None,
@@ -83,6 +84,8 @@ class SlideCells:
         """All at one magnification, as enlargement is a sign of the species. Only a huge cell gets more room."""
         cells = self.merged.cells
         span = max(SURROUNDINGS * self.merged.diameter_in(cells.image[row]), 2.4 * float(cells.radii[row].max()))
+        if self.merged.has_thick and cells.thick[row]:  # a bare parasite is a quarter of a white cell's width
+            span = 4 * float(cells.radii[row].max())
         return int(cells.image[row]), float(cells.x[row]), float(cells.y[row]), round(span)
 
 
@@ -114,8 +117,8 @@ class SlideGallery(Gallery):
         tip = "All the undecided suspects that the gallery shows now are infected"
         page = self.key_button("Confirm page", "Shift+Return", tip, self.confirm_page, show_key=False)
         tip = "None of the undecided cells that the gallery shows now has a parasite. Decide the infected ones first"
-        rest = self.key_button("Rest uninfected", "Ctrl+K", tip, self.clear_page)
-        self.column.addWidget(row(confirm, page, rest))
+        self._rest = self.key_button("Rest uninfected", "Ctrl+K", tip, self.clear_page)
+        self.column.addWidget(row(confirm, page, self._rest))
 
     def signed(self) -> Review:
         return self.state.signed(self)
@@ -223,8 +226,9 @@ class SlideGallery(Gallery):
     def _confirm(self, rows: list[int], advance: bool) -> None:
         assert self.merged is not None
         calls = {row: self.merged.cells.label[row] for row in rows if not self.merged.reviewed[row]}
-        others = [row for row, call in calls.items() if call not in ASEXUAL]
-        plain = [row for row, call in calls.items() if call in ASEXUAL]
+        thick = self.merged.cells.thick
+        plain = [row for row, call in calls.items() if call in ASEXUAL or (call == Label.WHITE_CELL and thick[row])]
+        others = [row for row in calls if row not in plain]
         if len(rows) > 1:
             self.grid.choose(rows, self.grid.row)
         if not self.settle(lambda: self.signed().accept(plain), advance and not others):
@@ -255,7 +259,7 @@ class SlideGallery(Gallery):
             return
         kept = merged.reviewed[grid.rows]
         kept[: max(grid.page.stop, max(grid.chosen_positions, default=0) + 1)] = True
-        wanted = merged.queue.next(merged.queue.left)
+        wanted = merged.next(None)
         page, chosen, current = grid.page_rows, grid.chosen, grid.row
         grid.show_rows(np.concatenate([grid.rows[kept], wanted[~np.isin(wanted, grid.rows[kept])]]))
         grid.choose(chosen, current)
@@ -263,8 +267,15 @@ class SlideGallery(Gallery):
             self._page_changed.start()
         self.show_place()
 
+    def _follow_film(self) -> None:
+        merged, row = self.merged, self.grid.row
+        thick = merged is not None and merged.has_thick and (row is None or bool(merged.cells.thick[row]))
+        self.name_buttons(thick)
+        self._rest.setText(f"{'None in the rest' if thick else 'Rest uninfected'} ({shown('Ctrl+K')})")
+
     def show_place(self) -> None:
         """The queue's list grows and shrinks, so a place in it would say nothing of how much is left."""
+        self._follow_film()
         if self.merged is not None and self.filter is None and not self.given_title:
             self.place.setText(f"{len(self.merged.mark_at):,} decided")
         else:

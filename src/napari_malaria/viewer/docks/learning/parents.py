@@ -96,7 +96,7 @@ class ParentChooser(QWidget):
         session, analysis = self._session, self._session.analysis
         if self._chosen_by_user or (self.pair and analysis and not analysis.finished):
             return
-        infected = session.cells[is_infected(session.cells.label)]
+        infected = session.cells[is_infected(session.cells.label) & ~session.cells.thick]
         if session.slide is not None and len(infected) >= 2:
             rows = np.lexsort((-infected.score, infected.label != Label.RING))[:2]
             self.pair = [self._on_slide(session.slide, infected[[row]]) for row in rows]

@@ -156,7 +156,7 @@ class Sources(QWidget):
         self.complete.setText(f"This {'field' if whole else 'region'} is fully marked")
         self.complete.setVisible(self._session.slide is not None)
         self.complete.setChecked(bool(self._fully_marked(region)))
-        labels = self._session.cells.label[self._session.decided]
+        labels = self._session.cells.label[self._session.decided & ~self._session.cells.thick]
         infected = is_infected(labels[labels != Label.UNSURE])
         if self._session.slide is None:
             self.marked.setText("No slide is open. Open one that you marked, or add a folder of labelled cells.")

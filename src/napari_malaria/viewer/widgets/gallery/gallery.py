@@ -32,6 +32,10 @@ MEANINGS = {
     Label.PLATELET: "A platelet on its own. A red cell with a platelet on it is uninfected",
     Label.ARTEFACT: "Not a cell at all. A red cell with precipitate on it is uninfected",
 }
+ON_THICK_FILM = {
+    Label.INFECTED: ("Parasite", "A parasite, of whatever asexual stage"),
+    Label.RED_CELL: ("No parasite", "Anything else: it is kept as an artefact"),
+}
 FARTHEST_SKIP = 20_000  # decided cells passed over in search of the next undecided one
 
 
@@ -62,6 +66,14 @@ class Gallery(QWidget):
         for labels in BUTTON_ROWS:
             self.column.addWidget(row(*(self.buttons[label] for label in labels)))
         self.setFocusProxy(self.grid)
+
+    def name_buttons(self, thick: bool) -> None:
+        """The keys stay the same on a thick film, where there is no red cell to be infected or not."""
+        for label, words in ON_THICK_FILM.items():
+            (text, tip), key = words if thick else (label.caption, MEANINGS[label]), CLASS_KEYS[label]
+            self.buttons[label].setText(text)
+            self.buttons[label].setToolTip(f"{tip} ({shown(key)})")
+            self.buttons[label].setAccessibleName(f"{text} ({key})")
 
     def set_source(self, source: CellSource | None) -> None:
         self.grid.thumbnails.clear()

@@ -1,0 +1,103 @@
+"""Which film a picture shows, and the tasks for a thick one. On a scan with both, each is read as what it is."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from napari_malaria.analysis.blocks import Part, Task, block_tasks
+from napari_malaria.cells import Cells, FilmKind
+from napari_malaria.geometry import Box, Region
+from napari_malaria.methods.method import Scale
+from napari_malaria.methods.thick.method import ThickMethod, some_of
+from napari_malaria.methods.thick.survey import Ground, glances, measured, share_of, view_of, views_at
+from napari_malaria.slides import Picture, Slide
+from napari_malaria.slides.scaled import FULL_RESOLUTION_PIXELS
+
+THICK = ThickMethod()
+# The share of a picture that must look like a thick film, by what else is known of the slide.
+AMONG_THICK, ALONE, AMONG_THIN = 0.25, 0.6, 0.8
+SURE = 0.8  # the share of one place, for a slide to bear both films
+SURROUNDINGS = 4  # white cells' widths on every side decide what a place is
+
+
+class ThickPart(NamedTuple):
+    scale: Scale
+    beside_thin: bool = False
+
+
+def usual_thick(pictures: Sequence[Picture], film: FilmKind | None, diameter: float | None) -> Scale | None:
+    """The usual scale of a folder, if its fields are mostly of a thick film."""
+    if film is FilmKind.THIN:
+        return None
+    if film is None:
+        some = some_of(pictures)[::2]
+        if np.mean([share_of(Ground.THICK, glances(picture, 2)) > ALONE for picture in some]) < 0.5:
+            return None
+    return Scale(diameter, thick=True) if diameter else THICK.measure(pictures)
+
+
+def thick_part(picture: Picture, usual: Scale, film: FilmKind | None, diameter: float | None) -> ThickPart | None:
+    """None for a picture that shows no thick film. The user's `film` and `diameter` overrule what is seen."""
+    if film is FilmKind.THIN:
+        return None
+    if film is None:
+        seen = glances(picture, 4) if usual.thick else glances(picture)
+        thick = [glance for glance in seen if share_of(Ground.THICK, [glance]) > SURE]
+        if thick and not usual.thick and usual.diameter and any(share_of(Ground.THIN, [each]) > SURE for each in seen):
+            size = measured([view for glance in thick[:6] for view in views_at(picture, *glance.box.centre)])
+            return ThickPart(THICK.accept(picture, size.diameter), True) if size.white_cells >= 3 else None
+        if share_of(Ground.THICK, seen) < (AMONG_THICK if usual.thick else AMONG_THIN if usual.diameter else ALONE):
+            return None
+    if diameter:
+        return ThickPart(THICK.accept(picture, diameter))
+    return ThickPart(THICK.measure_field(picture, usual) if usual.thick else THICK.measure([picture]))
+
+
+def film_tasks(picture: Picture, image: int, part: ThickPart, thin: list[Task], region: Region | None) -> list[Task]:
+    """The `thin` tasks, and those of the thick film."""
+    diameter = part.scale.diameter
+    if diameter is None or part.scale.refusal:
+        return thin
+    tasks = thin + block_tasks(picture, image, THICK, diameter, region)
+    if not thin and picture.box.area <= FULL_RESOLUTION_PIXELS:  # a scan also has its label, ink and edges
+        return tasks
+    return [OneFilmTask(**vars(task), white_cell=diameter) for task in tasks]
+
+
+@dataclass(frozen=True, eq=False)
+class OneFilmTask(Task):
+    """A block of a scan, of which only what lies on its method's kind of film is kept."""
+
+    white_cell: float
+
+    def run(self, slide: Slide) -> Part:
+        picture, wants_thick = slide.pictures[self.image], self.method.thick
+        box = self.area.grown(round(SURROUNDINGS * self.white_cell)).clipped(picture.box)
+        grounds = view_of(picture, box, self.white_cell).grounds
+        lead = grounds[Ground.THICK] - grounds[Ground.THIN] - grounds[Ground.FOREIGN]
+        own = (cv2.blur(lead, (6 * SURROUNDINGS + 1,) * 2) > 0.1) == wants_thick
+        if not own.any():
+            return Part(Cells.empty(), (), Scale(self.diameter, thick=wants_thick))
+
+        def is_own(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+            rows, columns = _in_map(y, box.y0, box.height, len(own)), _in_map(x, box.x0, box.width, own.shape[1])
+            return own[rows, columns]
+
+        cells, left_out, scale = super().run(slide)
+        # To the method for thin films, a thick one is a fault that would hide it from the other count.
+        left_out = tuple(area for area in left_out if is_own(*_corners(area.box)).all() or area.reason in _DAMAGE)
+        return Part(cells[is_own(cells.x, cells.y)], left_out, scale)
+
+
+_DAMAGE = ("absent", "unreadable")
+
+
+def _in_map(places: np.ndarray, start: int, length: int, cells: int) -> np.ndarray:
+    return ((places - start) * cells / length).astype(int).clip(0, cells - 1)
+
+
+def _corners(box: Box) -> tuple[np.ndarray, np.ndarray]:
+    return np.array([box.x0, box.x1] * 2), np.repeat([box.y0, box.y1], 2)

@@ -1,0 +1,1 @@
+"""How the shipped models for thick films are trained."""
