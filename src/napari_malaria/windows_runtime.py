@@ -37,17 +37,16 @@ class _LoaderEntry(ctypes.Structure):
 
 def load_new_runtime() -> None:
     """Call before Qt is imported if you can. It also works afterwards, as for a plugin in a running napari."""
-    assert sys.platform == "win32"
     handle, version = _loaded()
     if version >= NEW_ENOUGH:
         return
-    ctypes.windll.kernel32.GetSystemDirectoryW(system := ctypes.create_unicode_buffer(260), len(system))
+    ctypes.CDLL("kernel32").GetSystemDirectoryW(system := ctypes.create_unicode_buffer(260), len(system))
     newest = max((Path(folder, RUNTIME) for folder in (system.value, sys.prefix, sys.base_prefix)), key=_version)
     if _version(newest) > version:
         if handle:
             _hide(handle)
         with suppress(OSError):  # `check_runtime` says what to do
-            ctypes.WinDLL(str(newest))
+            ctypes.CDLL(str(newest))
 
 
 def check_runtime() -> None:
@@ -59,8 +58,7 @@ def check_runtime() -> None:
 
 def _loaded() -> tuple[int | None, tuple[int, int]]:
     """The handle and the version of the runtime that a library would get now."""
-    assert sys.platform == "win32"
-    kernel = ctypes.WinDLL("kernel32")
+    kernel = ctypes.CDLL("kernel32")
     kernel.GetModuleHandleW.restype = wintypes.HMODULE
     if not (handle := kernel.GetModuleHandleW(RUNTIME)):
         return None, (0, 0)
@@ -78,9 +76,8 @@ def _version(library: Path) -> tuple[int, int]:
 
 def _hide(handle: int) -> None:
     """Change the old runtime's name in this process's list of libraries. Qt keeps it, and no newcomer finds it."""
-    assert sys.platform == "win32"
     entry = ctypes.POINTER(_LoaderEntry)()
-    if ctypes.WinDLL("ntdll").LdrFindEntryForAddress(ctypes.c_void_p(handle), ctypes.byref(entry)) == 0:
+    if ctypes.CDLL("ntdll").LdrFindEntryForAddress(ctypes.c_void_p(handle), ctypes.byref(entry)) == 0:
         name = entry.contents.name
         if entry.contents.base == handle and ctypes.wstring_at(name.text, name.bytes // 2).lower() == RUNTIME:
             ctypes.c_wchar.from_address(name.text).value = "_"

@@ -1,5 +1,7 @@
 """The same picture gives the same pixels, however it was saved."""
 
+import gc
+
 import imagecodecs
 import numpy as np
 import pytest
@@ -130,6 +132,7 @@ def test_a_jpeg_past_pillows_own_limit_opens_and_its_unpacking_can_be_stopped(tm
 
     with pytest.raises(Cancelled):
         picture.prepare(cancel)
+    gc.collect()  # libvips holds the file until then, and Windows lists it while it is open
     assert not list(cache_folder().iterdir())
     assert (picture.read(0, Box(13_900, 13_900, 14_000, 14_000)).pixels == 200).all()
 

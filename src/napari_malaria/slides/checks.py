@@ -51,6 +51,8 @@ def damaged(path: Source, error: Exception) -> InputError:
     """Whatever a library raises while parsing a file is that file's fault."""
     if isinstance(error, InputError):
         return error
+    if isinstance(error, FileNotFoundError):  # each system has its own words
+        return InputError(f"{path}: no such file or directory")
     if isinstance(error, OSError) and error.strerror:
         return InputError(f"{path}: {error.strerror[0].lower()}{error.strerror[1:]}")
     cause = " ".join(str(error).split())[:200] or type(error).__name__

@@ -124,7 +124,7 @@ def header_of(path: Path) -> tuple[str, int, int]:
 def orientation_of(path: Path) -> int:
     """The EXIF tag's value, from 1 to 8. Without a sound one, other programs leave the picture as it is."""
     with suppress(Exception), path.open("rb") as file:
-        if (orientation := open_image(file).getexif().get(ORIENTATION_TAG)) in range(1, 9):
+        if (orientation := open_image(file).getexif().get(ORIENTATION_TAG, 1)) in range(1, 9):
             return int(orientation)
     return 1
 

@@ -6,7 +6,6 @@ from abc import abstractmethod
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from typing import NamedTuple
 
 import numpy as np
@@ -119,9 +118,12 @@ class TiledPicture(Picture):
         if derived and self.levels[derived[0] - 1].box.area > KEPT_LEVEL_PIXELS:
             level = next(index for index in derived if self.levels[index].box.area <= KEPT_LEVEL_PIXELS)
             tiles = self.tiles(level, self.levels[level].box)
-            with ThreadPoolExecutor(DECODING_THREADS) as pool, closing(pool.map(self._derived, tiles)) as made:
-                for done, _ in enumerate(made, 1):
+            pool = ThreadPoolExecutor(DECODING_THREADS)
+            try:
+                for done, _ in enumerate(pool.map(self._derived, tiles), 1):
                     progress(done, len(tiles))
+            finally:
+                pool.shutdown(cancel_futures=True)
 
     def absent(self, box: Box) -> tuple[LeftOut, ...]:
         self.check_present()

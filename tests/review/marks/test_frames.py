@@ -8,6 +8,7 @@ from PIL import Image, ImageOps
 
 from napari_malaria.analysis.result import Analysis
 from napari_malaria.analysis.store import save_analysis
+from napari_malaria.cells import Cells, Label
 from napari_malaria.cells.labels import is_infected
 from napari_malaria.learning.simulator import simulate
 from napari_malaria.review.exchange.annotations import Turn
@@ -135,6 +136,16 @@ def test_a_file_that_states_no_size_is_stopped_by_a_better_fit(
 ):
     with pytest.raises(FrameInDoubt, match=f"would fit it {cause}"):
         read_marks(table(shown(parasites, drawn_as)[0] * scale), photograph(orientation))
+
+
+def test_on_a_thick_film_the_candidates_settle_it(photograph, coco, table, parasites):
+    slide, missed = photograph(3, analysed=False), np.mgrid[30:600:100, 7:8].reshape(2, -1).T
+    candidates = Cells.at(*parasites.T, 8, Label.PARASITE, thick=True)
+    save_analysis(slide, Analysis(candidates, slide.names, "default", "test-1", 40.0))
+    assert places(read_marks(coco(*shown(parasites, 3)), slide)) == pytest.approx(parasites + 0.5)
+    with pytest.raises(FrameInDoubt, match="turned upright"):
+        read_marks(table(shown(parasites, 3)[0], "parasite"), slide)
+    assert len(read_marks(table([*parasites, *missed], "parasite"), slide).items) == 9
 
 
 def test_many_marks_that_fit_no_better_than_chance_are_stopped(photograph, table, smear):

@@ -10,7 +10,7 @@ import numpy as np
 from napari_malaria.analysis.result import Analysis
 from napari_malaria.analysis.store import load_analysis
 from napari_malaria.cells.index import NO_CELL, cells_under
-from napari_malaria.cells.labels import is_infected, is_red
+from napari_malaria.cells.labels import Label, is_infected, is_red
 from napari_malaria.errors import InputError
 from napari_malaria.geometry import Box
 from napari_malaria.slides import Slide
@@ -20,6 +20,7 @@ FEWEST_CELLS = 10
 # How the marks of a file that fits are expected to fall. The figures are cautious: doubt costs only a question.
 OUTSIDE, ON_NO_CELL, ON_A_RIM, IN_A_MIDDLE = 0.002, 0.08, 0.32, 0.6
 PARASITES_CALLED = 0.7
+THICK_FOUND = 0.5  # of a thick film's parasites and white cells, even in a new laboratory
 LEAST_COVER, MOST_COVER = 0.3, 0.9
 
 
@@ -37,7 +38,7 @@ class Fit(NamedTuple):
 
     @classmethod
     def total(cls, fits: Iterable["Fit"]) -> "Fit":
-        return cls(*map(sum, zip(*fits, strict=True)))  # type: ignore[arg-type]
+        return cls(*map(sum, zip(*fits, strict=True)))
 
 
 class Film:
@@ -47,12 +48,16 @@ class Film:
         self._box, self._image, self._analysis = box, image, None
         if analysis is None:
             return
-        red = is_red(analysis.cells.label) & (analysis.cells.image == image)
-        if np.count_nonzero(red) >= FEWEST_CELLS:
-            self._analysis = analysis
+        cells = analysis.cells
+        red, thick = is_red(cells.label) & (cells.image == image), cells.thick & (cells.image == image)
+        self._has_thin, self._has_thick = np.count_nonzero(red) >= FEWEST_CELLS, thick.any()
+        if self._has_thin:
             area = np.count_nonzero(red) * np.pi / 4 * (analysis.cell_diameter_px or 0) ** 2
-            self._cover = np.clip(area / box.area, LEAST_COVER, MOST_COVER)
-            self._suspects = np.clip(is_infected(analysis.cells.label[red]).mean(), 0.01, 0.5)
+            self._analysis, self._cover = analysis, np.clip(area / box.area, LEAST_COVER, MOST_COVER)
+            self._suspects = np.clip(is_infected(cells.label[red]).mean(), 0.01, 0.5)
+        elif self._has_thick:
+            area = np.pi / 4 * np.square(cells[thick].diameters).sum()
+            self._analysis, self._cover = analysis, np.clip(area / box.area, 0.02, THICK_FOUND)
 
     def __bool__(self) -> bool:
         return self._analysis is not None
@@ -66,8 +71,13 @@ class Film:
             return Fit(0, int(named.sum()), outside)
         outside, cells = int((~inside).sum()), self._analysis.cells
         seen = inside & self._analysis.covers(self._image, x, y)
+        if self._has_thin and self._has_thick:
+            seen &= spots.labels != Label.PARASITE
         rows, distances = cells_under(cells, np.full(seen.sum(), self._image), x[seen], y[seen])
         on = rows != NO_CELL
+        if not self._has_thin:  # the machine misses too many here to hold a miss against a file
+            hits, misses = np.log(THICK_FOUND / self._cover), np.log((1 - THICK_FOUND) / (1 - self._cover))
+            return Fit(float(np.where(on, hits, misses).sum() + outside * np.log(OUTSIDE)), 0, 0)
         hit = cells[rows[on]]
         # By chance, a quarter of the marks on cells would be within half a radius of the centre.
         ratios = np.where(distances[on] <= hit.diameters / 4, IN_A_MIDDLE / 0.25, ON_A_RIM / 0.75) / self._cover

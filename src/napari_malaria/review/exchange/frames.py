@@ -17,6 +17,7 @@ from napari_malaria.geometry import Box
 from napari_malaria.review.exchange.annotations import Turn
 from napari_malaria.review.exchange.fit import Films, Fit, Spots
 from napari_malaria.slides import Picture, Slide
+from napari_malaria.slides.formats.flat import Photograph
 
 # By EXIF orientation: whether x and y change places on the way to the stored pixels, and which then run backwards.
 ORIENTATIONS = {
@@ -99,7 +100,7 @@ def settle_frames(
         # One file follows one convention, so pictures in the same position are judged together.
         resized = next(iter(options.values()))[1:] != picture.box[2:]
         kinds.setdefault((picture.orientation == 1, resized, *options), {})[marked] = options
-    frames, notes, films = {}, [], Films(slide)
+    frames, notes, films = dict[Marked, Frame](), list[str](), Films(slide)
     for kind in kinds.values():
         name = next(iter(next(iter(kind.values()))))
         if not turn:
@@ -184,13 +185,15 @@ def _judged(path: Path, trials: Sequence[_Trial], notes: list[str]) -> str:
         only_parasites = all(is_infected(trial.spots.labels).all() for trial in trials)
         is_telling = fit.judged >= FEWEST_TELLING or (only_parasites and 1 < fit.off == fit.judged)
     else:
-        finding = f"the {fit.judged:,} marks that were checked fit the cells no better than chance would"
+        finding = "the marks that were checked fit the cells no better than chance would"
         is_telling = fit.judged >= FEWEST_TELLING and fit.odds < -SUSPECT
     if is_telling:
         question = "Were they made on another picture, or on a turned or resized copy?"
         raise FrameInDoubt(path, picture, f"{finding}. {question}")
     if 2 * fit.off > fit.judged or fit.odds < 0:
         notes.append(f"Look at the imported marks on the slide: {finding}.")
+    if fit.judged >= FEWEST_TELLING and not first.films.kept and not isinstance(picture, Photograph):
+        notes.append("This slide has no analysis yet, so the marks could not be checked against its cells.")
     return best
 
 

@@ -30,7 +30,7 @@ def from_geojson(entries: Sequence[dict[str, Any]], where: Where) -> np.ndarray:
             geometries[rings] = shapely.polygons(outlines)
     except (ValueError, TypeError, KeyError, OverflowError, ShapelyError):
         pass  # each is then read alone, which finds the one at fault
-    for at in np.flatnonzero(shapely.is_missing(geometries)):
+    for at in np.flatnonzero(shapely.is_missing(geometries)).tolist():
         try:
             geometries[at] = shape(entries[at])
         except (TypeError, OverflowError) as error:
@@ -78,7 +78,7 @@ def geometries_of(items: Sequence[Item]) -> np.ndarray:
     """Each item's outline, or the point of a mark that has none."""
     geometries = shapely.from_wkt(np.array([item.shape or None for item in items], object), on_invalid="ignore")
     bare = np.flatnonzero(shapely.is_missing(geometries))
-    centres = [(0, 0) if isinstance(item := items[at], Area) else (item.x, item.y) for at in bare]
+    centres = [(0, 0) if isinstance(item := items[at], Area) else (item.x, item.y) for at in bare.tolist()]
     geometries[bare] = shapely.points(np.reshape(centres, (-1, 2)))
     return geometries
 

@@ -162,7 +162,11 @@ def _spots(annotations: list[Annotation], centres: np.ndarray, rows: np.ndarray)
         each = annotations[at]
         label, (x0, y0, x1, y1) = _meaning(each.class_name)[1], each.geometry.bounds
         was_added = each.reader and each.time and each.score is None and x0 == x1  # by our reader, where it found none
-        if label in (None, *RED, Label.WHITE_CELL) and not was_added and not _is_region(each, max(x1 - x0, y1 - y0)):
+        if (
+            label in (None, *RED, Label.WHITE_CELL, Label.PARASITE)
+            and not was_added
+            and not _is_region(each, max(x1 - x0, y1 - y0))
+        ):
             tried.append(at)
             labels.append(label or 0)
     return Spots(centres[tried], np.array(labels, int))

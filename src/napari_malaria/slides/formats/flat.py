@@ -28,7 +28,12 @@ class Photograph(Picture):
     path: Path
 
     def __init__(
-        self, path: Path, width: int, height: int, load: Callable[[], Patch], qupath_origin: tuple[int, int] = (0, 0)
+        self,
+        path: Path,
+        width: int,
+        height: int,
+        load: Callable[[], Patch],
+        qupath_origin: tuple[int, int] | None = None,
     ) -> None:
         check_size(path, width, height)
         self.path, self.name = path, path.name
@@ -41,7 +46,7 @@ class Photograph(Picture):
 
     @property
     def qupath_origin(self) -> tuple[int, int]:
-        return self._qupath_origin
+        return self._qupath_origin or super().qupath_origin
 
     @cached_property
     def orientation(self) -> int:  # type: ignore[override]

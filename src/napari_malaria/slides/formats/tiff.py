@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TIFF
@@ -15,7 +15,7 @@ from napari_malaria.errors import InputError
 from napari_malaria.geometry import Box
 from napari_malaria.slides.address import Source
 from napari_malaria.slides.checks import MAX_IN_MEMORY_PIXELS, MAX_TILE_BYTES, NO_PYRAMID, check_size, check_tiles, gone
-from napari_malaria.slides.formats.tiff_layout import Layout, read_layout
+from napari_malaria.slides.formats.tiff_layout import Layout
 from napari_malaria.slides.pixels import as_rgb, cmyk_as_rgb, decode, eight_bit, white_of
 from napari_malaria.slides.slide import Patch, pyramid_of
 from napari_malaria.slides.tiled import Tile, TiledPicture
@@ -73,8 +73,8 @@ class _Grid:
 class DiskFile:
     """Read at any offset, from several threads."""
 
-    def __init__(self, path: Path) -> None:
-        self._path, self._file = path, path.open("rb", buffering=0)
+    def __init__(self, path: Path, file: IO[bytes] | None = None) -> None:
+        self._path, self._file = path, file or path.open("rb", buffering=0)
         weakref.finalize(self, self._file.close)
         self.size = os.fstat(self._file.fileno()).st_size
         self._seeking = threading.Lock()
@@ -112,8 +112,8 @@ class Tiff(TiledPicture):
         self._white = self._sampled_white(lambda tile: white_of(self._samples(tile))) if is_deep else 255
 
     @classmethod
-    def on_disk(cls, path: Path, layout: Layout | None = None) -> "Tiff":
-        return cls(path, layout or read_layout(path), DiskFile(path).read)
+    def on_disk(cls, path: Path, layout: Layout) -> "Tiff":
+        return cls(path, layout, DiskFile(path).read)
 
     @property
     def qupath_origin(self) -> tuple[int, int]:

@@ -37,7 +37,7 @@ class Layout(NamedTuple):
 
 def read_layout(path: Source, plane: int = 0, stream: IO[bytes] | None = None) -> Layout:
     # These flags keep tifffile from following names in the metadata to other files.
-    with tifffile.TiffFile(stream or path, _multifile=False, is_mmstack=False, is_ndtiff=False) as tiff:  # type: ignore[arg-type]
+    with tifffile.TiffFile(stream or path, name=path.name, _multifile=False, is_mmstack=False, is_ndtiff=False) as tiff:  # type: ignore[arg-type]
         if not tiff.pages or _chain_is_broken(tiff):
             raise cut_off(path)
         main = max(tiff.series, key=lambda series: series.keyframe.imagewidth * series.keyframe.imagelength)

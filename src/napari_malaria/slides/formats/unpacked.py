@@ -1,9 +1,9 @@
 """Images without tiles that are too large to decode whole."""
 
-import shutil
 import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,8 @@ from napari_malaria.files import cache_folder
 from napari_malaria.geometry import Box
 from napari_malaria.progress import Progress, part_of, unwatched
 from napari_malaria.slides.checks import MAX_FLAT_PIXELS, MAX_PROGRESSIVE_PIXELS, NO_PYRAMID, check_size
-from napari_malaria.slides.formats.tiff import Tiff
+from napari_malaria.slides.formats.tiff import DiskFile, Tiff
+from napari_malaria.slides.formats.tiff_layout import read_layout
 from napari_malaria.slides.slide import Level
 from napari_malaria.slides.tiled import Tile, TiledPicture
 
@@ -66,27 +67,28 @@ class Unpacked(TiledPicture):
             # Not the system's temporary folder, which may lie in memory.
             place = cache_folder()
             place.mkdir(parents=True, exist_ok=True)
-            self._scratch = tempfile.TemporaryDirectory(dir=place, ignore_cleanup_errors=True)
-            copy = Path(self._scratch.name, "unpacked.tiff")
-            try:
-                _save_tiled(self._source(), copy, progress)
-                return Tiff.on_disk(copy)
-            finally:  # where an open file can be deleted, not even a crash leaves the patient's image behind
-                shutil.rmtree(self._scratch.name, ignore_errors=True)
+            # The system deletes it on closing, so not even a crash leaves the patient's image behind.
+            with ExitStack() as unless_done:
+                copy = unless_done.enter_context(tempfile.TemporaryFile(dir=place, buffering=0))
+                _save_tiled(self._source(), copy.fileno(), progress)
+                copy.seek(0)
+                layout = read_layout(self.path, stream=copy)
+                unless_done.pop_all()
+            return Tiff(self.path, layout, DiskFile(self.path, copy).read)
         except (pyvips.Error, OSError) as error:
             self.check_present()
             cause = " ".join(str(error).split())
             raise InputError(f"{self.path}: it is damaged, or the disk is too full to unpack it ({cause})") from error
 
 
-def _save_tiled(image: Any, path: Path, progress: Progress) -> None:
+def _save_tiled(image: Any, descriptor: int, progress: Progress) -> None:
     """libvips works on a thread of its own, since an exception can't pass through its callbacks."""
     percent = [0]
     image.set_progress(True)
     image.signal_connect("eval", lambda _, state: percent.__setitem__(0, state.percent))
     tiles = {"tile": True, "tile_width": UNPACKED_TILE, "tile_height": UNPACKED_TILE}
     with ThreadPoolExecutor(1) as pool:
-        saving = pool.submit(image.tiffsave, str(path), bigtiff=True, **tiles)
+        saving = pool.submit(image.tiffsave_target, pyvips.Target.new_to_descriptor(descriptor), bigtiff=True, **tiles)
         try:
             while wait([saving], REPORT_EVERY_S).not_done:
                 progress(percent[0], 100)

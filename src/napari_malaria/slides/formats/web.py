@@ -194,8 +194,7 @@ def _open_tiff(server: Server, head: bytes, headers: Headers) -> Picture:
 def open_on_server(address: Address) -> Picture:
     server = Server(address)
     is_descriptor = address.suffix.lower() in (".dzi", ".xml")
-    span = () if is_descriptor else (0, HEADER_BLOCK)
-    head, headers = server.fetch(address, *span, most=MAX_DESCRIPTOR_BYTES)
+    head, headers = server.fetch(address, None if is_descriptor else 0, HEADER_BLOCK, most=MAX_DESCRIPTOR_BYTES)
     if head is None:
         raise InputError(f"{address}: the server has no such slide (404)")
     if head.startswith(TIFF_MAGICS):

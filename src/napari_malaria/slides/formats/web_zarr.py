@@ -25,7 +25,7 @@ _FETCHING = ThreadPoolExecutor(CONNECTIONS, "zarr")  # asyncio's own pool has to
 class ServerStore(Store):
     """Only ever read, and through our `Server`: zarr's own store follows redirections and takes some faults for 404."""
 
-    supports_writes = supports_deletes = supports_listing = supports_partial_writes = False  # type: ignore[assignment]
+    supports_writes = supports_deletes = supports_listing = supports_partial_writes = False
 
     def __init__(self, server: Server) -> None:
         super().__init__(read_only=True)

@@ -24,7 +24,7 @@ class YCbCr(NamedTuple):
         luma = np.divide(*np.reshape(page.tags.valueof("YCbCrCoefficients", USUAL_LUMA), (3, 2)).T)
         levels = np.divide(*np.reshape(page.tags.valueof("ReferenceBlackWhite", FULL_RANGE), (6, 2)).T)
         is_separate = page.planarconfig == PLANARCONFIG.SEPARATE
-        return cls(luma, levels.reshape(3, 2), tuple(page.subsampling or ((1, 1) if is_separate else (2, 2))))
+        return cls(luma, levels.reshape(3, 2), page.subsampling or ((1, 1) if is_separate else (2, 2)))
 
     def can_read(self, page: Any) -> bool:
         is_plain = page.planarconfig == PLANARCONFIG.CONTIG and page.predictor == 1
