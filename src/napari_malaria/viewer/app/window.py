@@ -30,9 +30,10 @@ import napari_malaria
 from napari_malaria.errors import InputError
 from napari_malaria.files import config_folder
 from napari_malaria.launcher import add_launchers
-from napari_malaria.learning.simulator import sample_path
+from napari_malaria.learning.simulator import sample_path, thick_sample_path
 from napari_malaria.slides import Slide
 from napari_malaria.slides.address import Source
+from napari_malaria.viewer.docks.report.counter import show_counter
 from napari_malaria.viewer.napari_internals import dock_tabs_of, ignore_keys, layer_docks_of, main_window_of
 from napari_malaria.viewer.session import Session
 from napari_malaria.viewer.widgets.controls import button, row
@@ -94,7 +95,9 @@ def replace_menus(window: "Window") -> None:
     add(file, "Open Address…", window.ask_for_address, "Ctrl+L")
     add_recent_menu(file, window.open_soon)
     add(file, "Open Sample", lambda: window.open_soon(sample_path()))
+    add(file, "Open Thick-Film Sample", lambda: window.open_soon(thick_sample_path()))
     file.addSeparator()
+    add(file, "Tally a Thick Film by Hand…", lambda: show_counter(window.main))
     save = add(file, "Save Results…", analyse.ask_to_save)
     file.aboutToShow.connect(lambda: save.setEnabled(analyse.save.isEnabled()))
     file.addSeparator()

@@ -59,7 +59,8 @@ class PointsLayer(EditedLayer):
         features |= {"reviewed": merged.reviewed[rows], "score": cells.score[rows], "counted": cells.counted[rows]}
         if (layer := self.layer) is None:
             layer, self._dragged = self._add(Points, None, ndim=2, **point_style(merged.diameter)), False
-        next_label = layer.feature_defaults["label"][0] if "label" in layer.feature_defaults else Label.INFECTED.key
+        usual = Label.PARASITE if merged.has_thick else Label.INFECTED
+        next_label = layer.feature_defaults["label"][0] if "label" in layer.feature_defaults else usual.key
         with layer.events.features.blocker():
             if not np.array_equal(positions, layer.data):
                 chosen = self._rows(review, layer.data[list(layer.selected_data)])

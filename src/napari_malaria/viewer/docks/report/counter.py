@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from qtpy.QtWidgets import QWidget
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QDialog, QVBoxLayout, QWidget
 
 from napari_malaria.cases import wording
 from napari_malaria.cases.entries import LoneCount
@@ -49,3 +50,13 @@ class Counter(QWidget):
         self.tally.result.setText(wording.thick_film(film, count).text if film.started else "")
         self.white_cells.show_value(count.white_cells)
         return True
+
+
+def show_counter(parent: QWidget) -> None:
+    """In a window of its own, so that its count is never taken for that of the open slide."""
+    dialog, counter = QDialog(parent, windowTitle="Hand tally"), Counter()
+    QVBoxLayout(dialog).addWidget(counter)
+    dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    dialog.setMinimumWidth(380)
+    dialog.open()
+    counter.tally.setFocus()
