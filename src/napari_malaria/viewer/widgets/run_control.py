@@ -30,8 +30,8 @@ GLIMPSE_CELLS = 70  # a view up to this many diameters square is analysed on its
 
 def diameter_of(slide: Slide, method: Method | None = None) -> float | None:
     """None where the slide can't be judged, for `analyze` to say why."""
-    diameter, refusal = usual_scale(slide, method)
-    return None if refusal else diameter
+    scale = usual_scale(slide, method)
+    return None if scale.refusal else scale.diameter
 
 
 class PartialResult:
