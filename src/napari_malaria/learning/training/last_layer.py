@@ -32,6 +32,7 @@ from napari_malaria.progress import Progress
 MOST_VIEWS, MOST_PICTURES = 8, 10_000  # varied pictures of each cell, and of all together
 BATCH = 1024
 STIFFNESS = 6.0  # what a change of weights costs, in cells
+ALARM_WEIGHT = 4.0  # against a miss: marked fields are far richer in parasites than most films
 MOST_SHIFT = 3.0  # of the log odds
 # Distances between colours. Nine in ten of a laboratory's cells lie within the first of a cell in its other fields.
 SAME_COLOURS, OTHER_COLOURS = 0.17, 0.28
@@ -130,6 +131,7 @@ class _Loss:
         self.outputs, self._labels = torch.from_numpy(seen.outputs), torch.from_numpy(seen.labels).long()
         on_film = torch.from_numpy(~seen.cut_out)[:, None]
         self._slope = torch.where(on_film, slope, 1.0)
+        self._alarm_weight = torch.where(on_film, ALARM_WEIGHT, 1.0)
         self._offset = on_film * float(offset - np.log(threshold / (1 - threshold)))
         old = self._log_odds(self.outputs, slice(None)).sigmoid()
         self._wanted = torch.where(
@@ -144,7 +146,8 @@ class _Loss:
     def __call__(self, change: Tensor, rows: np.ndarray | slice = slice(None)) -> Tensor:
         """The mean over those cells, with that change to their outputs."""
         outputs, labels = self.outputs[rows] + change, self._labels[rows, None, None]
-        loss = binary_cross_entropy_with_logits(self._log_odds(outputs, rows), self._wanted[rows])
+        weights = torch.where((labels[..., 0] != UNKNOWN) & (self._wanted[rows] == 0), self._alarm_weight[rows], 1.0)
+        loss = binary_cross_entropy_with_logits(self._log_odds(outputs, rows), self._wanted[rows], weights)
         stages = outputs[..., len(Kind) :].log_softmax(-1) * (labels == torch.tensor(STAGES))
         return loss - 0.4 * stages.sum(-1).mean()
 
