@@ -26,7 +26,7 @@ SIDE = 1024
 @cache
 def _tools(path: Path) -> tuple[Picture, LeNet5]:
     torch.set_num_threads(1)
-    return open_slide(path).pictures[0], LeNet5("red").eval()
+    return open_slide(path).pictures[0], LeNet5("red", modern=True).eval()
 
 
 def _cells_in(path: Path, diameter: float, box: Box) -> int:
