@@ -125,7 +125,7 @@ def cells_on(
     slide: Slide, cells: Cells, diameter: float, *, detailed: bool, progress: Progress = unwatched
 ) -> LabelledCells:
     """In the order of their pictures."""
-    parts = []
+    parts: list[LabelledCells] = []
     for image in np.unique(cells.image).tolist():
         picture, here = slide.pictures[image], cells[cells.image == image]
         for start in range(0, len(here), _BATCH):

@@ -117,7 +117,8 @@ def marked_fields(slide: Slide, items: Iterable[Item]) -> list[MarkedField]:
     for item in items:
         if (image := anchors.number(item)) != GONE and (isinstance(item, Mark) or is_fully_marked(item)):
             by_image[image].append(item)
-    analysis, fields = load_analysis(slide), []
+    analysis = load_analysis(slide)
+    fields: list[MarkedField] = []
     for image, own in sorted(by_image.items()):
         if diameter := _diameter_of(slide, image, analysis):
             fields += _fields_of(slide, image, own, diameter)
@@ -143,7 +144,7 @@ def _fields_of(slide: Slide, image: int, items: Sequence[Item], diameter: float)
         for side in (whole.width, whole.height)
     )
     near: dict[tuple[int, int], list[Item]] = defaultdict(list)
-    wanted = set()
+    wanted: set[tuple[int, int]] = set()
     for item in items:
         is_mark = isinstance(item, Mark)
         bounds = (item.x, item.y) * 2 if isinstance(item, Mark) else geometry_of(item.shape).bounds

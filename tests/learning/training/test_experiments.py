@@ -65,7 +65,7 @@ def test_a_newer_results_file_is_refused_untouched(nih_folder, tmp_path):
 
 
 def test_results_of_release_1_open_and_are_drawn(tmp_path):
-    results = Results.load(Path(__file__).parent / "stored" / "results-v1.json")
+    results = Results.read(Path(__file__).parent / "stored" / "results-v1.json")
     assert results.plan == ExperimentPlan() and results.spread("figure 8", "spatial", 0).mean == pytest.approx(
         0.95, abs=0.001
     )

@@ -57,7 +57,7 @@ def truth(session, smear):
 def test_every_step_can_be_a_layer_that_lies_on_the_slide(opened, add_dock, run, kind):
     dock = add_dock(kind)
     run(dock.control)
-    assert dock.layers.boxes.keys() == dock.look.steps.pictures.keys()
+    assert dock.layers.boxes.keys() == dock.viewed.steps.pictures.keys()
     for title, box in dock.layers.boxes.items():
         box.setChecked(True)
         layer = opened.viewer.layers[f"{dock.title}: {title}"]
@@ -146,10 +146,10 @@ def test_the_prefilter_learns_from_marks_and_changes_no_count(opened, smear, add
     opened.refresh_cells()
     dock.prefilter.form.controls["tile"].value = 2
     run(dock.prefilter.control, Scope.SLIDE)
-    screening = dock.prefilter.screening
-    assert 0 < screening.kept < screening.seen and screening.examples == is_infected(smear.cells.label).sum()
+    suspects = dock.prefilter.suspects
+    assert 0 < suspects.kept < suspects.seen and suspects.examples == is_infected(smear.cells.label).sum()
     assert "that you marked" in dock.prefilter.summary.text()
-    assert opened.viewer.layers["Suspect tiles"].data.mean() == pytest.approx(screening.kept / screening.seen, abs=0.1)
+    assert opened.viewer.layers["Suspect tiles"].data.mean() == pytest.approx(suspects.kept / suspects.seen, abs=0.1)
     run(dock.control)
     assert len(dock.result.cells) == count
 

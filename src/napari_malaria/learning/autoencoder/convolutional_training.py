@@ -91,7 +91,7 @@ def _varied(batch: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """Most stay lined up. Turning the rest keeps the few grown parasites from being learned by heart."""
     count, channels = len(batch), batch.shape[-1]
     batch[: count // 2] = batch[: count // 2, ::-1]
-    batch[::3] = np.rot90(batch[::3], random.integers(4), (1, 2))
+    batch[::3] = np.rot90(batch[::3], int(random.integers(4)), (1, 2))
     mixing = np.tile(np.eye(channels, dtype=np.float32), (count, 1, 1))
     mixing[:, :3, :3] = random.lognormal(0, 0.15, (count, 1, 1)) * (np.eye(3) + random.normal(0, 0.08, (count, 3, 3)))
     return (batch.reshape(count, -1, channels) @ mixing).reshape(batch.shape)

@@ -63,7 +63,8 @@ class Results(Stored):
     measures: tuple[Measure, ...] = ()
 
     @classmethod
-    def load(cls, path: Path = PUBLISHED) -> Self:
+    def read(cls, path: Path = PUBLISHED) -> Self:
+        """Unlike `load`, it refuses a file that is missing or damaged."""
         return cls.parse(path.read_bytes(), path)
 
     def spread(

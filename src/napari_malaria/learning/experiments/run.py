@@ -114,7 +114,7 @@ def run_experiments(
     names = "\n".join(f"{cell.path.name} {cell.label} {cell.patient} {cell.path.stat().st_size}" for cell in cutouts)
     inputs = digest([names.encode(errors="replace"), autoencoder.read_bytes(), SHIPPED_AS_PUBLISHED.read_bytes()])
     file = out / FILE_NAME
-    results = Results.load(file) if file.exists() else Results(plan=plan, inputs=inputs)
+    results = Results.read(file) if file.exists() else Results(plan=plan, inputs=inputs)
     if (results.plan, results.inputs) != (plan, inputs):
         raise InputError(f"{file}: holds a run with other cells or settings. Choose another folder.")
 

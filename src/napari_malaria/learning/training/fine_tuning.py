@@ -28,7 +28,7 @@ SUSPECT_SHARE = 0.06  # of a field's unmarked cells are learned from, the most s
 HEALTHY_FILMS = 4
 TERMS = "Made from the shipped weights, whose training data's terms still apply: see their card."
 PARTLY_MARKED = (
-    "Unmarked cells that a model calls infected count against it. Tell it which fields are fully marked, "
+    "Unmarked cells that a model calls infected count against it. Say which fields are fully marked, "
     "and it learns from their look-alikes too."
 )
 BY_FIELD = "Too few slides to hold one out, so fields of the same slide were. Expect worse figures on other patients."
@@ -50,76 +50,79 @@ def fine_tune(
     progress: Progress,
 ) -> TrainingOutcome:
     """Each third of the data is judged by models that learned from the rest. The files then learn from all of it."""
-    folders, slides = parted(sources)
-    fields = [
-        field for slide in slides for field in marked_fields(slide, items_of(slide, reader, settings.fully_marked))
-    ]
-    parts, shipped = [], []
-    for done, field in enumerate(fields):
-        progress(done, 4 * len(fields))
-        shipped.append(field.checked(DefaultMethod()))
-        parts.append(_instructive(field, shipped[-1]))
-    cut_outs = [load_cells(folders, detailed=True, progress=progress)] if folders else []
-    cells = LabelledCells.joined([*parts, *cut_outs])
-    check_classes(cells.labels[cells.labels != UNKNOWN])
-    # A unit is held out whole: a field, or a single cut-out.
-    units = np.repeat(np.arange(len(parts)), list(map(len, parts)))
-    units = np.append(units, len(parts) + np.arange(len(cells) - len(units)))
-    folds, by_patient = folds_of(cells.patients, units, cells.infected, FOLDS, settings.seed)
-    fold_of_field = dict(zip(units.tolist(), folds.tolist(), strict=True))
+    data = _MarkedData(sources, settings, reader, part_of(progress, 0, 250))
+    (new, threshold, before), mistakes = data.cross_validated(current, part_of(progress, 250, 850))
+    seen = seen_by_classifier(data.cells, settings, part_of(progress, 850, 870))
+    change, history = tuned(seen, settings, on_step, part_of(progress, 870, 900))
+    moved = moved_threshold(seen)
 
-    judged: list[tuple[HeldOutCalls, ...]] = []
-    mistakes: list[Mistake] = []
-    with TemporaryDirectory() as scratch:
-        for fold in range(FOLDS):
-            part = part_of(progress, 250 + 200 * fold, 450 + 200 * fold)
-            seen = seen_by_classifier(cells[folds != fold], settings, lambda *_, part=part: part(0, 1))
-            models = Path(scratch) / f"tuned-{fold}.onnx", Path(scratch) / f"threshold-{fold}.onnx"
-            save_changed(tuned(seen, settings, None, part_of(part, 0, 200))[0], models[0], {})
-            save_changed(moved_threshold(seen), models[1], {})
-            for number, field in enumerate(fields):
-                if fold_of_field.get(number) == fold:
-                    part(len(fields) + 4 * number, 5 * len(fields))
-                    results = [field.checked(DefaultMethod(model=model)) for model in models]
-                    results.append(field.checked(DefaultMethod(model=current)) if current else shipped[number])
-                    judged.append(_side_by_side(results))
-                    mistakes += _mistakes_in(field, results[0])
-            if len(aside := cells[(folds == fold) & cells.cut_out]):
-                judged.append(tuple(_on_cut_outs(aside, model) for model in (*models, current or CLASSIFIER)))
-                mistakes += judged[-1][0].worst(aside)
-    new, threshold, before = (HeldOutCalls.joined(calls) for calls in zip(*judged, strict=True))
-
-    seen = seen_by_classifier(cells, settings, lambda *_: progress(850, 1000))
-    change, history = tuned(seen, settings, on_step, part_of(progress, 850, 900))
-    changes = change, moved_threshold(seen)
-    files = out, threshold_file(out)
-    with replacing(files[0]) as draft, replacing(files[1]) as threshold_draft:
-        for change, path in zip(changes, (draft, threshold_draft), strict=True):
-            save_changed(change, path, {})
-        alarms, healthy = _healthy_alarms(cells, (draft, threshold_draft, current), part_of(progress, 900, 1000))
+    with replacing(out) as draft, replacing(threshold_file(out)) as moved_draft:
+        save_changed(change, draft, {})
+        save_changed(moved, moved_draft, {})
+        alarms, healthy = _healthy_alarms(data.cells, (draft, moved_draft, current), part_of(progress, 900, 1000))
         new, threshold, before = (
             calls._replace(healthy=(count, healthy))
             for calls, count in zip((new, threshold, before), alarms, strict=True)
         )
-        split = f"{FOLDS}-fold cross-validation by " + (
-            "patient or slide" if by_patient else "field" if fields else "cell"
-        )
-        card = card_of(settings, described(cells[cells.labels != UNKNOWN]), split, len(history), new, before)
-        card |= {
-            "acts_on": "every film" if changes[0].everywhere else "films of the colours that it learned from",
-            "terms": TERMS,
-        }
-        save_changed(changes[0], draft, card)
+        unit = "patient or slide" if data.by_patient else "field" if data.fields else "cell"
+        split, known = f"{FOLDS}-fold cross-validation by {unit}", data.cells[data.cells.labels != UNKNOWN]
+        card = card_of(settings, described(known), split, len(history), new, before)
+        card |= {"acts_on": "every film" if change.everywhere else "films of the colours that it saw", "terms": TERMS}
+        save_changed(change, draft, card)
         save_changed(
-            changes[1],
-            threshold_draft,
-            card | {"model": "Default classifier, with its threshold moved", "result": threshold.summary()},
+            moved, moved_draft, card | {"model": "Default classifier, threshold moved", "result": threshold.summary()}
         )
 
-    warnings = [] if by_patient else [BY_FIELD if fields else BY_CELL]
-    warnings += [PARTLY_MARKED] * bool(new.unmarked.any()) + [CUT_OUTS] * (not fields)
-    mistakes.sort(key=lambda mistake: -mistake.error)
-    return TrainingOutcome(settings, out, card, history, new, before, mistakes[:MOST_MISTAKES], warnings, threshold)
+    warnings = [] if data.by_patient else [BY_FIELD if data.fields else BY_CELL]
+    warnings += [PARTLY_MARKED] * bool(new.unmarked.any()) + [CUT_OUTS] * change.everywhere
+    return TrainingOutcome(settings, out, card, history, new, before, mistakes, warnings, threshold)
+
+
+class _MarkedData:
+    """The fields and cut-outs, the cells to learn from among them, and the fold in which each is held out."""
+
+    def __init__(self, sources: Sequence[Source], settings: Training, reader: str | None, progress: Progress) -> None:
+        self._settings, (folders, slides) = settings, parted(sources)
+        self.fields = [
+            field for slide in slides for field in marked_fields(slide, items_of(slide, reader, settings.fully_marked))
+        ]
+        self._shipped, parts = [], []
+        for done, field in enumerate(self.fields):
+            progress(done, len(self.fields))
+            self._shipped.append(field.checked(DefaultMethod()))
+            parts.append(_instructive(field, self._shipped[-1]))
+        cut_outs = [load_cells(folders, detailed=True, progress=progress)] if folders else []
+        self.cells = cells = LabelledCells.joined([*parts, *cut_outs])
+        check_classes(cells.labels[cells.labels != UNKNOWN])
+        # A unit is held out whole: a field, or a single cut-out.
+        units = np.repeat(np.arange(len(parts)), list(map(len, parts)))
+        units = np.append(units, len(parts) + np.arange(len(cells) - len(units)))
+        self._folds, self.by_patient = folds_of(cells.patients, units, cells.infected, FOLDS, settings.seed)
+        self._fold_of_field = dict(zip(units.tolist(), self._folds.tolist(), strict=True))
+
+    def cross_validated(self, current: Path | None, progress: Progress) -> tuple[list[HeldOutCalls], list[Mistake]]:
+        """The calls of the tuned model, the moved threshold and the current model; and the first one's mistakes."""
+        judged: list[tuple[HeldOutCalls, ...]] = []
+        mistakes: list[Mistake] = []
+        with TemporaryDirectory() as scratch:
+            for fold in range(FOLDS):
+                part = part_of(progress, 1000 * fold // FOLDS, 1000 * (fold + 1) // FOLDS)
+                seen = seen_by_classifier(self.cells[self._folds != fold], self._settings, part_of(part, 0, 100))
+                models = Path(scratch) / f"tuned-{fold}.onnx", Path(scratch) / f"threshold-{fold}.onnx"
+                save_changed(tuned(seen, self._settings, None, part_of(part, 100, 200))[0], models[0], {})
+                save_changed(moved_threshold(seen), models[1], {})
+                for number, field in enumerate(self.fields):
+                    if self._fold_of_field.get(number) == fold:
+                        part_of(part, 200, 1000)(number, len(self.fields))
+                        results = [field.checked(DefaultMethod(model=model)) for model in models]
+                        results += [field.checked(DefaultMethod(model=current)) if current else self._shipped[number]]
+                        judged.append(_side_by_side(results))
+                        mistakes += _mistakes_in(field, results[0])
+                if len(aside := self.cells[(self._folds == fold) & self.cells.cut_out]):
+                    judged.append(tuple(_on_cut_outs(aside, model) for model in (*models, current or CLASSIFIER)))
+                    mistakes += judged[-1][0].worst(aside)
+        mistakes.sort(key=lambda mistake: -mistake.error)
+        return [HeldOutCalls.joined(calls) for calls in zip(*judged, strict=True)], mistakes[:MOST_MISTAKES]
 
 
 def _instructive(field: MarkedField, found: Checked) -> LabelledCells:

@@ -61,15 +61,15 @@ class Panel:
         self.plan = self._read_plan()
         if returned.suffix.lower() == CELLS_SUFFIX:
             raise InputError(f"{returned}: these are the cells. Ask for the answers, which end in {ANSWERS_SUFFIX}")
-        book = MarkDatabase(returned)
-        if not (about := book.about()):
+        answers = MarkDatabase(returned)
+        if not (about := answers.about()):
             raise InputError(f"{returned}: {'it holds no answers' if returned.exists() else 'there is no such file'}")
         subjects = [self._subject(number) for number in range(len(self.plan.assignments))]
         if about[1] not in subjects:
             raise InputError(f"{returned}: these answers belong to another panel")
         number = subjects.index(about[1])
         store = self._store(number)
-        MarkDatabase(store.path).append([*map(row_of, book.unread())], store.reader, store.subject)
+        MarkDatabase(store.path).append([*map(row_of, answers.unread())], store.reader, store.subject)
         return number
 
     def outcome(self) -> Votes:

@@ -73,7 +73,7 @@ class ExperimentCurves(QWidget):
     def open(self, path: Path = PUBLISHED) -> None:
         self.message.clear()
         with self.message.catching():
-            self.results = Results.load(path)
+            self.results = Results.read(path)
             self.about.setText(OURS if path == PUBLISHED else f"The run in {path.parent.name}.")
             for name, plot in self.plots.items():
                 plot.begin("", "")

@@ -59,7 +59,7 @@ class StepLayers(QWidget):
     def __init__(self, dock: "MethodDock", layers: Mapping[str, StepLayer]) -> None:
         super().__init__()
         self._dock = dock
-        self._look: ViewResult | None = None
+        self._viewed: ViewResult | None = None
         self._overlays = {
             title: dock.own(PictureOverlay(dock.session, f"{dock.title}: {title}", **layer.style))
             for title, layer in layers.items()
@@ -77,8 +77,8 @@ class StepLayers(QWidget):
     def wanted(self) -> list[str]:
         return [title for title, box in self.boxes.items() if box.isChecked()]
 
-    def show_look(self, look: ViewResult | None) -> None:
-        self._look = look
+    def show_steps(self, viewed: ViewResult | None) -> None:
+        self._viewed = viewed
         for title, box in self.boxes.items():
             self._draw(title, box.isChecked())
 
@@ -88,13 +88,13 @@ class StepLayers(QWidget):
             for other in self._see_through.intersection(self.wanted):
                 self._draw(other, False)
                 self._draw(other, True)
-        if ticked and self._look is None:
+        if ticked and self._viewed is None:
             self._dock.draw_pictures()
 
     def _draw(self, title: str, ticked: bool) -> None:
-        look = self._look
-        if ticked and look is not None:
-            self._overlays[title].show(picture := look.picture(title), look.origin, look.scale)
+        viewed = self._viewed
+        if ticked and viewed is not None:
+            self._overlays[title].show(picture := viewed.picture(title), viewed.origin, viewed.scale)
             if title in self._maps and (layer := self._overlays[title].layer) is not None:
                 low, high = np.percentile(picture, (0.5, 99.5)).tolist()  # one speck would leave the rest black
                 layer.contrast_limits, layer.colorbar.visible = (low, max(high, low + 1e-6)), True
@@ -104,7 +104,7 @@ class StepLayers(QWidget):
 
 class MethodDock(Dock):
     result_changed = Signal()
-    look_changed = Signal()
+    steps_changed = Signal()
     purpose: str  # shown until there is a result
     explained: tuple[Label, ...] = tuple(Label)  # by the legend
     colours: Mapping[Label, Colour]  # its own, so that its cells can be told from the default method's
@@ -117,7 +117,7 @@ class MethodDock(Dock):
         self.result: Analysis | None = None
         self.trial: Analysis | None = None  # the view under changed settings, beside a result of a larger area
         self._is_of_view = False
-        self.look: ViewResult | None = None
+        self.viewed: ViewResult | None = None
         self._index: CellIndex | None = None
         self._overlays: list[Overlay] = []
         self.overlay = self.own(
@@ -203,7 +203,7 @@ class MethodDock(Dock):
             if region and self.control.scope is Scope.VIEW and middle_of(region.bounds, diameter) == region.bounds:
                 self.preview(asked=True)
             else:
-                self._show_look(None)
+                self._show_steps(None)
                 start_analysis(self.session, self.job, method, region, self._show_growing)
 
         self.job.start(lambda task: judged_diameter(slide), go_on, title="Measuring the cells")
@@ -225,12 +225,12 @@ class MethodDock(Dock):
             diameter = judged_diameter(slide)
             return ViewResult.at(slide, image, middle_of(view, diameter), diameter, method, wanted)
 
-        def show(look: ViewResult) -> None:
+        def show(viewed: ViewResult) -> None:
             if cells or self.result is None:
-                self.show_view(look.analysis, asked)
+                self.show_view(viewed.analysis, asked)
             if image == self.session.image:
-                self._show_look(look)
-            if look.analysis.region and look.analysis.region.bounds != view:
+                self._show_steps(viewed)
+            if viewed.analysis.region and viewed.analysis.region.bounds != view:
                 self.job.message.say("Drawn for the middle of the view. Zoom in to see all of it redrawn.")
 
         self.job.start(work, show, title="Drawing")
@@ -240,7 +240,7 @@ class MethodDock(Dock):
             self.preview(cells=False)
 
     def _field_turned(self) -> None:
-        self._show_look(None)
+        self._show_steps(None)
         self._turned.start()
 
     def _follow_field(self) -> None:
@@ -299,10 +299,10 @@ class MethodDock(Dock):
         if result.finished and self.layers.wanted:
             self.preview(cells=False)
 
-    def _show_look(self, look: ViewResult | None) -> None:
-        self.look = look
-        self.layers.show_look(look)
-        self.look_changed.emit()
+    def _show_steps(self, viewed: ViewResult | None) -> None:
+        self.viewed = viewed
+        self.layers.show_steps(viewed)
+        self.steps_changed.emit()
 
     def _outline(self) -> None:
         shown = self.trial or self.result
@@ -327,7 +327,7 @@ class MethodDock(Dock):
         self._turned.stop()
         for overlay in self._overlays:
             overlay.clear()
-        self._show_look(None)
+        self._show_steps(None)
         self.show_result(None)
 
 

@@ -30,7 +30,7 @@ LAYERS = {
 }
 
 
-class Screening(NamedTuple):
+class SuspectTiles(NamedTuple):
     colours: ColourRange
     tiles: dict[int, Tiles]  # by picture
     kept: int
@@ -39,9 +39,9 @@ class Screening(NamedTuple):
     examples: int
 
 
-def screen(
+def suspect_tiles(
     slide: Slide, region: Region | None, examples: Cells, diameter: float, prefilter: Prefilter, task: JobThread
-) -> Screening:
+) -> SuspectTiles:
     lost = prefilter.lost(slide, examples, diameter, task)
     colours = prefilter.range_of(prefilter.colours_of(slide, examples, diameter))
     images = [region.image] if region else range(len(slide.pictures))
@@ -54,14 +54,14 @@ def screen(
         picture = slide.pictures[image]
         found = prefilter.tiles(picture, region.bounds if region else picture.bounds, diameter, colours, progress)
         tiles[image], kept, seen = found, kept + int(found.suspect.sum()), seen + found.suspect.size
-    return Screening(colours, tiles, kept, seen, int(lost.sum()), len(examples))
+    return SuspectTiles(colours, tiles, kept, seen, int(lost.sum()), len(examples))
 
 
 class PrefilterPanel(QWidget):
     def __init__(self, dock: MethodDock) -> None:
         super().__init__()
         self._dock, self.settings = dock, Settings(Prefilter())
-        self.screening: Screening | None = None
+        self.suspects: SuspectTiles | None = None
         self.overlay = dock.own(PictureOverlay(dock.session, "Suspect tiles", **tinted("", "#f0c800", 0.25).style))
         self.form = SettingsForm(dock, self.settings, *Prefilter.model_fields)
         self.control, self.summary = RunControl(dock, "Find suspect tiles"), label()
@@ -84,27 +84,27 @@ class PrefilterPanel(QWidget):
             return
         examples = examples[np.argsort(-examples.score, kind="stable")[:MOST_EXAMPLES]]
         job.start(
-            lambda task: screen(slide, region, examples, judged_diameter(slide), prefilter, task),
-            lambda screening: self._show(screening, "that you marked" if marked else "that the machine found"),
-            title="Screening",
+            lambda task: suspect_tiles(slide, region, examples, judged_diameter(slide), prefilter, task),
+            lambda suspects: self._show(suspects, "that you marked" if marked else "that the machine found"),
+            title="Finding tiles",
         )
 
     def clear(self) -> None:
-        self.screening = None
+        self.suspects = None
         self.summary.hide()
         self._hide.hide()
         self._draw()
 
     def _settings_changed(self) -> None:
-        if self.screening and self.control.scope is Scope.VIEW:
+        if self.suspects and self.control.scope is Scope.VIEW:
             self.control.run()
         else:
             self.control.job.drop()
             self.clear()
 
-    def _show(self, screening: Screening, whose: str) -> None:
-        self.screening = screening
-        colours, _, kept, seen, lost, examples = screening
+    def _show(self, suspects: SuspectTiles, whose: str) -> None:
+        self.suspects = suspects
+        colours, _, kept, seen, lost, examples = suspects
         ranges = ", ".join(f"{name} {low}–{high}" for name, low, high in zip("RGB", *colours, strict=True))
         self.summary.setText(
             f"Kept {kept:,} of {seen:,} tiles ({kept / max(seen, 1):.0%}), shown in yellow.\n"
@@ -117,7 +117,7 @@ class PrefilterPanel(QWidget):
 
     def _draw(self) -> None:
         session = self._dock.session
-        tiles = self.screening.tiles.get(session.image) if self.screening else None
+        tiles = self.suspects.tiles.get(session.image) if self.suspects else None
         if tiles is None or session.picture is None:
             self.overlay.clear()
             return

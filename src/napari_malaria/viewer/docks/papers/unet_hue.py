@@ -196,7 +196,7 @@ class UnetHueDock(MethodDock):
         self.section("Profile along a line", self.profile)
         self.section("k-means and manual range", self.others)
         self.column.addStretch()
-        self.look_changed.connect(self._chart)
+        self.steps_changed.connect(self._chart)
         self.follow(settings.changed, self.redraw_soon)
         self.show_stored()
 
@@ -204,10 +204,10 @@ class UnetHueDock(MethodDock):
         return self.settings.value
 
     def _chart(self) -> None:
-        if self.look is None or not isinstance(self.look.steps, HueSteps):
+        if self.viewed is None or not isinstance(self.viewed.steps, HueSteps):
             self.scatter.hide()
             return
-        detection, axes = self.look.steps.detection, self.scatter.axes
+        detection, axes = self.viewed.steps.detection, self.scatter.axes
         colours, outside, ellipse = detection.scatter(self.method().p_value)
         if detection.evidence:  # the repaired detector takes hue as an angle, so its axis has the cells in the middle
             middle = np.angle(np.exp(1j * np.radians(colours[:, 0])).sum(), deg=True)
