@@ -10,7 +10,7 @@ from scipy.special import expit, logit
 from napari_malaria.analysis.classify import cutout_classifier
 from napari_malaria.cells import is_infected
 from napari_malaria.errors import InputError
-from napari_malaria.learning.augmentation.mixing import Mixer
+from napari_malaria.learning.augmentation.mixing import Augmenter, Interpolations, Mixer
 from napari_malaria.learning.autoencoder import SHIPPED, SHIPPED_AS_PUBLISHED, load_autoencoder
 from napari_malaria.learning.autoencoder.convolutional import NETWORKS, crops_of, parts_of
 from napari_malaria.learning.autoencoder.convolutional_training import Networks
@@ -57,6 +57,15 @@ def test_on_the_straight_path_one_parasite_moves_from_its_place_in_a_to_that_in_
     spots = np.array([spots_in(crop) for crop in strip])
     assert spots.shape == (11, 1, 2)
     assert spots[:, 0, 1] == pytest.approx(np.linspace(28, 42, 11), abs=1.2)
+
+
+@pytest.mark.parametrize("domain", ["feature-path", "spatial-lined-up"])
+def test_for_training_lined_up_cells_are_turned_any_way_again(domain, rng):
+    cells = np.stack([spotted(24, 10), spotted(10, 24)])
+    batch = Augmenter(cells, np.ones(2), domain)(np.zeros(40, int), rng)[::2]
+    for pictures in batch, Interpolations(Mixer(cells, domain)):
+        spots = np.array([spots_in(picture)[0] for picture in pictures])
+        assert len({tuple(quarter) for quarter in spots > 24.5}) == 4
 
 
 def test_numpy_runs_the_networks_that_torch_trained(rng):

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from napari_malaria.learning.autoencoder import Autoencoder, load_autoencoder
+from napari_malaria.learning.autoencoder.convolutional import ConvolutionalAutoencoder
 from napari_malaria.learning.interpolation import K_VALUES, as_levels, cross_fade, interpolate
 from napari_malaria.learning.lining_up import lined_up
 
@@ -21,6 +22,7 @@ MOST_TINT = 0.12
 CHANGES = ("rotation", "translation", "flip", "zoom", "colour")
 Domain = Literal["spatial", "spatial-lined-up", "feature", "feature-path", "cross-fade"]
 Augmentation = Literal["none", "classic", Domain]
+_GOLDEN_ANGLE = 137.508
 _CHUNK = 512  # pictures made at once
 
 
@@ -84,6 +86,12 @@ class Mixer:
         parts = [slice(at, at + _CHUNK) for at in range(0, len(k), _CHUNK)]
         return np.concatenate([self._mixed(first[part], second[part], k[part]) for part in parts])
 
+    def turned_any_way(self, pictures: np.ndarray, degrees: Iterable[float]) -> np.ndarray:
+        """For training. From cells that are left lined up, a network learns to look only on the right."""
+        if self.domain != "spatial-lined-up" and not isinstance(self._autoencoder, ConvolutionalAutoencoder):
+            return pictures
+        return np.array([Change(angle).applied(picture) for picture, angle in zip(pictures, degrees, strict=True)])
+
     def _mixed(self, first: np.ndarray, second: np.ndarray, k: np.ndarray) -> np.ndarray:
         if self._autoencoder:
             features = self.mix(self.features[first], self.features[second], k[:, None])
@@ -117,9 +125,10 @@ class Interpolations:
         second = (1 + math.isqrt(1 + 8 * pair)) // 2
         return Parents(pair - math.comb(second, 2), second, self._ks[step])
 
-    def pictures(self, indices: Iterable[int]) -> np.ndarray:
+    def pictures(self, indices: Sequence[int]) -> np.ndarray:
         """Several at once, which is faster."""
-        return self._mixer(*zip(*map(self.parents, indices), strict=True))
+        pictures = self._mixer(*zip(*map(self.parents, indices), strict=True))
+        return self._mixer.turned_any_way(pictures, (index % len(self) * _GOLDEN_ANGLE % 360 for index in indices))
 
     def _shuffled(self, index: int) -> int:
         """A Feistel network is a permutation that needs no table. What lands past the end goes through again."""
@@ -164,5 +173,6 @@ class Augmenter:
         if self._mixer:
             alike = [self._alike[label] for label in self._labels[rows[::2]]]
             partners = [others[rng.integers(len(others))] for others in alike]
-            batch[::2] = self._mixer(rows[::2], partners, rng.choice(self._ks, len(partners)))
+            mixed = self._mixer(rows[::2], partners, rng.choice(self._ks, len(partners)))
+            batch[::2] = self._mixer.turned_any_way(mixed, (rng.uniform(0, 360) for _ in partners))
         return batch
