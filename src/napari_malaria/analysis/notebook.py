@@ -13,7 +13,7 @@ from napari_malaria.geometry import Region
 from napari_malaria.slides import Slide
 from napari_malaria.slides.scaled import read_scaled, read_squares
 
-WIDTH, TALLEST = 720, 480
+WIDTH, TALLEST = 720, 540
 SUSPECTS = 10
 MOST_RINGS = 2000
 

@@ -75,6 +75,9 @@ class Analysis:
             microns_per_pixel=tuple(picture.microns_per_pixel for picture in pictures),
         )
 
+    def with_scale(self, microns_per_pixel: float) -> "Analysis":
+        return replace(self, microns_per_pixel=(microns_per_pixel,) * len(self.images))
+
     def __repr__(self) -> str:
         pictures = self.images[0] if len(self.images) == 1 else f"{len(self.images):,} fields"
         return f"<Analysis of {pictures}: {len(self.cells):,} cells. {self.headline()}>"

@@ -83,11 +83,7 @@ def analyze(
                 watch(run.so_far)
             progress(len(run.done), len(tasks))
     analysis = store.finish(run.result())
-    return (
-        replace(analysis, microns_per_pixel=(microns_per_pixel,) * len(slide.pictures))
-        if microns_per_pixel
-        else analysis
-    )
+    return analysis.with_scale(microns_per_pixel) if microns_per_pixel else analysis
 
 
 def _as_slide(given: Any) -> Slide:

@@ -88,8 +88,11 @@ def refusal_notes(refusals: Mapping[int, str], images: Sequence[str]) -> list[st
 
 
 def overlap_notes(pairs: Sequence[tuple[int, int]], images: Sequence[str]) -> list[str]:
-    named = _some([f"{images[later]} with {images[earlier]}" for later, earlier in pairs])
-    return [f"Fields overlap, and the cells that they share are counted once: {named}."] if pairs else []
+    if not pairs:
+        return []
+    (later, earlier), others = pairs[0], len(pairs) - 1
+    named = f"{images[later]} with {images[earlier]}" + f", and {counted(others, 'other pair')}" * (others > 0)
+    return [f"Fields overlap, and the cells that they share are counted once: {named}."]
 
 
 def stopped_note(done: int, total: int, of_fields: bool, is_sample: bool) -> str:

@@ -12,6 +12,7 @@ from napari_malaria.analysis.plan import MAX_DIAMETER
 from napari_malaria.cases.wording import with_missing_note
 from napari_malaria.geometry import Region
 from napari_malaria.methods.method import METHODS, method_named
+from napari_malaria.review.navigation import Place
 from napari_malaria.review.readers import Preferences
 from napari_malaria.slides import open_slide
 from napari_malaria.viewer.review_state import ReviewState
@@ -184,7 +185,10 @@ class AnalyseDock(Dock):
         slide, analysis = self.session.slide, self.session.analysis
         if slide is None or analysis is None:
             return
-        stem = slide.path.stem if slide.path else "image"
+        reader = self.session.shared(ReviewState).reader
+        if entered := reader and Place.load(slide, reader).microns_per_pixel:
+            analysis = analysis.with_scale(entered)
+        stem = slide.source.stem if slide.source else "image"
         names = (f"{stem}-results" + f"-{number}" * (number > 1) for number in count(1))
         folder = next(parent / name for name in names if not (parent / name).exists())
         self.saving.start(
