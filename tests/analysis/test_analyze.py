@@ -168,3 +168,12 @@ def test_infected_neighbours_raise_a_suspects_score_and_clean_ones_never_lower_i
     alone, heavy, light = (classify_crops(*suspects, among=count)[1] for count in (0, 2 * len(sick), 100_000))
     assert (heavy > alone).all()
     assert light == pytest.approx(alone)
+
+
+@pytest.mark.parametrize("blur", [0.035, 0.05, 0.07])
+def test_a_slight_blur_is_read_or_gets_no_percentage(smear, blur):
+    sharp, soft = analysed(smear.image), analysed(cv2.GaussianBlur(smear.image, (0, 0), 56 * blur))
+    if soft.tally.percent is None:
+        assert blur > 0.04 and ("blurred" in soft.warnings[0] or "out of focus" in soft.warnings[0])
+    else:
+        assert soft.tally.infected_cells >= 0.7 * sharp.tally.infected_cells

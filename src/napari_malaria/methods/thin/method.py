@@ -19,6 +19,7 @@ from napari_malaria.methods.thin.crops import (
     squares_at,
     stain_maps,
 )
+from napari_malaria.methods.thin.faults import soft_areas
 from napari_malaria.methods.thin.finder import FAINTEST_PEAK, FINDER, LEAST_PEAK, centres
 from napari_malaria.methods.thin.inspector import INSPECTOR, NOT_BLOOD, poor_areas
 from napari_malaria.methods.thin.light import GRID, Light
@@ -56,10 +57,11 @@ class DefaultMethod(ThinFilmMethod):
 
         suspect, areas = suspicion > 0, []
         sure, kept = heights[near] > LEAST_PEAK, np.ones(len(cells), bool)
-        for area in poor_areas(evened, block.core.scaled(0.5)):
-            inside = area.box.scaled(2).contains(x, y)
-            if (inside & sure).any():
-                areas.append(area._replace(box=area.box.scaled(2)))
+        poor = [area._replace(box=area.box.scaled(2)) for area in poor_areas(evened, block.core.scaled(0.5))]
+        for area in poor + soft_areas(block.pixels, block.core, x[sure], y[sure]):
+            inside = area.box.contains(x, y)
+            if (inside & sure & cells.counted).any():
+                areas.append(area)
                 cells.counted[inside] = False
                 kept &= ~inside | (area.reason != NOT_BLOOD)
         if len(rows := np.flatnonzero(suspect & kept)):
