@@ -9,7 +9,7 @@ from napari_malaria import InputError, Region, analyze
 from napari_malaria.analysis import blocks
 from napari_malaria.cells import Label, is_infected, is_red
 from napari_malaria.geometry import Box
-from napari_malaria.learning.simulator import simulate
+from napari_malaria.learning.simulator import simulate, simulate_thick
 from napari_malaria.methods.thin.classifier import classify_crops
 from napari_malaria.methods.thin.cutouts import in_context
 from napari_malaria.methods.thin.method import DefaultMethod
@@ -177,3 +177,8 @@ def test_a_slight_blur_is_read_or_gets_no_percentage(smear, blur):
         assert blur > 0.04 and ("blurred" in soft.warnings[0] or "out of focus" in soft.warnings[0])
     else:
         assert soft.tally.infected_cells >= 0.7 * sharp.tally.infected_cells
+
+
+def test_a_method_for_thin_films_refuses_a_thick_one():
+    analysis = analysed(simulate_thick(800, 600).image, method="otsu-lenet")
+    assert not len(analysis.cells) and "thick film" in analysis.warnings[0]

@@ -45,11 +45,11 @@ class Settings:
             raise InputError(f"{slide.name}: that region lies outside the picture")
 
 
-def film_for(film: FilmKind | str | None, method: Method) -> FilmKind | None:
-    """None where it is to be told from the pictures, which only the default method does."""
+def film_named(film: FilmKind | str | None) -> FilmKind | None:
+    """None where it is to be told from the pictures."""
     if film not in (None, *FilmKind):
         raise InputError(f"There is no film {film!r}. Choose thin or thick.")
-    return FilmKind(film) if film else None if method.name == THICK.name else FilmKind.THIN
+    return FilmKind(film) if film else None
 
 
 _scales: WeakKeyDictionary[Slide, dict[str, Scale]] = WeakKeyDictionary()
@@ -90,7 +90,10 @@ def plan(slide: Slide, settings: Settings) -> Plan:
 def plan_picture(slide: Slide, image: int, settings: Settings, usual: Scale) -> Plan:
     method, picture = settings.method, slide.pictures[image]
     thick = thick_part(picture, usual, settings.film, settings.cell_diameter)
+    reads_thick = method.name == THICK.name
     if thick and not thick.beside_thin:
+        if not reads_thick:
+            return Plan([], Scale(None, "Not judged: this is a thick film, which only the default method reads."))
         return Plan(film_tasks(picture, image, thick, [], settings.region), thick.scale)
     if settings.cell_diameter:
         scale = method.accept(picture, settings.cell_diameter)
@@ -101,7 +104,9 @@ def plan_picture(slide: Slide, image: int, settings: Settings, usual: Scale) -> 
     judged = None if scale.refusal else scale.diameter
     tasks = block_tasks(picture, image, method, judged, settings.region) if judged else []
     if thick:
-        return Plan(film_tasks(picture, image, thick, tasks, settings.region), scale if tasks else thick.scale)
+        both = film_tasks(picture, image, thick, tasks, settings.region)
+        own = [task for task in both if reads_thick or not task.method.thick]
+        return Plan(own, thick.scale if reads_thick and not tasks else scale)
     return Plan(tasks, scale)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from napari_malaria.analysis.blocks import Part
 from napari_malaria.analysis.covered import box_table
 from napari_malaria.analysis.films import THICK
-from napari_malaria.analysis.plan import NOT_JUDGED, AnyTask, Plan, Settings, film_for, plan
+from napari_malaria.analysis.plan import NOT_JUDGED, AnyTask, Plan, Settings, film_named, plan
 from napari_malaria.analysis.result import Analysis
 from napari_malaria.analysis.sampling import Enough, Order, counts_of, sample_of, spread_order
 from napari_malaria.analysis.store import RunStore
@@ -60,7 +60,7 @@ def analyze(
     """
     slide, enough = _as_slide(slide), Enough(precision, red_cells)
     method = _as_method(method, model)
-    settings = Settings(method, cell_diameter, region, film_for(film, method))
+    settings = Settings(method, cell_diameter, region, film_named(film))
     settings.check(slide)
     if microns_per_pixel is not None and not 0 < microns_per_pixel < 100:
         raise InputError(f"{slide.name}: a pixel must be above 0 and under 100 µm wide, not {microns_per_pixel}")
