@@ -19,6 +19,9 @@ contributions:
     - id: napari-malaria.thick_sample
       title: Open the simulated thick film
       python_name: napari_malaria.viewer.reader:thick_sample_layers
+    - id: napari-malaria.cases
+      title: Cases
+      python_name: napari_malaria.viewer.docks.worklist.dock:CasesDock
     - id: napari-malaria.analyse
       title: Analyse
       python_name: napari_malaria.viewer.docks.analyse:AnalyseDock
@@ -71,6 +74,8 @@ contributions:
       key: simulated_thick_film
       display_name: Simulated thick film
   widgets:
+    - command: napari-malaria.cases
+      display_name: Cases
     - command: napari-malaria.analyse
       display_name: Analyse
     - command: napari-malaria.annotate

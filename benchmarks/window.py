@@ -21,7 +21,7 @@ class Bench:
         from napari.settings import get_settings
         from qtpy.QtWidgets import QApplication
 
-        from napari_malaria.viewer.app.window import show_window
+        from napari_malaria.viewer.app.start import show_window
         from napari_malaria.viewer.napari_internals import canvas_of
 
         self.clock, self.turn = clock, QApplication.processEvents

@@ -11,7 +11,8 @@ from qtpy.QtCore import QEventLoop, Qt, QTimer
 
 from napari_malaria.cells import is_infected
 from napari_malaria.learning.simulator import sample_path
-from napari_malaria.viewer.app.window import Window, show_window
+from napari_malaria.viewer.app.start import show_window
+from napari_malaria.viewer.app.window import Window
 
 IMAGES = Path(__file__).parents[1] / "docs" / "images"
 SIZE = 1280, 720

@@ -38,7 +38,7 @@ def test_the_daily_docks_fit_a_small_laptop(window, qtbot):
     drop(window, qtbot, sample_path(), sample_path().with_name("simulated_smear_files"))
     assert window.session.slide.path == sample_path()
     docks = [dock for dock in window.main.findChildren(QDockWidget) if not dock.isHidden()]
-    assert {dock.windowTitle() for dock in docks} == {"Analyse", "Annotate", "Report"}
+    assert {dock.windowTitle() for dock in docks} == {"Cases", "Analyse", "Annotate", "Report"}
     assert window.main.height() <= 700 and window.session.view.screen_size[0] > 900
     assert not window.analyse.findChild(QScrollArea).horizontalScrollBar().maximum()
 
@@ -52,7 +52,7 @@ def test_a_dropped_folder_is_one_specimen_to_step_through(window, qtbot, tmp_pat
     assert window.analyse.fields.names.currentText() == "Field 2 of 2: b.jpg"
 
     drop(window, qtbot, tmp_path / "a.jpg", tmp_path / "b.jpg")
-    assert "put them in a folder" in told(window)
+    assert "in a folder of its own" in told(window)
 
 
 @pytest.mark.parametrize(("name", "content"), [("cut.dzi", b"<Image Tile"), ("notes.docx", b"PK"), ("empty.svs", b"")])

@@ -10,7 +10,7 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from napari_malaria import __version__
-from napari_malaria.cases.worklist.row import CaseRow
+from napari_malaria.cases.worklist.row import CaseRow, CaseState
 from napari_malaria.files import data_folder, replacing
 from napari_malaria.progress import Progress, unwatched
 from napari_malaria.review.readers import Preferences
@@ -33,7 +33,7 @@ class Worklist:
         self.rows = _listed(self._entries)
 
     def refresh(self, progress: Progress = unwatched) -> list[CaseRow]:
-        """Reads the folders that have changed. The latest case comes first."""
+        """Reads the folders that have changed. Open cases come first, and then the latest."""
         stamps = dict(_stamped())
         entries = {at: entry for at, entry in self._entries.items() if entry[0] and entry[0] == stamps.get(at)}
         changed = [folder for folder in stamps if folder not in entries]
@@ -100,4 +100,5 @@ def _listed(entries: Entries) -> list[CaseRow]:
             return row.reports[0] in filed
         return not row.folder.startswith(store) and (row.slide, row.fingerprint) in carried_on
 
-    return sorted((row for row in rows if not is_a_copy(row)), key=lambda row: (row.date, row.slide), reverse=True)
+    by_name = sorted((row for row in rows if not is_a_copy(row)), key=lambda row: row.slide)
+    return sorted(by_name, key=lambda row: (row.state is not CaseState.SIGNED, row.date), reverse=True)

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 from napari_malaria.analysis.result import Analysis
 from napari_malaria.analysis.run import analyze
@@ -11,6 +10,7 @@ from napari_malaria.analysis.store import load_analysis
 from napari_malaria.errors import InputError
 from napari_malaria.progress import Cancelled, Progress, unwatched
 from napari_malaria.slides import Slide, open_slide
+from napari_malaria.slides.address import Source
 from napari_malaria.slides.formats.deepzoom import TILES_SUFFIX
 from napari_malaria.slides.formats.detection import FIELD_SUFFIXES, is_zarr
 from napari_malaria.slides.formats.folder import contents, subfolders_with_photographs
@@ -56,12 +56,12 @@ def enter(paths: Iterable[Path], progress: Progress = unwatched) -> tuple[list[P
     return entered, failures
 
 
-def analyse_waiting(source: Path | str | Slide, progress: Progress = unwatched, **options: Any) -> Analysis:
+def analyse_waiting(source: Source | Slide, progress: Progress = unwatched) -> Analysis:
     """Unless it has a finished analysis. Of a folder, only the added fields are analysed."""
     slide = source if isinstance(source, Slide) else open_slide(source)
-    if (kept := load_analysis(slide, options.get("method", "default"))) and kept.finished:
+    if (kept := load_analysis(slide)) and kept.finished:
         return kept
-    if not (analysis := analyze(slide, keep=True, progress=progress, **options)).finished:
+    if not (analysis := analyze(slide, keep=True, progress=progress)).finished:
         raise Cancelled
     return analysis
 

@@ -33,6 +33,10 @@ class CaseRow(NamedTuple):
     signed_for: str = ""  # the patient on that record, as `key_of` gives it
     reports: tuple[str, ...] = ()  # a key for each signed one
 
+    @property
+    def key(self) -> str:
+        return self.folder or self.record
+
     def summary(self) -> dict[str, str]:
         shown = ("date", "patient", "name", "specimen", "state", "figure", "species", "note", "slide", "source")
         return {name: str(getattr(self, name)) for name in shown} | {"work_folder": self.folder}

@@ -33,7 +33,7 @@ def worklist(
     as_json: Annotated[bool, typer.Option("--json", help="Print a line of JSON for each case.")] = False,
     out: Annotated[Path | None, typer.Option(metavar="FILE.csv", help="Also write a row for each case.")] = None,
 ) -> None:
-    """List the cases, the latest first. Its commands add, join, flag and compare them."""
+    """List the cases, the open ones first. Its commands add, join, flag and compare them."""
     if context.invoked_subcommand:
         return
     import json

@@ -19,22 +19,26 @@ app = typer.Typer()
 @app.command()
 def view(
     path: Annotated[
-        str | None, typer.Argument(help="A slide or its address, a photograph or a folder. The sample, if left out.")
+        str | None,
+        typer.Argument(
+            help="A slide or its address, a photograph or a folder. If left out, the worklist or the sample."
+        ),
     ] = None,
 ) -> None:
     """Open the window. Where there is no display, analyse instead, and say where the result is."""
+    from napari_malaria.cases.worklist.index import has_cases
     from napari_malaria.learning.simulator import sample_path
     from napari_malaria.slides import open_slide
 
-    slide = open_slide(path or sample_path())
-    if not has_display():
+    slide = None if path is None and has_display() and has_cases() else open_slide(path or sample_path())
+    if slide and not has_display():
         analyse_unseen(slide)
         return
     try:
         import qtpy  # noqa: F401
     except ImportError as error:
         raise InputError(f'The window needs Qt ({error}). In the project\'s folder: pip install ".[pyqt6]"') from error
-    from napari_malaria.viewer.app.window import run_window
+    from napari_malaria.viewer.app.start import run_window
 
     run_window(slide)
 

@@ -1,24 +1,19 @@
 """Our own window, with its menus: napari, with only what a pathologist needs in sight."""
 
-import gc
 import sys
-import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import napari
-from napari.settings import NapariSettings, get_settings
+from napari.settings import get_settings
 from npe2 import PluginManager
-from qtpy.QtCore import QEvent, QObject, Qt, QTimer
+from qtpy.QtCore import Qt, QTimer
 from qtpy.QtGui import QKeySequence
 from qtpy.QtWidgets import (
     QAction,
-    QApplication,
     QDockWidget,
     QFileDialog,
-    QMainWindow,
     QMenu,
     QMessageBox,
     QTabWidget,
@@ -27,13 +22,14 @@ from qtpy.QtWidgets import (
 )
 
 import napari_malaria
+from napari_malaria.cases.worklist.intake import are_loose_photographs, specimens_in
 from napari_malaria.errors import InputError
-from napari_malaria.files import config_folder
 from napari_malaria.launcher import add_launchers
 from napari_malaria.learning.simulator import sample_path, thick_sample_path
 from napari_malaria.slides import Slide
 from napari_malaria.slides.address import Source
 from napari_malaria.viewer.docks.report.counter import show_counter
+from napari_malaria.viewer.app.canvas import Drops, Invitation
 from napari_malaria.viewer.napari_internals import dock_tabs_of, ignore_keys, layer_docks_of, main_window_of
 from napari_malaria.viewer.session import Session
 from napari_malaria.viewer.widgets.controls import button, row
@@ -41,40 +37,18 @@ from napari_malaria.viewer.widgets.dock import PLUGIN, STYLE, Dock, bring_up
 from napari_malaria.viewer.widgets.jobs import Job
 from napari_malaria.viewer.widgets.opening import add_recent_menu, ask_for_address, open_soon
 
-DRAGS = (QEvent.Type.DragEnter, QEvent.Type.DragMove, QEvent.Type.Drop)
 ABOUT = (
     "Finds, confirms and counts malaria parasites on thin blood films.\n\n"
     "It supports a reader, and is not a certified medical device."
 )
 ZOOM_STEP = 2
-DAILY_DOCKS = ("Analyse", "Annotate", "Report")
+DAILY_DOCKS = ("Cases", "Analyse", "Annotate", "Report")
 DOCK_WIDTH = 400
 TABS = """
 QTabBar { background: transparent; border: none; qproperty-drawBase: 0; }
 QTabBar::tab { background: transparent; border: none; border-bottom: 2px solid #808080; padding: 6px 10px; }
 QTabBar::tab:selected { border-bottom: 3px solid #0a84c9; background: rgba(10, 132, 201, 50); }
 """
-
-
-class Drops(QObject):
-    """Takes them ahead of napari, which would ask for a reader, or open a folder as a stack."""
-
-    def __init__(self, window: QMainWindow, on_drop: Callable[[list[Path]], None]) -> None:
-        super().__init__(window)
-        self._on_drop = on_drop
-        window.setAcceptDrops(True)
-        for widget in window, *window.centralWidget().findChildren(QWidget):
-            if widget.acceptDrops():
-                widget.installEventFilter(self)
-
-    def eventFilter(self, watched: Any, event: Any) -> bool:
-        if event.type() not in DRAGS:
-            return False
-        paths = [Path(url.toLocalFile()) for url in event.mimeData().urls() if url.isLocalFile()]
-        event.setAccepted(bool(paths))
-        if paths and event.type() == QEvent.Type.Drop:
-            QTimer.singleShot(0, lambda: self._on_drop(paths))  # the file manager waits until we return
-        return True
 
 
 def add(menu: QMenu, text: str, act: Callable[[], object], keys: str = "") -> QAction:
@@ -112,6 +86,10 @@ def replace_menus(window: "Window") -> None:
     add(view, "Previous Field", lambda: session.step(-1), "Ctrl+PgUp")
     add(view, "Next Field", lambda: session.step(1), "Ctrl+PgDown")
     view.addSeparator()
+    add(view, "Find a Case\tCtrl+F", window.cases.find)  # the dock has these keys, in any napari
+    add(view, "Previous Case\tF7", lambda: window.cases.step(-1))
+    add(view, "Next Case\tF8", lambda: window.cases.step(1))
+    view.addSeparator()
     add(view, "Light or Dark", lambda: switch_theme(window))
 
     fill_research(window, bar.addMenu("&Research"))
@@ -144,7 +122,7 @@ def tool_bar(window: "Window") -> QToolBar:
     for widget in buttons:
         widget.setFocusPolicy(Qt.FocusPolicy.NoFocus)  # the keys stay with the gallery
         widget.setMinimumWidth(34)
-    bar.addWidget(row(*buttons, window.analyse.fields, None, window.opening))
+    bar.addWidget(row(*buttons, window.analyse.fields, None, window.analyse.watch, window.opening))
     bar.setContentsMargins(8, 2, 8, 0)
     return bar
 
@@ -168,12 +146,14 @@ class Window:
         self.main.setContextMenuPolicy(Qt.ContextMenuPolicy.NoContextMenu)
         for name in DAILY_DOCKS:  # the tab names it, and it can't be closed by mistake
             self.show_dock(name).setTitleBarWidget(QWidget())
-        self.analyse = self.show_dock(DAILY_DOCKS[0]).widget()
+        self.cases, self.analyse = (self.show_dock(name).widget() for name in DAILY_DOCKS[:2])
         self.set_dock_width(DOCK_WIDTH)
         self.opening = Job(self.analyse, of_slide=False, sideways=True)
         self.opening.running_changed.connect(self._tell_failure)
         replace_menus(self)
         Drops(self.main, self.open_dropped)
+        self.cases.setAcceptDrops(False)  # the whole window takes them
+        self._invitation = Invitation(self.session)
         ignore_keys(viewer)  # they would delete, hide, drag or transpose the slide, or turn it to 3-D
         self._research: list[QDockWidget] = []  # the one that was in front last comes last
         self._raised = QTimer(self.main, singleShot=True, timeout=self._fit_tabs)
@@ -185,6 +165,10 @@ class Window:
         holder = bring_up(self.viewer, name).parent()
         self._style_tabs()
         return holder
+
+    def show_worklist(self) -> None:
+        self.show_dock(DAILY_DOCKS[0])
+        self._invitation.follow_slide()
 
     def _style_tabs(self) -> None:
         for tabs in dock_tabs_of(self.viewer):
@@ -228,13 +212,21 @@ class Window:
         open_soon(self.session, self.opening, source)
 
     def open_dropped(self, paths: list[Path]) -> None:
-        # A DeepZoom slide is a file and a folder, and people drag both.
-        paths = [path for path in paths if not path.name.endswith("_files")] or paths
-        if len(paths) == 1:
-            self.open_soon(paths[0])
-        else:
-            advice = "To count several photographs as one specimen, put them in a folder and drop that."
-            self.tell("One specimen at a time", f"Drop one slide, photograph or folder. {advice}")
+        # People drag a DeepZoom slide's tiles, and a slide's work, along with it.
+        paths = [path for path in paths if not path.name.endswith(("_files", ".malaria"))] or paths
+        try:
+            if are_loose_photographs(paths):
+                advice = "Put each specimen's photographs in a folder of its own, and drop the folders."
+                self.tell("One specimen, or several?", f"These may be one specimen's photographs, or several. {advice}")
+            elif len(paths) > 1 or specimens_in(paths[0]):
+                self.show_worklist()
+                self.cases.queue.enter(paths)
+            elif paths[0].is_dir() and not any(paths[0].glob("[!.]*")):
+                self.analyse.watch.wait_for(paths[0])
+            else:
+                self.open_soon(paths[0])
+        except OSError as error:
+            self.tell("This can't be opened", f"{error.filename}: {error.strerror}")
 
     def ask_for_slide(self) -> None:
         file, _ = QFileDialog.getOpenFileName(self.main, "Open a slide or a photograph", self._folder())
@@ -243,7 +235,7 @@ class Window:
 
     def ask_for_folder(self) -> None:
         if folder := QFileDialog.getExistingDirectory(self.main, "Open a folder of fields", self._folder()):
-            self.open_soon(Path(folder))
+            self.open_dropped([Path(folder)])
 
     def ask_for_address(self) -> None:
         try:
@@ -280,31 +272,3 @@ class Window:
         self.viewer.title = f"{slide.name} – {PLUGIN}" if slide else PLUGIN
         if layer is not None:
             ignore_keys(layer)
-
-
-def run_window(slide: Slide) -> None:
-    warnings.filterwarnings("ignore", "System theme detection requires a Qt6")
-    # Settings of its own, so that this window and the user's napari don't rearrange each other.
-    config_folder().mkdir(parents=True, exist_ok=True)
-    settings = get_settings(config_folder() / "window.yaml")
-    window = show_window(settings)
-    window.set_dock_width(max(DOCK_WIDTH, window.main.width() * 27 // 100))  # a wider gallery on a wide screen
-    gc.freeze()  # or each full collection, and napari makes one for every layer removed, stalls the window
-    window.open_soon(slide)
-    napari.run()
-
-
-def show_window(settings: NapariSettings) -> Window:
-    settings.application.first_time = False
-    settings.application.confirm_close_window = False  # closing loses nothing
-    settings.appearance.update_status_based_on_layer = False  # the status bar is hidden
-    window = Window(napari.Viewer(show=False, show_welcome_screen=False))
-    if not settings.application.window_size:
-        window.main.setGeometry(window.main.screen().availableGeometry())
-        window.main.setWindowState(Qt.WindowState.WindowMaximized)
-    # napari greets PyQt5 users with a notice that is meant for programmers.
-    level, settings.application.gui_notification_level = settings.application.gui_notification_level, "error"
-    window.viewer.show()
-    settings.application.gui_notification_level = level
-    QApplication.processEvents()  # the canvas takes its size, so that the slide is fitted to it
-    return window

@@ -19,15 +19,16 @@ from napari_malaria.viewer.widgets.jobs import Job, JobThread
 def open_soon(session: Session, job: Job, source: Source | Slide) -> None:
     """If it can't be read, the job says why, and the open slide stays."""
 
-    def prepare(task: JobThread) -> Slide:
-        slide = source if isinstance(source, Slide) else open_slide(source)
-        picture = slide.pictures[0]
-        picture.prepare(task)
-        picture.read(len(picture.levels) - 1, picture.levels[-1].box, browsing=True)
-        task(0, 0)  # stops here if the user has cancelled
-        return slide
+    job.start(lambda task: ready_to_show(source, task), session.open, title=f"Opening {source.name}")
 
-    job.start(prepare, session.open, title=f"Opening {source.name}")
+
+def ready_to_show(source: Source | Slide, task: JobThread) -> Slide:
+    slide = source if isinstance(source, Slide) else open_slide(source)
+    picture = slide.pictures[0]
+    picture.prepare(task)
+    picture.read(len(picture.levels) - 1, picture.levels[-1].box, browsing=True)
+    task(0, 0)  # stops here if the user has cancelled
+    return slide
 
 
 def ask_for_address(parent: QWidget) -> Source | None:

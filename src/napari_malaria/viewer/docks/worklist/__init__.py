@@ -1,0 +1,1 @@
+"""The Cases dock: the laboratory's worklist."""
