@@ -141,7 +141,7 @@ def test_a_second_reader_is_blind_then_compares_and_countersigns(read_case, run)
 
     second, theirs = Review(slide, "Ben", merged.analysis), Details(slide, "Ben")
     assert flags.flags_in_words(flags.flags_on(theirs)).endswith("with 1 cell flagged: A platelet?")
-    assert list(flags.flagged_rows(second.merged, flags.flags_on(theirs))) == [rings[0]]
+    assert [cell.row for cell in flags.flagged_cells(second.merged, flags.flags_on(theirs))] == [rings[0]]
     with pytest.raises(InputError, match="stays hidden"):
         TwoReadings.of(second.merged, theirs)
     second.decide_at(merged.cells.image, merged.cells.x, merged.cells.y, [*map(Label, merged.cells.label)])

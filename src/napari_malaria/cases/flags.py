@@ -4,13 +4,11 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-import numpy as np
-
 from napari_malaria.cases.archive import signed_records
 from napari_malaria.cases.details import Details, remarks_in
 from napari_malaria.cases.entries import Flag, Remarks, key_of
 from napari_malaria.cases.record import Record
-from napari_malaria.cells.index import NO_CELL, cells_under
+from napari_malaria.cells.index import cell_under
 from napari_malaria.number_text import counted
 from napari_malaria.review.merged import Merged
 from napari_malaria.slides.work_folder import work_folder
@@ -19,6 +17,14 @@ from napari_malaria.slides.work_folder import work_folder
 class Raised(NamedTuple):
     reader: str
     flag: Flag
+
+
+class FlaggedCell(NamedTuple):
+    row: int | None  # in the next reader's cells; None for one that the flagging reader added
+    image: int
+    x: float
+    y: float
+    note: str
 
 
 def flag(details: Details, note: str, merged: Merged | None = None, rows: Sequence[int] = ()) -> None:
@@ -57,15 +63,13 @@ def open_flags(remarks: Iterable[Remarks], records: Sequence[Record]) -> list[Ra
     return [each for each in raised if not is_answered(*each)]
 
 
-def flagged_rows(merged: Merged, flags: Iterable[Raised]) -> dict[int, Raised]:
-    """The flagged cells of this film, as rows of that reading. A cell that only the flagging reader found has none."""
-    if not (of_cells := [each for each in flags if each.flag.picture]):
-        return {}
+def flagged_cells(merged: Merged, flags: Iterable[Raised]) -> list[FlaggedCell]:
+    """Those on this film."""
+    if not (of_cells := [flag for _, flag in flags if flag.picture]):
+        return []
     numbers = {picture.fingerprint: number for number, picture in enumerate(merged.anchors.slide.pictures)}
-    here = [each for each in of_cells if each.flag.picture in numbers]
-    image = np.array([numbers[flag.picture] for _, flag in here], np.int32)
-    rows = cells_under(merged.cells, image, *(np.array([getattr(flag, axis) for _, flag in here]) for axis in "xy"))[0]
-    return {row: each for row, each in zip(rows.tolist(), here, strict=True) if row != NO_CELL}
+    places = [(numbers[flag.picture], flag.x, flag.y, flag.note) for flag in of_cells if flag.picture in numbers]
+    return [FlaggedCell(cell_under(merged.cells, x, y, image), image, x, y, note) for image, x, y, note in places]
 
 
 def flags_in_words(flags: Sequence[Raised]) -> str:

@@ -53,7 +53,6 @@ class ReviewState(QObject):
         self.reader = known_reader()
         self.review: Review | None = None
         self.failure = ""  # why an open slide has no reading
-        self.calls_hidden = False  # for a trainee
         self.importing = False  # a job writes to the marks, and will hand over a reading that has them
         self.pen = RegionPen(session, "New region", "#{:02x}{:02x}{:02x}".format(*AREA_COLOURS[Purpose.COUNT]))
         self.regions = RegionsLayer(session, self.signed)

@@ -19,6 +19,7 @@ from napari_malaria.viewer.review_state import ReviewState
 from napari_malaria.viewer.widgets.controls import Section, button, form_of, heading, hint, row
 from napari_malaria.viewer.widgets.dock import Dock, bring_up
 from napari_malaria.viewer.widgets.focus import FocusSlider
+from napari_malaria.viewer.widgets.folder_watch import FolderWatch
 from napari_malaria.viewer.widgets.jobs import Job
 from napari_malaria.viewer.widgets.machine_count import MachineCount
 from napari_malaria.viewer.widgets.opening import RecentSlides
@@ -79,6 +80,7 @@ class AnalyseDock(Dock):
         self.control = RunControl(self, "Analyse", Scope.SLIDE)
         self.control.button.setToolTip("Find the cells in the chosen area, and rank whatever may be a parasite")
         self.control.requested.connect(self.analyse)
+        self.watch = FolderWatch(self, self.control.job, self._analyse_arrivals)
         self.control.job.running_changed.connect(lambda _running: self._show_actions())
         self.figures = MachineCount(self)
         self.review = button("Review the suspects", "Confirm or reject cells, the most suspicious first", self._review)
@@ -96,6 +98,7 @@ class AnalyseDock(Dock):
             self.name,
             self.facts,
             self.fields,
+            self.watch,
             self.focus,
             self.control,
             self.figures,
@@ -143,6 +146,15 @@ class AnalyseDock(Dock):
             self.film.setCurrentIndex(film)
             if slide.names[image] in fresh.names:
                 self.session.image = fresh.names.index(slide.names[image])
+
+    def _analyse_arrivals(self, folder: Path) -> None:
+        """The newest photograph is shown."""
+        slide, diameter = self.session.slide, self.diameter.value()
+        with self.control.job.message.catching():
+            self.session.open(fresh := open_slide(folder))
+            self.diameter.setValue(diameter if slide and slide.path == folder else 0)
+            self.session.image = max(range(len(fresh.names)), key=lambda at: (folder / fresh.names[at]).stat().st_mtime)
+            self.analyse()
 
     def show_cells(self, shown: bool) -> None:
         self.outlines.setChecked(shown)

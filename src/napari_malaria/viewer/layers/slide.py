@@ -10,6 +10,7 @@ from napari.layers import Image, Layer
 from napari.utils.notifications import show_warning
 from qtpy.QtCore import QObject, Qt, QTimer, Signal
 
+from napari_malaria.geometry import Box
 from napari_malaria.slides import Slide, slide_from_array
 from napari_malaria.slides.lazy import for_display
 from napari_malaria.slides.preview import Previewer
@@ -19,6 +20,23 @@ from napari_malaria.viewer.reader import layer_data
 OVERLAY = "napari-malaria overlay"  # in a layer's metadata: never take this layer for a slide
 SHARPEN_MS = 30  # tiles that arrive within this time are drawn together
 PLACEMENT = ("scale", "translate", "rotate", "shear", "affine", "units")
+Gains = tuple[float, float, float]  # of red, green and blue, for the screen alone
+AS_IT_IS: Gains = (1, 1, 1)
+
+
+def lit(pixels: np.ndarray, gains: Gains) -> np.ndarray:
+    if gains == AS_IT_IS:
+        return pixels
+    import cv2
+
+    return cv2.LUT(pixels, (np.arange(256)[:, None, None] * gains).clip(0, 255).round().astype(np.uint8))
+
+
+class LitPreviewer(Previewer):
+    gains = AS_IT_IS
+
+    def read(self, level: int, box: Box) -> np.ndarray:
+        return lit(super().read(level, box), self.gains)
 
 
 def shows_a_slide(layer: Layer | None) -> bool:
@@ -64,7 +82,8 @@ class SlideLayer(QObject):
     def __init__(self, slide: Slide, layer: Image | None = None) -> None:
         super().__init__()
         self.slide = slide
-        self._previewer: Previewer | None = None
+        self._previewer: LitPreviewer | None = None
+        self._gains = AS_IT_IS
         self._fault, self.plane = "", 0
         self._soon = QTimer(self, singleShot=True, interval=SHARPEN_MS, timeout=self._sharpen)
         self._tiles_arrived.connect(self._sharpen_soon, Qt.ConnectionType.QueuedConnection)
@@ -87,6 +106,12 @@ class SlideLayer(QObject):
         self.layer.data = levels
         make_savable(self.layer)
 
+    def light(self, gains: Gains) -> None:
+        self._gains = gains
+        if self._previewer is not None:
+            self._previewer.gains = gains
+            self.layer.refresh(extent=False, thumbnail=False)
+
     def close(self) -> None:
         self._soon.stop()
         if self._previewer is not None:
@@ -95,7 +120,8 @@ class SlideLayer(QObject):
 
     def _picture(self, image: int, plane: int | None = None) -> tuple[Any, dict[str, Any]]:
         picture = self.slide.pictures[image]
-        previewer = Previewer(picture if plane is None else picture.at_plane(plane), self._tiles_arrived.emit)
+        previewer = LitPreviewer(picture if plane is None else picture.at_plane(plane), self._tiles_arrived.emit)
+        previewer.gains = self._gains
         self.close()
         self._previewer, self.plane = previewer, previewer.picture.plane
         return layer_data(self.slide, image, previewer)[:2]

@@ -1,6 +1,7 @@
 """What a viewer shows: the slide, its cells and the selected one. Layers follow it; it knows none but the slide's."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,13 +13,13 @@ from psygnal import Signal
 
 from napari_malaria.analysis.result import Analysis
 from napari_malaria.analysis.store import load_analysis
-from napari_malaria.cells import Cells
+from napari_malaria.cells import Cells, Label, is_infected
 from napari_malaria.cells.index import CellIndex
 from napari_malaria.errors import InputError
 from napari_malaria.geometry import Region
 from napari_malaria.slides import Picture, Slide, open_slide
 from napari_malaria.viewer.layers.cell_drawing import typical_diameter
-from napari_malaria.viewer.layers.slide import ArrayLayer, LayerFollower, SlideLayer, slide_layer_for
+from napari_malaria.viewer.layers.slide import AS_IT_IS, ArrayLayer, Gains, LayerFollower, SlideLayer, slide_layer_for
 from napari_malaria.viewer.layers.viewport import Viewport
 
 CLOSE_UP = 220  # a cell's diameter on screen when we go to it
@@ -51,6 +52,8 @@ class SlideState:
         self.cells, self.decided = Cells.empty(), np.zeros(0, bool)
         self._shown: ArrayLayer | SlideLayer | None = None
         self._image, self._has_data_layers = 0, True
+        self._gains = AS_IT_IS
+        self.calls_hidden = False  # for a trainee: no undecided cell shows as a suspect
         self._analysis: Analysis | None = None
         self.method = "default"  # whose stored analysis a slide opens with
         self._index: CellIndex | None = None
@@ -132,6 +135,17 @@ class SlideState:
                 show_warning(str(error))
             self.plane_changed.emit()
 
+    @property
+    def gains(self) -> Gains:
+        """The light in which this slide is shown. A layer that is not of our reader has napari's own controls."""
+        return self._gains
+
+    @gains.setter
+    def gains(self, gains: Gains) -> None:
+        self._gains = gains
+        if isinstance(self._shown, SlideLayer):
+            self._shown.light(gains)
+
     def _on_turned(self) -> None:
         if self._shown and self._shown.image != self._image:
             self._image = self._shown.image
@@ -173,7 +187,7 @@ class SlideState:
         with self.follower.paused():
             self._leave()
             self._shown, self.overrule, self._selected, self._excluded = shown, None, None, ()
-            self._image = shown.image if shown else 0
+            self._image, self._gains = shown.image if shown else 0, AS_IT_IS
             self.follower.watch(self.layer)
             self.view.follow(self.layer, self.picture, self.image)
             self._analysis = self.stored_analysis()
@@ -221,6 +235,10 @@ class SlideState:
     def _update_cells(self) -> None:
         found = self._analysis.cells if self._analysis else Cells.empty()
         self.cells, self.decided = self.overrule(found) if self.overrule else (found, np.zeros(len(found), bool))
+        if self.calls_hidden:
+            cells, plain = self.cells, np.where(self.cells.extra.get("thick", False), Label.ARTEFACT, Label.RED_CELL)
+            label = np.where(is_infected(cells.label) & ~self.decided, plain, cells.label).astype(np.uint8)
+            self.cells = replace(cells, label=label, score=np.full_like(cells.score, np.nan))
 
     @property
     def excluded(self) -> tuple[Region, ...]:

@@ -70,9 +70,9 @@ class FolderWatch(QWidget):
         """The gallery must not change under a reader's keys, nor a signed case take in the next patient's blood."""
         slide = self._session.slide
         with suppress(InputError, OSError):
-            if self._arrivals and slide and slide.path == self._arrivals.folder:
-                if any(not record.preliminary for record in signed_records(self._live_count.details.home)):
-                    return "New photographs, since this case was signed"
+            is_open = self._arrivals and slide and slide.path == self._arrivals.folder
+            if is_open and any(not record.preliminary for record in signed_records(self._live_count.details.home)):
+                return "New photographs, since this case was signed"
         is_reviewing = self._session.decided.any() and not self._dock.in_front
         is_busy = QApplication.activeModalWidget() or isinstance(QApplication.focusWidget(), TYPED_IN)
         return "New photographs have come" if is_reviewing or (is_busy and not self._dock.in_front) else ""

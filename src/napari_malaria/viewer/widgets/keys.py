@@ -23,6 +23,7 @@ CLASS_KEYS = {
     Label.ARTEFACT: "N",
 }
 NOTE, RESUME, NEXT_FIELD, PREVIOUS_FIELD = "Q", "/", ".", ","
+FLAG = "F2"
 TYPED_IN = (QLineEdit, QTextEdit, QPlainTextEdit, QAbstractSpinBox)
 
 

@@ -101,7 +101,7 @@ class MachineCount(QWidget):
             bool(session.decided.any()) or shown != Tally.of(analysis.cells.label[analysis.cells.counted])
         )
         self.title.setVisible(analysis is not None)
-        self.estimate.setVisible(analysis is not None and not reviewed)
+        self.estimate.setVisible(analysis is not None and not reviewed and not session.calls_hidden)
         self.reviewed.setVisible(reviewed)
         self.model.setText(model_of(analysis))
         self.model.setVisible(bool(self.model.text()))

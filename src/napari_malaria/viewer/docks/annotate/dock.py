@@ -13,6 +13,8 @@ from napari_malaria.cases.findings import Findings
 from napari_malaria.cells import PARASITES, FilmKind, Label
 from napari_malaria.review.decisions import Review
 from napari_malaria.review.filters import Filter, Status
+from napari_malaria.viewer.docks.annotate.aids import Aids
+from napari_malaria.viewer.docks.annotate.flagging import FlagBanner
 from napari_malaria.viewer.docks.annotate.more_menu import MoreMenu
 from napari_malaria.viewer.docks.annotate.navigation import Navigation
 from napari_malaria.viewer.docks.annotate.slide_gallery import SlideGallery
@@ -103,6 +105,9 @@ class AnnotateDock(Dock):
             Navigation(self.gallery),
         )
         self.navigator = SlideMapCorner(self.gallery, self.navigation)
+        self.files.menu.addSeparator()
+        self.flags = FlagBanner(self.gallery, self.files.menu)
+        self.aids = Aids(self.gallery, self.files.menu, lambda: self.navigation.entered_scale)
         self.figure, self.guide, self.notice, self.list_title = heading(""), Guide(self), Message(), heading("")
         self.figure.setStyleSheet("font-size: 12pt; padding: 0")
         self.guide.setFixedHeight(2 * self.fontMetrics().lineSpacing() + 14)  # or the gallery would jump with its text
@@ -126,6 +131,7 @@ class AnnotateDock(Dock):
         for widget in (
             top,
             row(self.guide, self.report, stretching=self.guide),
+            self.flags,
             self.filters,
             self._given,
             self.gallery,
@@ -150,6 +156,8 @@ class AnnotateDock(Dock):
         self.filters.changed.connect(self._apply_filter)
         self.gallery.list_changed.connect(self._show_list_title)
         self.gallery.keys.reaches = self._hears
+        self.gallery.keys.bind("Esc", self._put_down)
+        self.aids.hiding.toggled.connect(self._hide_filters)
         self.closed.connect(self._shut)
         self.front_changed.connect(self._on_front)
         self.follow(session.clicked, self._on_click)
@@ -169,6 +177,15 @@ class AnnotateDock(Dock):
             self.gallery.grid.setFocus()
         else:
             self.tools.put_down()
+
+    def _put_down(self) -> None:
+        self.tools.put_down()
+        self.aids.ruler.clear()
+
+    def _hide_filters(self, calls_hidden: bool) -> None:
+        """They would sort the cells by the machine's calls."""
+        self.filters.status.setCurrentIndex(0)
+        self.filters.setEnabled(not calls_hidden)
 
     def _on_click(self, click: Click) -> None:
         if self.in_front:
@@ -197,6 +214,7 @@ class AnnotateDock(Dock):
                 self.notice.warn("\n".join(review.store.notices))
                 self.figure.clear()  # it was another slide's, or another reader's
                 self.guide.say(" ")
+                self.flags.follow_case()
             gallery.undo_button.setEnabled(review.store.next_undo is not None)
             gallery.redo_button.setEnabled(review.store.next_redo is not None)
             self.navigator.overview.redraw_soon()
@@ -228,7 +246,8 @@ class AnnotateDock(Dock):
 
     def _leave_slide(self) -> None:
         self.navigation.leave()
-        self.tools.put_down()
+        self._put_down()
+        self.aids.light.reset()
         self.gallery.set_source(None)
         self.gallery.merged = None
 
@@ -237,6 +256,7 @@ class AnnotateDock(Dock):
             signal, slot = self._links.pop()
             signal.disconnect(slot)
         self._leave_slide()
+        self.aids.hiding.setChecked(False)
         self.gallery.keys.reaches = lambda widget: False
         self.navigator.close()
         self.navigator.setParent(self)

@@ -80,7 +80,8 @@ class MoreMenu(QObject):
     def __init__(self, gallery: SlideGallery, job: Job) -> None:
         super().__init__(gallery)
         self._gallery, self._job, self._session = gallery, job, gallery.session
-        self.button, menu = menu_button("More", "Import and export marks, recent slides, history, reader", gallery)
+        self.button, menu = menu_button("More", "Import and export, history, reader, flags, ruler and light", gallery)
+        self.menu = menu
         self._import = menu.addAction("Import marks…", self._choose_import)
         self._export = menu.addAction("Export marks…", self._choose_export)
         self._map = menu.addAction("Map imported classes…", self.ask_for_classes)

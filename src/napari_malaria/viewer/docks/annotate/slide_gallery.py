@@ -13,8 +13,9 @@ from napari_malaria.review.decisions import Review
 from napari_malaria.review.filters import Filter, Order, guided_rows
 from napari_malaria.review.merged import Merged, same_cells
 from napari_malaria.slides.scaled import read_scaled
+from napari_malaria.viewer.layers.slide import lit
 from napari_malaria.viewer.review_state import ReviewState
-from napari_malaria.viewer.session import Spot
+from napari_malaria.viewer.session import Session, Spot
 from napari_malaria.viewer.widgets.controls import row
 from napari_malaria.viewer.widgets.gallery.gallery import Gallery
 from napari_malaria.viewer.widgets.gallery.tile import CellInfo
@@ -40,22 +41,23 @@ def local_time(stamp: str) -> str:
 class SlideCells:
     """Over one table of cells, so that a thumbnail on its way is never of another table's row."""
 
-    def __init__(self, merged: Merged, signed: Callable[[], Review]) -> None:
-        self.merged, self._signed = merged, signed
+    def __init__(self, merged: Merged, signed: Callable[[], Review], session: Session) -> None:
+        self.merged, self._signed, self._session = merged, signed, session
 
     def info(self, row: int) -> CellInfo:
         cells, mark = self.merged.cells, self.merged.mark_at.get(row)
         score = None if np.isnan(cells.score[row]) else float(cells.score[row])
         thick = self.merged.has_thick and cells.thick[row]
         lines = [f"{mark.label.caption}: {mark.reader}, {local_time(mark.time)}"] if mark else []
-        if row < len(self.merged.found):
+        if row < len(self.merged.found) and not self._session.calls_hidden:
             scored = "" if score is None else f". Suspicion {score:.2f}, where 1 is surely infected"
             lines.append(f"The machine's call: {Label(self.merged.found.label[row]).caption.lower()}{scored}")
         if not cells.counted[row]:
             lines.append("Left out of the count")
         label = Label(cells.label[row]) if cells.label[row] else None
         # The machine's "uninfected" is not put to the reader: the question is whether it has missed a parasite.
-        passed = mark is None and label is (Label.ARTEFACT if thick else Label.RED_CELL)
+        hidden = self._session.calls_hidden and not (thick and label is Label.WHITE_CELL)
+        passed = mark is None and (hidden or label is (Label.ARTEFACT if thick else Label.RED_CELL))
         return CellInfo(
             None if passed else label,
             mark is not None,
@@ -69,7 +71,8 @@ class SlideCells:
         image, x, y, span = self._square(row)
         picture = self.merged.anchors.slide.pictures[image]
         square = Box(0, 0, span, span).moved(round(x - span / 2), round(y - span / 2))
-        return read_scaled(picture, square, size / span, browsing=True).pixels  # beyond the edge is blank glass
+        pixels = read_scaled(picture, square, size / span, browsing=True).pixels  # beyond the edge is blank glass
+        return lit(pixels, self._session.gains)
 
     def decide(self, rows: Sequence[int], label: Label) -> None:
         self._signed().decide(rows, label)
@@ -128,7 +131,7 @@ class SlideGallery(Gallery):
         self.merged = merged = review.merged if review else None
         if merged is None or old is None or merged.anchors.slide is not old.anchors.slide:
             self.given_title, self.missed, self._order = "", None, None
-            self.set_source(SlideCells(merged, self.signed) if merged else None)
+            self.set_source(SlideCells(merged, self.signed, self.session) if merged else None)
             self.set_filter(self.filter)
         elif merged is not old or merged.areas is not self._areas:
             self._order = self._order if merged is old else None
@@ -225,6 +228,10 @@ class SlideGallery(Gallery):
 
     def _confirm(self, rows: list[int], advance: bool) -> None:
         assert self.merged is not None
+        cells = self.merged.cells[rows]
+        if self.session.calls_hidden and not (cells.thick & (cells.label == Label.WHITE_CELL)).all():
+            self.message.warn("The machine's calls are hidden, so there is none to confirm. Press the class's key.")
+            return
         calls = {row: self.merged.cells.label[row] for row in rows if not self.merged.reviewed[row]}
         thick = self.merged.cells.thick
         plain = [row for row, call in calls.items() if call in ASEXUAL or (call == Label.WHITE_CELL and thick[row])]
@@ -336,7 +343,7 @@ class SlideGallery(Gallery):
     def _carry_over(self, old: Merged, new: Merged) -> None:
         """New cells join behind the chosen ones and the suspects on screen, so that no key falls on the wrong cell."""
         grid = self.grid
-        grid.source = SlideCells(new, self.signed)
+        grid.source = SlideCells(new, self.signed, self.session)
         fresh = np.empty(0, np.intp) if self.given_title else self._listed(new)
         page = same_cells(old, grid.page_rows, new)
         if self._begun or self.given_title:

@@ -158,7 +158,7 @@ class ReportDock(Dock):
         self.basis.setToolTip(result.text)
         notes = [wording.Line("Note", note) for note in wording.quality_notes(findings)]
         lines = wording.figure_lines(findings)
-        hidden = self.live_count.state.calls_hidden
+        hidden = self.session.calls_hidden
         self.lines.show_lines([line for line in (*lines, *notes) if not (hidden and line.title == "Machine")])
         urgent = [f"{line.title}: {line.text}" for line in lines if line.needs_action]
         self.alerts.warn("\n".join([*urgent, "" if hidden else wording.missing_note(findings.count)]).strip())

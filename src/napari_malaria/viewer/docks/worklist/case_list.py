@@ -31,6 +31,7 @@ class CaseModel(QAbstractListModel):
         self.rows: list[CaseRow] = []
         self.reader: str | None = None
         self.open_folder = ""
+        self.results_hidden = False  # from a trainee
 
     def rowCount(self, parent: Any = None) -> int:
         return len(self.rows)
@@ -47,7 +48,11 @@ class CaseModel(QAbstractListModel):
     def words(self, row: CaseRow) -> tuple[str, str, str, str]:
         """Who, the result, which specimen, and the state."""
         who = "  ".join(filter(None, [row.patient, row.name]))
-        result = "" if is_blind_to(row, self.reader) else "  ".join(filter(None, [row.figure, row.species]))
+        result = (
+            ""
+            if self.results_hidden or is_blind_to(row, self.reader)
+            else "  ".join(filter(None, [row.figure, row.species]))
+        )
         specimen = "  ·  ".join(filter(None, [row.specimen or row.slide * bool(who), row.date]))
         return who or row.slide, result, specimen, row.state.capitalize()
 

@@ -180,6 +180,7 @@ class CasesDock(Dock):
     def _filter(self) -> None:
         found = search(self.rows, self.search.text(), [None, *CaseState][self.states.currentIndex()])
         self.list.cases.reader = reader = self.live_count.state.reader
+        self.list.cases.results_hidden = self.session.calls_hidden
         self.list.show_rows(found)
         part = f"{len(found):,} of " * (len(found) < len(self.rows))
         self.count.setText(part + counted(len(self.rows), "case") if self.rows else EMPTY)
@@ -201,7 +202,9 @@ class CasesDock(Dock):
         theirs = [
             other for other in self.rows if row and row.patient and other.patient.casefold() == row.patient.casefold()
         ]
-        theirs = [other for other in theirs if not is_blind_to(other, self.list.cases.reader)]
+        theirs = [
+            other for other in theirs if not (self.session.calls_hidden or is_blind_to(other, self.list.cases.reader))
+        ]
         if theirs != self._curve_of:
             self._curve_of = theirs
             self._draw(course_of(results_of(theirs[0].patient, theirs)) if len(theirs) > 1 else [])
