@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 LONGEST_GAP = timedelta(days=42)  # a result from before that is taken for an earlier illness
-CURVE = "#0072b2"
+CURVE = "#2a8fcc"  # readable on paper and on the dark theme
 
 
 def results_of(patient: str, rows: Iterable[CaseRow]) -> list[Record]:
@@ -54,7 +54,9 @@ def change_since_the_first(course: Sequence[Record]) -> str:
     span = counted(round(hours / 24), "day") if hours >= 72 or not hours % 24 else counted(hours, "hour")
     since = f"since the first count ({first.when}{f', {span} before' if hours else ''})"
     if not _value(last):
-        return f"No asexual parasite is counted now, down from {first.short_density} per µL {since}."
+        if (last.per_microlitre or (0, 0, 0))[2] >= _value(first):
+            return f"No asexual parasite was found, but in too few cells to show a fall {since}."
+        return f"Fall from {first.short_density} per µL to no asexual parasite found {since}."
     if (ratio := _value(last) / _value(first)) > 1:
         words = f"Rise of {ratio - 1:.0%}" if ratio < 2 else f"Rise to {significant(ratio, 2)} times"
     else:
@@ -64,23 +66,19 @@ def change_since_the_first(course: Sequence[Record]) -> str:
 
 
 def draw_curve(axes: "Axes", course: Sequence[Record]) -> None:
-    """Where nothing was found, an open triangle stands at the upper bound."""
+    """A result of none stands on the floor as an open circle, with a bar up to its upper bound."""
     from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
     days = [(_day(record) - _day(course[0])) / timedelta(days=1) for record in course]
     figures = [record.per_microlitre or (0, 0, 0) for record in course]
-    axes.plot(days, [value or high for value, _, high in figures], color=CURVE, linewidth=1.2)
+    floor, top = min(low or high / 10 for _, low, high in figures) / 2, 1.5 * max(high for *_, high in figures)
+    axes.plot(days, [value or floor for value, _, _ in figures], color=CURVE, linewidth=1.2)
     for day, (value, low, high) in zip(days, figures, strict=True):
-        if value:
-            axes.errorbar(day, value, [[value - low], [high - value]], fmt="o", color=CURVE, markersize=4, capsize=2)
-        else:
-            axes.plot(day, high, "v", color=CURVE, markerfacecolor="white", markersize=7)
-    axes.set_yscale("log")
-    low, high = axes.get_ylim()
-    axes.yaxis.set_major_locator(
-        LogLocator(subs=(1,) if high > 100 * low else (1, 3) if high > 10 * low else (1, 2, 5))
-    )
-    axes.set_ylim(min(low, high / 4), high)
+        bar = [[value - low], [high - (value or floor)]]
+        look = {"color": CURVE, "markerfacecolor": CURVE if value else "white", "markersize": 5, "elinewidth": 0.7}
+        axes.errorbar(day, value or floor, bar, fmt="o", capsize=2, **look)[0].set_clip_on(False)  # type: ignore[arg-type]
+    axes.set(yscale="log", ylim=(floor, top))
+    axes.yaxis.set_major_locator(LogLocator(subs=(1,) if top > 100 * floor else (1, 3)))
     axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.0f}"))
     axes.yaxis.set_minor_formatter(NullFormatter())
     axes.locator_params("x", integer=True)

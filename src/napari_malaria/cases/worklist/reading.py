@@ -80,7 +80,7 @@ def _signed(row: CaseRow, file: Path, record: Record) -> CaseRow:
         state=CaseState.SIGNED,
         date=record.when,
         figure=record.headline[0] + " (preliminary)" * record.preliminary,
-        species=wording.species(record.species) if record.species else "",
+        species=wording.species(record.species).removeprefix("Mixed infection: ") if record.species else "",
         urgent=record.needs_action,
         record=str(file),
         signed_for=key_of(record.specimen.patient),

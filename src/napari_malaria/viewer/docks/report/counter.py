@@ -10,7 +10,7 @@ from napari_malaria.cases import wording
 from napari_malaria.cases.entries import LoneCount
 from napari_malaria.errors import InputError
 from napari_malaria.files import data_folder
-from napari_malaria.viewer.docks.report.form import white_cell_count
+from napari_malaria.viewer.docks.report.form import WHITE_CELLS, white_cell_count
 from napari_malaria.viewer.docks.report.tally import TallyPad
 from napari_malaria.viewer.widgets.controls import Message, button, column_in, form_of, heading, hint, row
 
@@ -30,7 +30,7 @@ class Counter(QWidget):
             "New count", "Set everything to zero, for the next specimen", lambda: self._change(**dict(LoneCount()))
         )
         column = column_in(self, heading("Thick film, at the microscope"), hint(ALONE), self.tally)
-        column.addLayout(form_of({"White cells": self.white_cells}))
+        column.addLayout(form_of({WHITE_CELLS: self.white_cells}))
         column.addWidget(row(None, self.new))
         column.addWidget(self.message)
         self._change()

@@ -3,7 +3,7 @@
 import napari
 import numpy as np
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QComboBox, QWidget
+from qtpy.QtWidgets import QComboBox, QScrollArea, QWidget
 
 from napari_malaria.cases import wording
 from napari_malaria.cases.archive import filed_in
@@ -147,6 +147,8 @@ class ReportDock(Dock):
         self.preview.close()
         self.comparison.close()
         self._draft = None
+        for area in self.findChildren(QScrollArea):  # the next case begins at its figure
+            area.verticalScrollBar().setValue(0)
         for widget in self._of_this_slide:  # until the next slide's own work has been read
             widget.hide()
 

@@ -16,6 +16,7 @@ from napari_malaria.viewer.docks.report.tally import TallyPad
 from napari_malaria.viewer.live_count import LiveCount
 from napari_malaria.viewer.widgets.controls import Message, Section, button, column_in, form_of, text_box
 
+RED_CELLS, WHITE_CELLS = "Red cells, million/µL", "White cells, thousand/µL"
 SPECIES_TIP = "Your call: the program does not guess. Tick several if mixed"
 
 
@@ -44,7 +45,7 @@ class Entry(QLineEdit):
 class BloodCount(Entry):
     def __init__(self, save: Callable[[Any], object], unit: str, assumed: int) -> None:
         tip = f"From the patient's blood count, in {unit} per µL. It turns the count into parasites per µL"
-        super().__init__(save, tip, f"{unit} per µL; else {assumed} is assumed", live=False)
+        super().__init__(save, tip, f"{assumed} is assumed", live=False)
 
     @property
     def value(self) -> Any:
@@ -102,14 +103,14 @@ class DetailsForm(QWidget):
         species = QGridLayout()
         species.setVerticalSpacing(2)
         tip = "What was measured on your confirmed cells, beside each species' criteria"
-        self.help = button("Which one?…", tip, self._help_with_species)
+        self.help = button("Sizes, criteria…", tip, self._help_with_species)
         self.help.setStyleSheet("padding: 1px 6px")
         for place, box in enumerate([*self.species.values(), self.help]):
             species.addWidget(box, *divmod(place, 2))
         self.thick_film, self.settings = Section("Thick film"), Section("Patient, blood counts and laboratory")
         self.thick_film.column.addWidget(self.tally)
         more = {"Name": self.name, "Born": self.born, "Requested by": self.requester, "Other tests": self.other_test}
-        more |= {"Phoned to": self.phoned_to, "Red cells": self.red_cells, "White cells": self.white_cells}
+        more |= {"Phoned to": self.phoned_to, RED_CELLS: self.red_cells, WHITE_CELLS: self.white_cells}
         self.settings.column.addLayout(form_of(more | {"Guideline": self.guideline, "Laboratory": self.laboratory}))
         column = column_in(self)
         specimen = {"Specimen": self.identifier, "Patient": self.patient, "Collected": self.collected}

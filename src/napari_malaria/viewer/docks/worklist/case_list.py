@@ -17,7 +17,7 @@ STATE_COLOURS = {
     CaseState.SECOND_READING: QColor(230, 159, 0, 120),
     CaseState.SIGNED: QColor(0, 158, 115, 90),
 }
-URGENT, PICKED, RULE = QColor(235, 80, 50), QColor(10, 132, 201, 60), QColor(128, 128, 128, 60)
+URGENT, PICKED, RULE = QColor(213, 40, 0, 130), QColor(10, 132, 201, 60), QColor(128, 128, 128, 60)
 PAD = 6
 
 
@@ -77,7 +77,10 @@ class CaseDelegate(QStyledItemDelegate):
         bold = QFont(option.font)
         bold.setBold(True)
         room = top.width() - min(QFontMetrics(bold).horizontalAdvance(who) + 2 * PAD, top.width() // 2)
-        taken = _write(painter, top, result, option.font, URGENT if row.urgent else ink, room, right=True)
+        taken = min(option.fontMetrics.horizontalAdvance(result), room - PAD) + 2 * PAD if result else 0
+        if row.urgent:
+            painter.fillRect(top.adjusted(top.width() - taken, 0, 0, -1), URGENT)
+        _write(painter, top.adjusted(0, 0, -PAD, 0), result, option.font, ink, room - PAD, right=True)
         _write(painter, top, who, bold, ink, top.width() - taken - PAD)
         badge = bottom.adjusted(bottom.width() - option.fontMetrics.horizontalAdvance(state) - 2 * PAD, 0, 0, 0)
         painter.fillRect(badge, STATE_COLOURS[row.state])
@@ -87,14 +90,12 @@ class CaseDelegate(QStyledItemDelegate):
         painter.restore()
 
 
-def _write(painter: QPainter, box: QRect, text: str, font: QFont, ink: QColor, room: int, right: bool = False) -> int:
-    """Returns the width that it took."""
+def _write(painter: QPainter, box: QRect, text: str, font: QFont, ink: QColor, room: int, right: bool = False) -> None:
     metrics, side = QFontMetrics(font), Qt.AlignmentFlag.AlignRight if right else Qt.AlignmentFlag.AlignLeft
     text = metrics.elidedText(text, Qt.TextElideMode.ElideRight, room)
     painter.setFont(font)
     painter.setPen(ink)
     painter.drawText(box, side | Qt.AlignmentFlag.AlignVCenter, text)
-    return metrics.horizontalAdvance(text)
 
 
 class CaseList(QListView):

@@ -31,7 +31,7 @@ from napari_malaria.viewer.widgets.jobs import Job, JobThread
 from napari_malaria.viewer.widgets.opening import ready_to_show
 
 REFRESH_MS = 5000
-EMPTY = "No cases yet. Drop slides or folders on the window, or press Add."
+EMPTY = "No cases yet"
 NOT_AT_HAND = "This case's folder is not at hand. Drop the folder that holds it on the window, or press Add."
 BEGINS_IN = {CaseState.WAITING: "Analyse", CaseState.SIGNED: "Report"}
 
@@ -79,6 +79,8 @@ class CasesDock(Dock):
         )
         for made in add, self.report:
             made.setStyleSheet("QPushButton { padding: 8px }")
+        self.states.setFixedWidth(round(1.9 * self.fontMetrics().horizontalAdvance("All cases")) + 20)
+        self.states.view().setMinimumWidth(190)
         self.reading.setParent(self)
         self.reading.hide()
         self.column.addWidget(row(self.search, self.states, stretching=self.search))
@@ -124,15 +126,16 @@ class CasesDock(Dock):
         self.search.selectAll()
 
     def step(self, by: int) -> None:
-        listed, here = {row.key: row for row in self.list.cases.rows}, self.list.cases.open_folder
-        order = (self._order if here in self._order else list(listed))[::by]
-        ahead = order[order.index(here) + 1 :] if here in order else order
-        if row := next((listed[key] for key in ahead if key in listed and listed[key].source), None):
-            self._order = order[::by]
+        """After the last comes the first."""
+        listed, here = {row.key: row for row in self.list.cases.rows if row.source}, self.list.cases.open_folder
+        self._order = list(dict.fromkeys([*self._order, *listed]))
+        order = self._order[::by]
+        at = order.index(here) if here in order else -1
+        if row := next((listed[key] for key in order[at + 1 :] + order[: max(at, 0)] if key in listed), None):
             self.open_case(row)
         else:
             bring_up(self.session.viewer, "Cases")
-            self.job.message.say(f"That was the {'last' if by > 0 else 'first'} case of this list.")
+            self.job.message.say("The list has no other case.")
 
     def open_case(self, row: CaseRow) -> None:
         def show(slide: Slide) -> None:
@@ -172,8 +175,8 @@ class CasesDock(Dock):
         self._filter()
 
     def _narrow(self) -> None:
-        self._order = []
         self._filter()
+        self._order = [row.key for row in self.list.cases.rows]
         if self.list.picked is None and self.search.text() and self.list.cases.rows:
             self.list.pick(self.list.cases.rows[0].key)
 
@@ -218,7 +221,7 @@ class CasesDock(Dock):
             self.plot = Plot("This patient's signed counts, with their 95% intervals", 140)
             self.column.insertWidget(self.column.indexOf(self.change), self.plot)
         if course:
-            self.plot.begin("Days since the first", "Parasites per µL")
+            self.plot.begin("Days since the first", "Per µL")
             draw_curve(self.plot.axes, course)
             self.plot.finish()
         elif self.plot is not None:
@@ -230,6 +233,8 @@ class CasesDock(Dock):
             if self.session.slide is not None:
                 self.list.cases.open_folder = str(work_folder(self.live_count.details.home))
                 self.list.pick(self.list.cases.open_folder)
+        if self.list.cases.open_folder not in self._order:
+            self._order = [row.key for row in self.list.cases.rows]
         self._refresh_soon()
 
     def _open_picked(self) -> None:
