@@ -28,8 +28,8 @@ from napari_malaria.launcher import add_launchers
 from napari_malaria.learning.simulator import sample_path, thick_sample_path
 from napari_malaria.slides import Slide
 from napari_malaria.slides.address import Source
-from napari_malaria.viewer.docks.report.counter import show_counter
 from napari_malaria.viewer.app.canvas import Drops, Invitation
+from napari_malaria.viewer.docks.report.counter import show_counter
 from napari_malaria.viewer.napari_internals import dock_tabs_of, ignore_keys, layer_docks_of, main_window_of
 from napari_malaria.viewer.session import Session
 from napari_malaria.viewer.widgets.controls import button, row

@@ -86,7 +86,7 @@ class ComparisonView(QDialog):
         self.score.say("\n".join(f"{line.title}: {line.text}" for line in lines), tone)
         self.cells.clear()
         for cell, pixels in zip(readings.differences, pictures, strict=False):
-            calls = zip((first.split()[-1][:10], "You"), cell.captions, strict=True)
+            calls = zip(("They", "You"), cell.captions, strict=True)
             words = "\n".join(f"{name}: {call.lower()}" for name, call in calls)
             self.cells.addItem(QListWidgetItem(QIcon(pixmap_of(pixels)), words))
         cells = len(readings.differences)
