@@ -137,6 +137,7 @@ class _Loss:
         self._wanted = torch.where(
             self._labels[:, None] == UNKNOWN, old, torch.tensor(is_infected(seen.labels))[:, None].float()
         )
+        self.has_false_alarms = bool(((self._wanted == 0) & (old > 0.5))[:, 0].any())
 
     def _log_odds(self, outputs: Tensor, rows: np.ndarray | slice) -> Tensor:
         """Even odds are the threshold that the analysis applies."""
@@ -156,6 +157,8 @@ def moved_threshold(seen: Seen) -> Change:
     """The shift of the log odds that suits the marks best, and no other change."""
     change, loss, slope = Change(seen), _Loss(seen), classifier_in(CLASSIFIER)[1].slope
     shifts = np.linspace(-MOST_SHIFT, MOST_SHIFT, 25) / slope
+    if not loss.has_false_alarms:  # a stricter threshold could then only lose parasites
+        shifts = shifts[shifts >= 0]
     costs = [
         len(seen.labels) * float(loss(shift * change.infected)) + (slope * shift) ** 2 / 4 for shift in shifts.tolist()
     ]

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import napari
-from qtpy.QtCore import QTimer
+from qtpy.QtCore import Qt, QTimer
 from qtpy.QtWidgets import (
     QFileDialog,
     QFormLayout,
@@ -51,11 +51,29 @@ ADVICE = {
 }
 
 
+def table_of(outcome: TrainingOutcome) -> str:
+    """As HTML. It holds only our own words, and numbers."""
+    infected, others = outcome.new.confusion.sum(axis=1)
+    rows = [["", f"Found<br>of {infected:,}", f"False alarms<br>in {others:,}"]]
+    if outcome.new.healthy:
+        rows[0].append(f"In {outcome.new.healthy[1]:,} healthy,<br>simulated")
+    for name, calls in outcome.calls.items():
+        (found, _), (alarms, _) = calls.confusion
+        unmarked = (calls.called & calls.unmarked).sum()
+        rows.append([name.split()[0], f"{found:,}", f"{alarms:,}" + f" ({unmarked:,} unmarked)" * bool(unmarked)])
+        rows[-1] += [f"{calls.healthy[0]:,}"] if calls.healthy else []
+    lines = (
+        f"<tr><td>{name}</td>{''.join(f'<td align=right>{cell}</td>' for cell in cells)}</tr>" for name, *cells in rows
+    )
+    return f"<table width=100%>{''.join(lines)}</table>"
+
+
 class OutcomeView(QWidget):
     def __init__(self, actions: QWidget) -> None:
         super().__init__()
         self.outcome: TrainingOutcome | None = None
         self.verdict, self.counts, self.warning = heading(""), label(), Message()
+        self.counts.setTextFormat(Qt.TextFormat.RichText)
         self.card, self.picked = hint(), hint()
         self.matrices = [Plot("Held-out cells, by their label and by the model's call", 130) for _ in range(2)]
         self.roc = Plot("The nearer a curve comes to the top left corner, the better")
@@ -75,9 +93,9 @@ class OutcomeView(QWidget):
 
     def display(self, outcome: TrainingOutcome) -> None:
         self.outcome = outcome
-        rebuilt = "The calls are LeNet-5's, on cells as each autoencoder rebuilds them.\n"
+        rebuilt = "The calls are LeNet-5's, on cells as each autoencoder rebuilds them."
         self.verdict.setText(outcome.verdict())
-        self.counts.setText(rebuilt * (outcome.settings.model == "autoencoder") + "\n".join(outcome.comparison()))
+        self.counts.setText(rebuilt * (outcome.settings.model == "autoencoder") + table_of(outcome))
         self.warning.warn("\n".join(outcome.warnings))
         for plot in *self.matrices, self.roc:
             plot.begin("", "")
