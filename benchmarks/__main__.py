@@ -12,6 +12,7 @@ TOPICS = (
     "analysis",
     "first_release",
     "sampling",
+    "thick",
     "papers",
     "cluster",
     "reading",

@@ -70,7 +70,7 @@ class Record(Stored):
             comment=findings.comment,
             guideline=findings.guideline_name,
             thick_film=findings.thick_film,
-            analysis=findings.coverage.model_dump(mode="json"),
+            analysis=findings.coverage.model_dump(mode="json") | _thick_analysis(findings),
             counts=_counts(count.red_cells, count.machine, count.confirmed, count.parasites_outside)
             | _thick_counts(findings),
             decisions=count.decisions,
@@ -192,6 +192,10 @@ def _counts(red_cells: int, machine: Tally, confirmed: Tally, outside: int) -> d
         **{label.key: confirmed.by_label[label] for label in (*INFECTED, Label.UNSURE)},
         "parasites_outside": outside,
     }
+
+
+def _thick_analysis(findings: Findings) -> dict[str, JsonValue]:
+    return {"thick": findings.thick_coverage.model_dump(mode="json")} if findings.thick_coverage else {}
 
 
 def _thick_counts(findings: Findings) -> dict[str, int]:

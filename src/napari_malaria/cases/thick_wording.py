@@ -46,7 +46,7 @@ def guide(count: ThickCount) -> str:
     totals = count.totals
     white = f"{totals.white_cells:,} white cells in {fields(count)}"
     if count.checking_white_cells:
-        return f"Go on: check {counted(count.left, 'white cell')}. Press N on any that is not one."
+        return f"Go on: check {counted(count.left, 'white cell')}. Press K on a wrong one."
     if count.left:
         left = count.left if count.left < 20 else round(count.left, -1)
         return f"Go on: about {left:,} left to decide. Thick film: {white}."

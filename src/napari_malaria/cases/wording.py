@@ -274,7 +274,7 @@ def _analysed_thick_film(thick: ThickCount, specimen: Specimen) -> list[Line]:
         text += f". Too few white cells ({totals.white_cells_needed} needed)"
     return [
         Line("Thick film", text, not totals.enough),
-        Line("Its review", thick_wording.review(thick), bool(thick.left)),
+        Line("Candidates", thick_wording.review(thick), bool(thick.left)),
     ]
 
 

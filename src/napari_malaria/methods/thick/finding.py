@@ -19,6 +19,7 @@ CLEAR = 200  # the background's level in an evened picture
 WHITE_CELL_PEAK = 0.5  # a logit
 FAINTEST_PEAK = -4.3
 WORTH_TURNING = -5.0
+WIDEST_PARASITE = 0.7 * WHITE_CELL_PX
 _BLACK = 10  # added to every pixel, so that the noise of a dark frame is not magnified into specks
 
 
@@ -80,6 +81,22 @@ def crops_at(even: np.ndarray, spots: Spots) -> np.ndarray:
     )
     windows = np.lib.stride_tricks.sliding_window_view(padded, (CROP_SIDE, CROP_SIDE, 3))
     return windows[np.rint(spots.y).astype(int), np.rint(spots.x).astype(int), 0]
+
+
+def one_each(even: np.ndarray, candidates: Spots, scores: np.ndarray) -> np.ndarray:
+    """Which candidates to keep. A grown parasite can raise several, which a reader would confirm one by one."""
+    from scipy.spatial import KDTree
+
+    pairs = KDTree(np.column_stack([candidates.x, candidates.y])).query_pairs(WIDEST_PARASITE, output_type="ndarray")
+    worse, better = np.take_along_axis(pairs, np.argsort(scores[pairs], axis=1), axis=1).T
+    along = np.linspace(0, 1, 9)[:, None]
+    rows, columns = (
+        (axis[worse] + along * (axis[better] - axis[worse])).astype(int).clip(0, side - 1)
+        for axis, side in zip((candidates.y, candidates.x), even.shape, strict=False)
+    )
+    stain = CLEAR - even[rows, columns].mean(axis=2)
+    joined = stain.min(axis=0) > np.maximum(0.08 * CLEAR, 0.3 * stain.max(axis=0))  # no clear gap lies between them
+    return ~np.isin(np.arange(len(scores)), worse[joined])
 
 
 def ranked(even: np.ndarray, candidates: Spots, ranker: Path = RANKER) -> np.ndarray:

@@ -20,6 +20,7 @@ from napari_malaria.methods.thick.finding import (
     crops_at,
     evened,
     found,
+    one_each,
     ranked,
 )
 from napari_malaria.methods.thick.survey import SURVEYOR, Ground, glances, measured, views_at
@@ -63,8 +64,9 @@ class ThickMethod(Method):
         """A field has few white cells, and they differ in size, so only a clear difference counts."""
         assert usual.diameter is not None
         own = measured(views_at(picture, *picture.bounds.centre))
-        octaves = 0.35 + 0.4 / np.sqrt(own.white_cells + 0.1)
-        return self.accept(picture, own.diameter) if abs(np.log2(own.diameter / usual.diameter)) > octaves else usual
+        differs = abs(np.log2(own.diameter / usual.diameter)) > 0.35 + 0.4 / np.sqrt(own.white_cells + 0.1)
+        scale = self.accept(picture, own.diameter) if differs else usual
+        return usual if scale.refusal and own.white_cells < 3 else scale  # a speck or two must not cost the field
 
     def accept(self, picture: Picture, diameter: float) -> Scale:
         return Scale(diameter, TOO_SMALL if diameter < MIN_DIAMETER else None, thick=True)
@@ -93,9 +95,10 @@ class ThickMethod(Method):
         white, candidates = in_light(white, WHITE_CELL_PX / 4), in_light(candidates, 0)
         white = white.where(_stained(crops_at(even, white)))
         scores = ranked(even, candidates)
-        # What is only a white cell's nucleus would be a second row for one thing.
-        apart = (candidates.distances(white.x, white.y) > WHITE_CELL_PX / 3).all(axis=1) | (scores >= SUSPECT)
-        candidates, scores = candidates.where(apart), scores[apart]
+        # One row for one thing: where both were found, it is a candidate if it is a suspect, and else a white cell.
+        same, kept = candidates.distances(white.x, white.y) < WHITE_CELL_PX / 3, one_each(even, candidates, scores)
+        kept &= ~same.any(axis=1) | (scores >= SUSPECT)
+        white, candidates, scores = white.where(~same[kept].any(axis=0)), candidates.where(kept), scores[kept]
         labels = np.where(scores >= SUSPECT, Label.PARASITE, Label.ARTEFACT)
         sharp = _blur(crops_at(even, white)) <= MOST_BLUR
         cells = Cells.joined(

@@ -48,7 +48,8 @@ class CellPainter:
     inset: float = 0
 
     def outlines_at(self, scale: float) -> bool:
-        return self._diameter * scale >= OUTLINED_FROM
+        sparse = 2 if "thick" in self.cells.extra else 1  # small candidates, with room between them
+        return sparse * self._diameter * scale >= OUTLINED_FROM
 
     def paint(self, lines: LineImage, image: int) -> None:
         if self.outlines_at(lines.scale):
@@ -61,6 +62,7 @@ class CellPainter:
         """Which cells have a marker."""
         label = self.cells.label
         notable = label > 0 if self.colour else is_infected(label) | (label == Label.UNSURE)
+        notable |= self.cells.thick & (label == Label.WHITE_CELL)  # so that a missed one stands out
         return notable & (self.cells.counted | self.decided)
 
     def _outline(self, lines: LineImage, image: int) -> None:

@@ -106,6 +106,7 @@ class SlideGallery(Gallery):
         self.missed: Spot | None = None  # a click on no known cell, waiting for its class
         self.last_label = Label.INFECTED
         self._order: Order | None = None
+        self._thick = False  # the buttons are named for a thick film
         self._begun = False  # the reader is at work on this list
         self._on_slide = False  # the cell was picked there, so a decision must not carry the view away
         self._areas: object = None
@@ -277,6 +278,9 @@ class SlideGallery(Gallery):
     def _follow_film(self) -> None:
         merged, row = self.merged, self.grid.row
         thick = merged is not None and merged.has_thick and (row is None or bool(merged.cells.thick[row]))
+        if thick == self._thick:
+            return
+        self._thick = thick
         self.name_buttons(thick)
         self._rest.setText(f"{'None in the rest' if thick else 'Rest uninfected'} ({shown('Ctrl+K')})")
 

@@ -107,7 +107,7 @@ class DetailsForm(QWidget):
         self.help.setStyleSheet("padding: 1px 6px")
         for place, box in enumerate([*self.species.values(), self.help]):
             species.addWidget(box, *divmod(place, 2))
-        self.thick_film, self.settings = Section("Thick film"), Section("Patient, blood counts and laboratory")
+        self.thick_film, self.settings = Section("Thick film, by hand"), Section("Patient, blood counts and laboratory")
         self.thick_film.column.addWidget(self.tally)
         more = {"Name": self.name, "Born": self.born, "Requested by": self.requester, "Other tests": self.other_test}
         more |= {"Phoned to": self.phoned_to, RED_CELLS: self.red_cells, WHITE_CELLS: self.white_cells}

@@ -9,6 +9,7 @@ from qtpy.QtCore import QSize, Qt, Signal
 from qtpy.QtWidgets import QPushButton, QSizePolicy, QSlider, QWidget
 
 from napari_malaria.cells import STAGES, Label
+from napari_malaria.cells.labels import on_film
 from napari_malaria.review.readers import Preferences
 from napari_malaria.viewer.widgets.controls import Message, button, column_in, hint, row
 from napari_malaria.viewer.widgets.gallery.grid import ThumbnailGrid
@@ -72,6 +73,7 @@ class Gallery(QWidget):
         for label, words in ON_THICK_FILM.items():
             (text, tip), key = words if thick else (label.caption, MEANINGS[label]), CLASS_KEYS[label]
             self.buttons[label].setText(text)
+            self.buttons[label].setIcon(key_cap(key, on_film(label, thick)))
             self.buttons[label].setToolTip(f"{tip} ({shown(key)})")
             self.buttons[label].setAccessibleName(f"{text} ({key})")
 
