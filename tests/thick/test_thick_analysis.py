@@ -92,3 +92,8 @@ def test_the_dark_frame_of_an_eyepiece_holds_nothing():
 @pytest.mark.parametrize("source", ["lacuna-a", "lacuna-b", "negative"])
 def test_real_thick_films_are_told_from_thin(real_data, source):
     assert analyze(sorted((real_data / "thick/train" / source / "images").iterdir())[0]).film == "thick"
+
+
+def test_tinted_glass_is_no_thick_film():
+    analysis = analyze(np.random.default_rng(0).normal((235, 220, 230), 2, (900, 1200, 3)).astype(np.uint8))
+    assert analysis.film == "thin" and "only glass" in analysis.warnings[0]

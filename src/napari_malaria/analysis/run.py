@@ -168,7 +168,9 @@ class _Run:
         notes = refusal_notes(refusals, slide.names) if tasks else [self._plan.scale.refusal or ""]
         notes += left_out_notes([area for area in analysis.left_out if area.reason != NOT_JUDGED], slide.names)
         notes += overlap_notes([(each.region.image, each.counted_in) for each in analysis.overlaps], slide.names)
-        notes += self._settings.method.warnings(analysis.cells)
+        notes += self._settings.method.warnings(
+            analysis.cells[~thick] if (thick := analysis.cells.thick).any() else analysis.cells
+        )
         if not analysis.finished:
             notes.append(stopped_note(len(done), len(tasks), len(slide.pictures) > 1, analysis.sample is not None))
         elif tasks and not len(analysis.cells) and not refusals:

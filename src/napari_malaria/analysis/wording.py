@@ -35,7 +35,8 @@ class ThickFinds(NamedTuple):
 
     def __str__(self) -> str:
         finds = f"{counted(self.white_cells, 'white cell')}, and {counted(self.candidates, 'candidate')} ranked"
-        return f"{finds}. Only a reader's review gives a result"
+        few = ". A count needs 200 to 500 white cells, so add more fields" * (self.white_cells < 200)
+        return f"{finds}. Only a reader's review gives a result{few}"
 
 
 def machine_figure(tally: Tally, interval: tuple[float, float] | None = None) -> MachineFigure:

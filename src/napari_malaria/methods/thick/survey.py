@@ -10,7 +10,7 @@ import numpy as np
 from napari_malaria.geometry import Box
 from napari_malaria.methods.method import WEIGHTS
 from napari_malaria.methods.runtime import network
-from napari_malaria.methods.thick.finding import STRIDE, evened, network_input, peaks
+from napari_malaria.methods.thick.finding import CLEAR, STRIDE, evened, network_input, peaks
 from napari_malaria.methods.thin.scale import spread_sites
 from napari_malaria.slides import Picture
 from napari_malaria.slides.scaled import read_scaled
@@ -21,6 +21,7 @@ GUESSES = (20, 40, 80, 160, 320)
 VIEW_SIDE = 320
 PLACE_SIDE, GLANCE_SIDE = 1536, 256  # a glance shrinks so many pixels to so many, at which cells of any usual size show
 MOST_PLACES = 24
+FAINTEST_MARK = 8
 
 
 class Ground(IntEnum):
@@ -43,10 +44,13 @@ class View(NamedTuple):
 def view(pixels: np.ndarray, guess: float, surveyor: Path = SURVEYOR) -> View:
     """Of pixels scaled so that a white cell `guess` across would be `VIEW_CELL_PX`."""
     rows, columns = (max(side // STRIDE, 1) for side in pixels.shape[:2])
-    maps = network(surveyor)(network_input(evened(pixels, VIEW_CELL_PX)))[0][0, :, :rows, :columns]
+    even = evened(pixels, VIEW_CELL_PX)
+    maps = network(surveyor)(network_input(even))[0][0, :, :rows, :columns]
     white, octaves, texture = maps[:3]
     odds = np.exp(maps[3:] - maps[3:].max(axis=0))
     grounds = odds / odds.sum(axis=0)
+    if even.min() > CLEAR - FAINTEST_MARK:  # tinted glass is too like the smoothest thick films
+        grounds[:] = (np.arange(len(Ground)) == Ground.BARE)[:, None, None]
     cells = peaks(white, -1.5, VIEW_CELL_PX / 2)
     at = (cells.y // STRIDE).astype(int).clip(0, rows - 1), (cells.x // STRIDE).astype(int).clip(0, columns - 1)
     grain = np.average(texture, weights=grounds[Ground.THICK] + 1e-6)
