@@ -97,3 +97,11 @@ def test_real_thick_films_are_told_from_thin(real_data, source):
 def test_tinted_glass_is_no_thick_film():
     analysis = analyze(np.random.default_rng(0).normal((235, 220, 230), 2, (900, 1200, 3)).astype(np.uint8))
     assert analysis.film == "thin" and "only glass" in analysis.warnings[0]
+
+
+def test_a_thick_field_in_a_thin_folder_is_counted_apart(tmp_path):
+    for name, film in enumerate([simulate(500, 400, seed=1), simulate(500, 400, seed=2), simulate_thick(800, 600)]):
+        Image.fromarray(film.image).save(tmp_path / f"{name}.png")
+    analysis = analyze(tmp_path)
+    assert analysis.film == "thin" and (analysis.cells.thick == (analysis.cells.image == 2)).all()
+    assert analysis.thick_finds.white_cells > 0

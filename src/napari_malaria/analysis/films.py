@@ -18,8 +18,9 @@ from napari_malaria.slides.scaled import FULL_RESOLUTION_PIXELS
 
 THICK = ThickMethod()
 # The share of a picture that must look like a thick film, by what else is known of the slide.
-AMONG_THICK, ALONE, AMONG_THIN = 0.25, 0.6, 0.8
+AMONG_THICK, ALONE, WITH_RED_CELLS, AMONG_THIN = 0.25, 0.6, 0.75, 0.92
 SURE = 0.8  # the share of one place, for a slide to bear both films
+NARROWEST, NARROWEST_PX = 8, 400  # in white cells: a close-up of one cell on a thin film looks like a thick film
 SURROUNDINGS = 4  # white cells' widths on every side decide what a place is
 
 
@@ -39,21 +40,28 @@ def usual_thick(pictures: Sequence[Picture], film: FilmKind | None, diameter: fl
     return Scale(diameter, thick=True) if diameter else THICK.measure(pictures)
 
 
-def thick_part(picture: Picture, usual: Scale, film: FilmKind | None, diameter: float | None) -> ThickPart | None:
+def thick_part(
+    picture: Picture, usual: Scale, film: FilmKind | None, diameter: float | None, alone: bool
+) -> ThickPart | None:
     """None for a picture that shows no thick film. The user's `film` and `diameter` overrule what is seen."""
     if film is FilmKind.THIN:
         return None
     if film is None:
         seen = glances(picture, 4) if usual.thick else glances(picture)
         thick = [glance for glance in seen if share_of(Ground.THICK, [glance]) > SURE]
-        if thick and not usual.thick and usual.diameter and any(share_of(Ground.THIN, [each]) > SURE for each in seen):
+        if thick and alone and usual.diameter and any(share_of(Ground.THIN, [each]) > SURE for each in seen):
             size = measured([view for glance in thick[:6] for view in views_at(picture, *glance.box.centre)])
-            return ThickPart(THICK.accept(picture, size.diameter), True) if size.white_cells >= 3 else None
-        if share_of(Ground.THICK, seen) < (AMONG_THICK if usual.thick else AMONG_THIN if usual.diameter else ALONE):
+            if size.white_cells >= 3:
+                return ThickPart(THICK.accept(picture, size.diameter), beside_thin=True)
+        least = AMONG_THICK if usual.thick else ALONE if not usual.diameter else WITH_RED_CELLS if alone else AMONG_THIN
+        if share_of(Ground.THICK, seen) < least:
             return None
     if diameter:
-        return ThickPart(THICK.accept(picture, diameter))
-    return ThickPart(THICK.measure_field(picture, usual) if usual.thick else THICK.measure([picture]))
+        scale = THICK.accept(picture, diameter)
+    else:
+        scale = THICK.measure_field(picture, usual) if usual.thick else THICK.measure([picture])
+    is_close_up = max(picture.box) < max(NARROWEST * (scale.diameter or 0), NARROWEST_PX)
+    return None if is_close_up and film is None and not usual.thick else ThickPart(scale)
 
 
 def film_tasks(picture: Picture, image: int, part: ThickPart, thin: list[Task], region: Region | None) -> list[Task]:

@@ -89,7 +89,7 @@ def plan(slide: Slide, settings: Settings) -> Plan:
 
 def plan_picture(slide: Slide, image: int, settings: Settings, usual: Scale) -> Plan:
     method, picture = settings.method, slide.pictures[image]
-    thick = thick_part(picture, usual, settings.film, settings.cell_diameter)
+    thick = thick_part(picture, usual, settings.film, settings.cell_diameter, len(slide.pictures) == 1)
     reads_thick = method.name == THICK.name
     if thick and not thick.beside_thin:
         if not reads_thick:
