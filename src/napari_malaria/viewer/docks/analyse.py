@@ -132,12 +132,8 @@ class AnalyseDock(Dock):
             )
 
     def _take_in_new_fields(self) -> None:
-        slide, image, diameter, film = (
-            self.session.slide,
-            self.session.image,
-            self.diameter.value(),
-            self.film.currentIndex(),
-        )
+        slide, image = self.session.slide, self.session.image
+        diameter, film = self.diameter.value(), self.film.currentIndex()
         if slide is None or slide.path is None or not slide.is_folder:
             return
         if (fresh := open_slide(slide.path)).names != slide.names:
