@@ -93,6 +93,8 @@ class FolderWatch(QWidget):
             if cells := findings.count.red_cells:
                 enough = ": enough for a count" * (cells >= findings.cells_needed)
                 text += f", {cells:,} of {findings.cells_needed:,} red cells{enough}"
+            if findings.thick_count:
+                text += f", {findings.thick_totals.white_cells:,} white cells of the 200 to 500 that a count needs"
         self._say(text)
 
     def _say(self, text: str, offer: bool = False) -> None:

@@ -13,6 +13,7 @@ from napari_malaria.files import data_folder
 from napari_malaria.viewer.docks.report.form import WHITE_CELLS, white_cell_count
 from napari_malaria.viewer.docks.report.tally import TallyPad
 from napari_malaria.viewer.widgets.controls import Message, button, column_in, form_of, heading, hint, row
+from napari_malaria.viewer.widgets.dock import STYLE
 
 ALONE = "This count is kept until you begin a new one. For it to be on a report, open the specimen's picture first."
 
@@ -54,9 +55,9 @@ class Counter(QWidget):
 
 def show_counter(parent: QWidget) -> None:
     """In a window of its own, so that its count is never taken for that of the open slide."""
-    dialog, counter = QDialog(parent, windowTitle="Hand tally"), Counter()
-    QVBoxLayout(dialog).addWidget(counter)
+    dialog, counter = QDialog(parent, windowTitle="Hand tally", styleSheet=STYLE), Counter()
+    QVBoxLayout(dialog).addWidget(counter, alignment=Qt.AlignmentFlag.AlignTop)
     dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-    dialog.setMinimumWidth(380)
+    dialog.setMinimumSize(460, 400)  # room for the result, which comes later
     dialog.open()
     counter.tally.setFocus()
