@@ -145,10 +145,11 @@ class AnalyseDock(Dock):
 
     def _analyse_arrivals(self, folder: Path) -> None:
         """The newest photograph is shown."""
-        slide, diameter = self.session.slide, self.diameter.value()
+        slide, diameter, film = self.session.slide, self.diameter.value(), self.film.currentIndex()
         with self.control.job.message.catching():
             self.session.open(fresh := open_slide(folder))
             self.diameter.setValue(diameter if slide and slide.path == folder else 0)
+            self.film.setCurrentIndex(film if slide and slide.path == folder else 0)
             self.session.image = max(range(len(fresh.names)), key=lambda at: (folder / fresh.names[at]).stat().st_mtime)
             self.analyse()
 
