@@ -124,7 +124,7 @@ def test_a_focus_stack_is_stepped_through(window, qtbot, tmp_path):
     planes = np.stack([150 + stripes * contrast for contrast in (5, 90, 20)])
     tifffile.imwrite(tmp_path / "z.ome.tif", planes, photometric="rgb", metadata={"axes": "ZYXS"})
     drop(window, qtbot, tmp_path / "z.ome.tif")
-    assert focus.isVisible() and focus.caption.text() == "Focus 2 of 3, analysed"
+    assert focus.isVisible() and focus.caption.text() == "Focus 2 of 3, the sharpest"
     focus.slider.setValue(2)
     assert focus.caption.text() == "Focus 3 of 3"
     assert np.array_equal(np.asarray(window.session.layer.data[0]), planes[2])

@@ -37,5 +37,5 @@ class FocusSlider(QWidget):
             self.slider.setMaximum(picture.planes - 1)
             self.slider.setValue(plane)
             self.slider.blockSignals(False)
-            self.caption.setText(f"Focus {plane + 1} of {picture.planes}" + ", analysed" * (plane == picture.plane))
+            self.caption.setText(f"Focus {plane + 1} of {picture.planes}" + ", the sharpest" * (plane == picture.plane))
         self.setHidden(not (picture and picture.planes > 1))
