@@ -19,6 +19,7 @@ from napari_malaria.cases import wording
 from napari_malaria.cases.archive import signed_records
 from napari_malaria.cases.findings import Findings, stored_work
 from napari_malaria.errors import InputError
+from napari_malaria.review.exchange.annotations import Turn
 from napari_malaria.review.exchange.exporting import export_items
 from napari_malaria.review.exchange.importing import read_marks
 from napari_malaria.review.merged import Merged
@@ -77,7 +78,7 @@ def slide(analysed_slide):
 @pytest.mark.parametrize("suffix", ["geojson", "json"])
 def test_exported_marks(slide, tmp_path, suffix):
     def use():
-        items = read_marks(file, slide).items
+        items = read_marks(file, slide, frame=Turn.STORED).items  # they were made on another picture
         Merged(slide, None, [item for item in items if hasattr(item, "x")])
         for out in "out.csv", "out.geojson", "out.json":
             export_items(tmp_path / out, slide, items, 40)

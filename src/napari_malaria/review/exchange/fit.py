@@ -77,7 +77,7 @@ class Film:
         on = rows != NO_CELL
         if not self._has_thin:  # the machine misses too many here to hold a miss against a file
             hits, misses = np.log(THICK_FOUND / self._cover), np.log((1 - THICK_FOUND) / (1 - self._cover))
-            return Fit(float(np.where(on, hits, misses).sum() + outside * np.log(OUTSIDE)), 0, 0)
+            return Fit(float(hits * on.sum() + misses * (~on).sum() + outside * np.log(OUTSIDE)), 0, 0)
         hit = cells[rows[on]]
         # By chance, a quarter of the marks on cells would be within half a radius of the centre.
         ratios = np.where(distances[on] <= hit.diameters / 4, IN_A_MIDDLE / 0.25, ON_A_RIM / 0.75) / self._cover

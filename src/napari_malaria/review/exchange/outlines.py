@@ -91,9 +91,11 @@ def shapes_of(geometries: np.ndarray, where: Where) -> list[str]:
     """`shape_of` each polygon, and "" for whatever else there is."""
     shapes = np.full(len(geometries), "", object)
     polygons = np.flatnonzero(shapely.get_dimensions(geometries) == 2)
-    rounded = shapely.transform(geometries[polygons], lambda points: points.round(2))
+    points = shapely.get_coordinates(rounded := geometries[polygons])
+    if not np.array_equal(points, points := points.round(2)):
+        rounded = shapely.set_coordinates(rounded, points)
     is_sound = shapely.is_valid(rounded) & (shapely.area(rounded) > 0)
-    shapes[polygons[is_sound]] = shapely.to_wkt(shapely.normalize(rounded[is_sound]), rounding_precision=2)
+    shapes[polygons[is_sound]] = shapely.to_wkt(shapely.normalize(rounded[is_sound]), 2, output_dimension=2)
     for at in polygons[~is_sound]:
         try:
             shapes[at] = shape_of(shapely.force_2d(geometries[at]))

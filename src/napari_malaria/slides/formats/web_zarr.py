@@ -60,7 +60,7 @@ class ServerStore(Store):
     def _unsupported(self, *arguments: object) -> NoReturn:
         raise NotImplementedError
 
-    set = delete = list = list_prefix = list_dir = _unsupported  # type: ignore[assignment]
+    set = set_partial_values = delete = list = list_prefix = list_dir = _unsupported  # type: ignore[assignment]
 
 
 class WebZarr(OnServer, OmeZarr):
