@@ -70,3 +70,10 @@ def test_results_of_release_1_open_and_are_drawn(tmp_path):
         0.95, abs=0.001
     )
     assert "| Feature, ours | 93.5 (88.9 to 96.2)" in tables(results)
+
+
+def test_the_manual_shows_the_run_that_ships():
+    results = Results.read()
+    page = (Path(__file__).parents[3] / "docs/experiments.md").read_text("utf-8")
+    assert len(results.measures) == len(results.plan.seeds) * (8 + 10 * len(results.plan.ks))
+    assert all(table in page for table in tables(results).split("\n\n"))
