@@ -8,9 +8,11 @@ import pytest
 from napari_malaria import InputError
 from napari_malaria.cells import Cells, is_infected, is_red
 from napari_malaria.learning.cutouts import nih_cutouts
+from napari_malaria.learning.loop import save_state
 from napari_malaria.methods.method import WEIGHTS
 from napari_malaria.methods.papers.crops import crops_of_cells, crops_of_cutouts
 from napari_malaria.methods.papers.lenet import SHIPPED, score_crops, score_cutouts
+from napari_malaria.methods.papers.lenet_network import LeNet5
 from napari_malaria.methods.papers.otsu_lenet import OtsuLenet, rescored
 
 
@@ -85,3 +87,15 @@ def test_accuracy_on_real_cut_outs(real_data):
     files = nih_cutouts(real_data, "test")
     called = score_cutouts([file.pixels() for file in files]) >= 0.5
     assert (called == [file.infected for file in files]).mean() >= 0.98
+
+
+def test_the_published_network_has_two_dense_layers_and_no_relu_or_max_pooling():
+    kinds = [type(layer).__name__ for layer in LeNet5("red").layers]
+    assert kinds == [*["Conv2d", "Tanh", "Subsampling"] * 2, "Flatten", "Linear", "Tanh", "Linear"]
+
+
+@pytest.mark.parametrize("modern", [False, True])
+def test_red_channel_weights_open_with_the_published_layers_and_with_those_of_release_1(crops, tmp_path, modern):
+    network = LeNet5("red", modern)
+    save_state(network, tmp_path / "own.safetensors")
+    assert score_crops(crops, tmp_path / "own.safetensors") == pytest.approx(network.scores(crops))
