@@ -1,4 +1,4 @@
-"""`analyze` against the first release, as whole processes, in processor time: that holds on a busy machine too."""
+"""`analyze` as a whole process against the first release and the recipe, in processor time, for a busy machine."""
 
 import os
 import subprocess
@@ -7,6 +7,7 @@ from pathlib import Path
 
 from benchmarks.analysis import fields_of, mosaic, saved
 from benchmarks.measure import Row
+from benchmarks.recipe import recipe_processor_seconds
 
 FIRST_RELEASE = "3b28872"
 ROOT = Path(__file__).parents[1]
@@ -30,14 +31,18 @@ def run(scratch: Path) -> list[Row]:
     for number, field in enumerate(fields):
         field.write_to_file(str(folder / f"{number}.jpg"), Q=92)
     specimens = {
-        "2 gigapixels, cells of 75 px": saved(mosaic(fields, 2), scratch / "usual.dzi"),
-        "0.25 gigapixels, cells of 41 px": saved(mosaic(fields_of("chula", 37), 0.25), scratch / "small.dzi"),
-        "1 gigapixel, cells of 90 px": saved(mosaic(fields_of("bbbc041", 100), 1), scratch / "large.dzi"),
-        f"A folder of {len(fields)} fields": folder,
+        "2 gigapixels of `iml`": (saved(mosaic(fields, 2), scratch / "usual.dzi"), 64),
+        "0.25 gigapixels of small cells (37 px)": (
+            saved(mosaic(fields_of("chula", 37), 0.25), scratch / "small.dzi"),
+            37,
+        ),
+        f"A folder of {len(fields)} fields": (folder, None),
     }
-    rows = []
-    for what, path in specimens.items():
-        turns = [[processor_seconds(root / "src", path) for root in (ROOT, old)] for _ in range(REPEATS)]
-        ours, theirs = map(min, zip(*turns, strict=True))
-        rows.append(Row(what, f"{ours:.1f} s", f"first release: {theirs:.1f} s", f"{theirs / ours:.2f}×"))
-    return rows
+    return [row for what, specimen in specimens.items() for row in compared(what, *specimen, old)]
+
+
+def compared(what: str, path: Path, diameter: float | None, old: Path) -> list[Row]:
+    turns = [[processor_seconds(root / "src", path) for root in (ROOT, old)] for _ in range(REPEATS)]
+    ours, theirs = map(min, zip(*turns, strict=True))
+    peers = {"first release": theirs} | ({"recipe": recipe_processor_seconds(path, diameter)} if diameter else {})
+    return [Row(what, f"{ours:.1f} s", f"{peer}: {time:.1f} s", f"{time / ours:.2f}×") for peer, time in peers.items()]

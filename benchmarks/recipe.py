@@ -46,11 +46,24 @@ def _cells_in(path: Path, diameter: float, box: Box) -> int:
         return len(lenet(torch.from_numpy(crops[..., None]))) if cells else 0
 
 
-def recipe_seconds(path: Path, diameter: float, blocks: int = 60) -> float:
-    """How long the whole slide would take."""
+def _sample(path: Path, blocks: int) -> tuple[Box, list[Box]]:
     whole = open_slide(path).pictures[0].box
     corners = np.random.default_rng(0).integers((whole.width // SIDE, whole.height // SIDE), size=(blocks, 2)) * SIDE
-    boxes = [Box(0, 0, SIDE, SIDE).moved(x, y) for x, y in corners.tolist()]
+    return whole, [Box(0, 0, SIDE, SIDE).moved(x, y) for x, y in corners.tolist()]
+
+
+def recipe_processor_seconds(path: Path, diameter: float, blocks: int = 20) -> float:
+    whole, boxes = _sample(path, blocks)
+    _cells_in(path, diameter, boxes[0])
+    start = time.thread_time()
+    for box in boxes:
+        _cells_in(path, diameter, box)
+    return (time.thread_time() - start) * whole.area / (blocks * SIDE**2)
+
+
+def recipe_seconds(path: Path, diameter: float, blocks: int = 60) -> float:
+    """How long the whole slide would take."""
+    whole, boxes = _sample(path, blocks)
     work = partial(_cells_in, path, diameter)
     with ProcessPoolExecutor(cores(), get_context("spawn")) as processes:
         list(processes.map(work, boxes[: 3 * cores()]))

@@ -27,11 +27,18 @@ def column_named(wanted: str, headings: Sequence[str]) -> str:
 
 
 def levels(rows: Sequence[Row], column: str | None) -> list[str]:
-    """A column's values: numbers in rising order, and words as the sheet first has them."""
+    """A column's values: numbers in rising order, and words as the sheet first has them, in any letter case."""
     values = [row[column] if column else "" for row in rows]
     if not any(isinstance(value, str) for value in values):
         values = np.sort(values).tolist()
-    return list(dict.fromkeys(map(_text, values)))
+    spellings: dict[str, str] = {}
+    for text in map(_text, values):
+        spellings.setdefault(text.casefold(), text)
+    return list(spellings.values())
+
+
+def _is(value: Any, level: str) -> bool:
+    return _text(value).casefold() == level.casefold()
 
 
 def _text(value: Any) -> str:
@@ -66,8 +73,8 @@ def draw_chart(rows: Sequence[Row], chart: Chart, path: Path) -> None:
         top, bottom = figure.subfigures(2, 1, squeeze=False, height_ratios=(3, 2))[:, 0]
         above, below = top.subplots(), bottom.subplots(1, len(groups), sharey=True, squeeze=False)[0]
         for number, (name, axes) in enumerate(zip(groups, below, strict=True)):
-            own = [row for row in judged if not group or _text(row[group]) == name]
-            by_place = [[row for row in own if _text(row[over]) == place] for place in places]
+            own = [row for row in judged if not group or _is(row[group], name)]
+            by_place = [[row for row in own if _is(row[over], place)] for place in places]
             _parasitaemia(above, by_place, (number - (len(groups) - 1) / 2) * 0.4 / len(groups), f"C{number}", name)
             _stages(axes, by_place)
             axes.set_title(name, fontsize="medium")
