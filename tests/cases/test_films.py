@@ -1,4 +1,5 @@
 import pytest
+from PIL import Image
 
 from napari_malaria.cases.details import Details
 from napari_malaria.cases.films import films_of, join, separate
@@ -27,6 +28,13 @@ def test_a_parasite_on_any_film_is_never_reported_as_none(read_case):
     clean, infected = read_case("a.png", parasitaemia=0), read_case("b.png", 1)
     join(clean, infected)
     assert Findings.of(*stored_work(clean)).parasite_seen
+
+
+def test_signing_asks_about_a_film_that_nobody_has_read(read_case, tmp_path):
+    Image.new("RGB", (64, 48), "pink").save(tmp_path / "thick.png")
+    join(first := read_case(parasitaemia=0, identifier="S1"), open_slide(tmp_path / "thick.png"))
+    with pytest.raises(InputError, match=r"thick\.png has no count"):
+        ReportDraft.of(*stored_work(first)).sign()
 
 
 def test_another_patients_film_is_not_joined(read_case):

@@ -69,7 +69,9 @@ class TwoReadings:
             said, seen_by_both = finding(cast), cast.all(axis=1)
             differs = np.where(seen_by_both, said[:, 0] != said[:, 1], is_infected(cast).any(axis=1))
             for row in np.flatnonzero(differs | differ_on_stage(cast)):
-                place = int(cells.image[row]), float(cells.x[row]), float(cells.y[row]), both[1].diameter
+                image = int(cells.image[row])
+                width = 1.4 * float(cells[[row]].diameters[0]) if cells.thick[row] else both[1].diameter_in(image)
+                place = image, float(cells.x[row]), float(cells.y[row]), width
                 differences.append(Difference(film, *place, tuple(Label(each) if each else None for each in cast[row])))
             votes.append(cast)
         differences.sort(

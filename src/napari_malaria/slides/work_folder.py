@@ -1,11 +1,9 @@
 """Where the work on a slide is kept."""
 
-import glob
 import json
 import os
 import re
 from contextlib import suppress
-from functools import lru_cache
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
@@ -33,6 +31,7 @@ RECORD = "slide.json"  # says which slide a work folder belongs to
 VERSION = 1
 PACKAGE = Path(__file__).parents[1]
 
+_CLUES: dict[Path, dict[str, list[str]]] = {}  # by place and folder: its slide's name and fingerprints, read once
 _TAKEN_UP: WeakKeyDictionary[Slide, Path] = WeakKeyDictionary()
 _CLAIMED: WeakKeyDictionary[Slide, tuple[Path, int]] = WeakKeyDictionary()  # with so many pictures decoded
 
@@ -201,23 +200,16 @@ def _matches(slide: Slide, place: Path, every: bool = False) -> list[Match]:
 def _candidates(slide: Slide, place: Path) -> list[Path]:
     """The folders that were this name's, or that know one of its pictures."""
     try:
-        records = _records_in(place, place.stat().st_mtime_ns)
+        names = [name for name in os.listdir(place) if name.endswith(SUFFIX)]  # noqa: PTH208 (few need a path)
     except OSError:
         return []
-    own = {slide.name, *slide.file_fingerprints.values()} if records else set()
-    named = place.glob(f"{glob.escape(_names(slide)[0].removesuffix(SUFFIX))}.*{SUFFIX[1:]}")
-    return sorted({*named, *(folder for folder, marks in records if not own.isdisjoint(marks))})
-
-
-@lru_cache(maxsize=8)
-def _records_in(place: Path, _changed: int) -> list[tuple[Path, list[str]]]:
-    """Read once, since there may be thousands. Renaming a slide changes the place."""
-    records = ((folder, record_in(folder)) for folder in place.glob("*" + SUFFIX))
-    return [
-        (folder, [record["name"], *f"{record['fingerprint']}-{record.get('saved_again')}".split("-")])
-        for folder, record in records
-        if record
-    ]
+    clues = _CLUES.setdefault(place, {})
+    for name in set(names) - clues.keys():
+        if record := record_in(place / name):
+            clues[name] = [record["name"], *f"{record['fingerprint']}-{record.get('saved_again')}".split("-")]
+    own = {slide.name, *slide.file_fingerprints.values()} if clues else set()
+    stem = _names(slide)[0].removesuffix(SUFFIX) + "."
+    return [place / name for name in names if name.startswith(stem) or not own.isdisjoint(clues.get(name, ()))]
 
 
 def _match(slide: Slide, folder: Path, record: dict) -> Match:
@@ -274,6 +266,6 @@ def _claim(folder: Path, slide: Slide, known: KnownPictures | None = None) -> No
     if stored != record:
         with replacing(folder / RECORD) as draft:
             draft.write_text(json.dumps(record))
-        _records_in.cache_clear()
+        _CLUES.get(folder.parent, {}).pop(folder.name, None)
     if folder.parent != work_store():
         remember_place(folder.parent)

@@ -100,6 +100,7 @@ def test_a_flagged_cell_reaches_a_blind_second_reader_who_countersigns(
     annotate.gallery.let_go()
     annotate.flags.cells.click()
     assert annotate.gallery.grid.row == ring
+    cases.refresh()
     qtbot.waitUntil(lambda: [row.state for row in cases.rows] == ["second reading wanted"])
     assert cases.list.cases.words(cases.rows[0])[1] == ""
     report.make.click()

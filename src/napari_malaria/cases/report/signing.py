@@ -258,6 +258,9 @@ def _draft(merged: Merged, details: Details) -> Record:
 def _questions(merged: Merged, details: Details) -> Iterator[str]:
     yield from questions_on(Findings.of(merged, details))
     yield from (f"The case's film {name} can't be found, and is not on this report." for name in details.missing_films)
+    for film in details.work(merged) if len(details.films) > 1 else ():
+        if not (film.analysis and film.analysis.cells.counted.any()) and not film.reviewed.any():
+            yield f"The case's film {film.anchors.slide.name} has no count, and has not been read."
     last = next(reversed(archive.signed_records(details.home)), None)
     if last and not last.preliminary and last.fingerprint != details.home.fingerprint:
         whose = f"specimen {last.specimen.identifier}" + f" of {last.specimen.patient}" * bool(last.specimen.patient)

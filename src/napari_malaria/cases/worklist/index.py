@@ -14,7 +14,7 @@ from napari_malaria.cases.worklist.row import CaseRow, CaseState
 from napari_malaria.files import data_folder, replacing
 from napari_malaria.progress import Progress, unwatched
 from napari_malaria.review.readers import Preferences
-from napari_malaria.slides.work_folder import SUFFIX, remembered_places, work_store
+from napari_malaria.slides.work_folder import SUFFIX, record_in, remembered_places, work_store
 
 LAYOUT = f"{__version__} {' '.join(CaseRow._fields)}"  # an index of any other is built again
 SETTLED_NS = 3 * 10**9  # some disks keep a folder's date to two seconds, so a later change could bear the same
@@ -50,10 +50,11 @@ class Worklist:
 
 
 def has_cases() -> bool:
-    """Without reading any."""
-    patients = data_folder() / "patients"
-    beside = (place for place in _places() if place != work_store())
-    return bool(Worklist().rows) or patients.exists() or any(any(_folders_in(place, SUFFIX)) for place in beside)
+    """Without reading them all. Work on the sample makes no case."""
+    store = work_store()
+    beside = (folder for place in _places() if place != store for folder in _folders_in(place, SUFFIX))
+    stored = ((record_in(Path(folder)) or {}).get("source") for folder in _folders_in(store, SUFFIX))
+    return any(beside) or any(stored) or any(_folders_in(data_folder() / "patients"))
 
 
 def _index_file() -> Path:

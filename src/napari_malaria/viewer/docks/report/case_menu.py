@@ -53,6 +53,8 @@ class CaseMenu(QPushButton):
     def _fill(self) -> None:
         self.choices.clear()
         with self._job.message.catching():
+            if self._session.slide and films.FilmLinks.of(self._session.slide).paths:  # also when the others are gone
+                self._add("Take this film out of the case", self.separate)
             self._add("Ask for a second reading…", lambda: ask_for_second_reading(self._live_count, self))
             details = self._live_count.details
             if details.remarks.flags:
@@ -63,8 +65,6 @@ class CaseMenu(QPushButton):
             for film in details.films:
                 if film is not details.slide:
                     self._add(f"Open the film {film.name}", partial(open_soon, self._session, self._job, film))
-            if len(details.films) > 1 or details.missing_films:
-                self._add("Take this film out of the case", self.separate)
 
     def _add(self, text: str, act: Callable[[], object]) -> None:
         def guarded() -> None:

@@ -81,7 +81,7 @@ class ReportDock(Dock):
         figures.column.addWidget(self.lines)
         actions = row(self.make, self.more, stretching=self.make)
         column_in(below, self.compare, self.form.message, self.alerts, self.status, self.signed, figures)
-        self._of_this_slide = [result, self.form, actions, below]
+        self._of_this_slide = [result, self.form, self.make, below]
         for widget in result, self.guide, self.form, actions, self.job, below:
             self.column.addWidget(widget)
         self.column.addStretch()

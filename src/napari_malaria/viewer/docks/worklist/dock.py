@@ -106,7 +106,7 @@ class CasesDock(Dock):
         self.queue.advanced.connect(self.refresh)
         self.reading.running_changed.connect(lambda running: self._is_stale and not running and self.refresh())
         self.front_changed.connect(lambda in_front: in_front and self.refresh())
-        self.follow(self.live_count.case_changed, self._refresh_soon)
+        self.follow(self.live_count.case_changed, self._follow_case)
         self.follow(self.session.slide_changed, self._follow_slide)
         for timer in self._soon, self._often:
             self.closed.connect(timer.stop)
@@ -167,8 +167,9 @@ class CasesDock(Dock):
             task.post(self._show_rows, self._worklist.rows)  # as they were, while the folders are looked at
         return self._worklist.refresh(task)
 
-    def _refresh_soon(self) -> None:
-        self._soon.start()
+    def _follow_case(self) -> None:
+        if self.in_front:  # behind another tab, every key would pay for a list that nobody sees
+            self._soon.start()
 
     def _show_rows(self, rows: list[CaseRow]) -> None:
         self.rows = rows
@@ -235,7 +236,7 @@ class CasesDock(Dock):
                 self.list.pick(self.list.cases.open_folder)
         if self.list.cases.open_folder not in self._order:
             self._order = [row.key for row in self.list.cases.rows]
-        self._refresh_soon()
+        self._soon.start()
 
     def _open_picked(self) -> None:
         if row := self.list.picked:
