@@ -104,7 +104,9 @@ def test_the_first_releases_work_opens_as_cases_whole(tmp_path, run, monkeypatch
     merged, details = stored_work(slide := open_slide("slides/monday"))
     assert (merged.reviewed.sum(), details.specimen.red_cells, details.remarks.species) == (7, 3.9, ("vivax",))
     assert ReportDraft.of(merged, details).report().pages == signed_report(slide, 2).pages
-    assert signed_report(slide, 1).html == (stored / "slides/monday.malaria/reports/1/report.html").read_text("utf-8")
+    assert (
+        signed_report(slide, 1).pages[".html"] == (stored / "slides/monday.malaria/reports/1/report.html").read_bytes()
+    )
     page = ReportDraft.of(*stored_work(open_slide("slides/tuesday.jpg"))).report().html
     assert "M-0" in page and page.count("M-1") == 1
 

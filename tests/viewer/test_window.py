@@ -6,6 +6,7 @@ import napari
 import numpy as np
 import pytest
 import tifffile
+from napari.settings import get_settings
 from PIL import Image
 from qtpy.QtCore import QEvent, QMimeData, QPoint, QPointF, Qt, QUrl
 from qtpy.QtGui import QDragEnterEvent, QDropEvent, QMouseEvent
@@ -14,6 +15,9 @@ from qtpy.QtWidgets import QApplication, QDockWidget, QInputDialog, QMessageBox,
 from napari_malaria.analysis.result import Analysis
 from napari_malaria.cells import Cells, Label
 from napari_malaria.learning.simulator import sample_path
+from napari_malaria.slides import open_slide
+from napari_malaria.slides.work_folder import work_folder
+from napari_malaria.viewer.app import start
 from napari_malaria.viewer.app.window import DAILY_DOCKS
 from napari_malaria.viewer.napari_internals import dock_tabs_of
 
@@ -134,3 +138,24 @@ def test_an_address_that_is_none_gets_one_message(window, monkeypatch):
     monkeypatch.setattr(QInputDialog, "getText", lambda *_: ("https://ann:s3cret/@host/a.dzi", True))
     window.ask_for_address()
     assert "no valid server name" in told(window)
+
+
+def test_it_opens_on_the_worklist_once_there_is_a_case_and_within_a_smaller_screen(qapp, run, monkeypatch, tmp_path):
+    opened = []
+    monkeypatch.setattr(start, "run_window", opened.append)
+    monkeypatch.setattr("napari_malaria.cli.commands.slides.has_display", lambda: True)
+    run("view")
+    work_folder(opened[0], create=True)
+    run("view")
+    Image.new("RGB", (64, 48), "pink").save(tmp_path / "film.png")
+    work_folder(open_slide(tmp_path / "film.png"), create=True)
+    run("view")
+    assert [slide and slide.path for slide in opened] == [sample_path(), sample_path(), None]
+
+    settings = get_settings()
+    for name, value in {"window_size": (5000, 3000), "window_position": (300, 200), "window_maximized": False}.items():
+        monkeypatch.setattr(settings.application, name, value)
+    window = start.show_window(settings)
+    fits = window.main.screen().availableGeometry().contains(window.main.geometry())
+    window.viewer.close()
+    assert fits

@@ -68,7 +68,7 @@ class TwoReadings:
             cells, cast = votes_by_cell(marks, both[1].diameter)
             said, seen_by_both = finding(cast), cast.all(axis=1)
             differs = np.where(seen_by_both, said[:, 0] != said[:, 1], is_infected(cast).any(axis=1))
-            for row in np.flatnonzero(differs | differ_on_stage(cast)):
+            for row in np.flatnonzero(differs | differ_on_stage(cast)).tolist():
                 image = int(cells.image[row])
                 width = 1.4 * float(cells[[row]].diameters[0]) if cells.thick[row] else both[1].diameter_in(image)
                 place = image, float(cells.x[row]), float(cells.y[row]), width

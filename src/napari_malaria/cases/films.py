@@ -8,6 +8,7 @@ from uuid import uuid4
 
 from napari_malaria.cases.entries import Specimen, key_of
 from napari_malaria.errors import InputError
+from napari_malaria.files import replacing
 from napari_malaria.json_files import Stored
 from napari_malaria.slides import Slide, open_slide
 from napari_malaria.slides.work_folder import work_folder
@@ -67,8 +68,8 @@ def join(case: Slide, film: Slide) -> None:
     ours.changed(**{name: value for name, value in its if not getattr(ours, name)}).save_over(home / "specimen.json")
     for remarks in folder.glob("remarks/[!.]*.json"):
         if not (copy := home / "remarks" / remarks.name).exists():
-            copy.parent.mkdir(exist_ok=True)
-            copy.write_bytes(remarks.read_bytes())
+            with replacing(copy) as draft:
+                draft.write_bytes(remarks.read_bytes())
     _link([*films, film], FilmLinks.of(case).case or uuid4().hex)
 
 

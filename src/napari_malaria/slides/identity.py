@@ -64,13 +64,12 @@ class InDoubt(InputError):
 
     def __init__(self, slide: Slide, match: Match) -> None:
         self.match = match
-        self.facts = (
-            f"{len(match.shared)} of its {len(slide.names)} photographs belong to a specimen that was read before, "
-            f"of which {len(match.gone) or 'none'} {'is' if len(match.gone) == 1 else 'are'} gone."
-        )
+        gone = f", and {len(match.gone)} of that specimen's {'is' if len(match.gone) == 1 else 'are'} gone"
+        shared = f"{len(match.shared)} of its {len(slide.names)} photographs"
+        self.facts = f"{shared} belong to a specimen that was read before{gone * bool(match.gone)}."
         super().__init__(
-            f"{slide.path}: is this the specimen of {match.folder.name}? {self.facts} "
-            "Say so with `napari-malaria cases same PATH`, or begin a new case with `napari-malaria cases new PATH`."
+            f"{slide.path}: is this the specimen of {match.folder.name}? {self.facts} Open it in the window to say, "
+            "or run `napari-malaria cases same` or `cases new` on it."
         )
 
 

@@ -73,6 +73,7 @@ class LiveCount:
         """The case's films, and the work on those that are not open."""
         self._details = None
         self._forget()
+        self.case_changed.emit()
 
     def _take_in_other_windows(self) -> None:
         if (details := self._details) is not None and details.slide is self.session.slide:

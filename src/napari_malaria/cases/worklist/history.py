@@ -57,7 +57,9 @@ def change_since_the_first(course: Sequence[Record]) -> str:
         if (last.per_microlitre or (0, 0, 0))[2] >= _value(first):
             return f"No asexual parasite was found, but in too few cells to show a fall {since}."
         return f"Fall from {first.short_density} per µL to no asexual parasite found {since}."
-    if (ratio := _value(last) / _value(first)) > 1:
+    if round(ratio := _value(last) / _value(first), 2) == 1:
+        words = "No change"
+    elif ratio > 1:
         words = f"Rise of {ratio - 1:.0%}" if ratio < 2 else f"Rise to {significant(ratio, 2)} times"
     else:
         words = f"Fall of {'over 99%' if ratio < 0.01 else f'{1 - ratio:.0%}'}"
@@ -77,7 +79,7 @@ def draw_curve(axes: "Axes", course: Sequence[Record]) -> None:
         bar = [[value - low], [high - (value or floor)]]
         look = {"color": CURVE, "markerfacecolor": CURVE if value else "white", "markersize": 5, "elinewidth": 0.7}
         axes.errorbar(day, value or floor, bar, fmt="o", capsize=2, **look)[0].set_clip_on(False)  # type: ignore[arg-type]
-    axes.set(yscale="log", ylim=(floor, top))
+    axes.set(yscale="log", ylim=(floor, top), xlim=(-0.05 * (span := max(days[-1], 1)), 1.05 * span))
     axes.yaxis.set_major_locator(LogLocator(subs=(1,) if top > 100 * floor else (1, 3)))
     axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.0f}"))
     axes.yaxis.set_minor_formatter(NullFormatter())

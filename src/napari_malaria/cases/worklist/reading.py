@@ -28,7 +28,10 @@ def rows_in(folder: Path) -> list[CaseRow]:
     row = CaseRow(str(folder), source, about["name"], about["fingerprint"], "", CaseState.TO_REVIEW)
     try:
         is_case = source or (folder / "specimen.json").exists()  # not the sample, or a layer of napari's
-        return [_case(folder, row)] if is_case and not films.FilmLinks.load(folder / films.FILE, []).own else []
+        links = films.FilmLinks.load(folder / films.FILE, [])
+        row = row._replace(slide=" + ".join(Path(path).name for path in links.paths) or row.slide)
+        is_listed_with_another = links.own and (Path(source).parent / links.paths[0]).exists()
+        return [_case(folder, row)] if is_case and not is_listed_with_another else []
     except (InputError, OSError) as error:
         return [row._replace(figure="Can't be read", note=str(error), words=searchable(row.slide))]
 
@@ -70,8 +73,6 @@ def _unsigned(folder: Path, row: CaseRow, begun: bool) -> CaseRow:
         return row._replace(figure="Review begun")
     if (tally := stored_tally(folder)) is None:
         return row._replace(state=CaseState.WAITING)
-    if tally.percent is None:
-        return row
     return row._replace(figure=f"Machine: {percent(tally.percent)}" if tally.percent else "Not yet reviewed")
 
 

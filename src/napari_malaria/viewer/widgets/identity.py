@@ -48,7 +48,7 @@ class IdentityQuestion:
         known = Specimen.load(doubt.match.folder / "specimen.json", [])
         names = [known.identifier and f"specimen {known.identifier}", known.patient, known.name, known.collected]
         whose = ", ".join(filter(None, names)) or f"the specimen of {doubt.match.folder.name}"
-        text = f"Is {slide.name} still {whose}?\n\n{doubt.facts}\n\n{CHOICES}"
+        text = f"Is the folder {slide.name} still {whose}?\n\n{doubt.facts}\n\n{CHOICES}"
         parent = main_window_of(self._session.viewer)
         self.box = box = QMessageBox(QMessageBox.Icon.Question, "Which specimen is this?", text, parent=parent)
         box.setTextFormat(Qt.TextFormat.PlainText)

@@ -38,7 +38,7 @@ def add_film(live_count: LiveCount, job: Job, source: Path | str) -> None:
         films.join(case, film := open_slide(source))
         analyse_waiting(film, progress)
 
-    job.start(work, lambda _: (live_count.read_again(), live_count.case_changed.emit()), title="Adding the film")
+    job.start(work, lambda _: live_count.read_again(), title="Adding the film")
 
 
 class CaseMenu(QPushButton):
@@ -53,8 +53,6 @@ class CaseMenu(QPushButton):
     def _fill(self) -> None:
         self.choices.clear()
         with self._job.message.catching():
-            if self._session.slide and films.FilmLinks.of(self._session.slide).paths:  # also when the others are gone
-                self._add("Take this film out of the case", self.separate)
             self._add("Ask for a second reading…", lambda: ask_for_second_reading(self._live_count, self))
             details = self._live_count.details
             if details.remarks.flags:
@@ -65,6 +63,9 @@ class CaseMenu(QPushButton):
             for film in details.films:
                 if film is not details.slide:
                     self._add(f"Open the film {film.name}", partial(open_soon, self._session, self._job, film))
+        with self._job.message.catching():  # also when the case's first film is gone, and nothing else can be done
+            if self._session.slide and films.FilmLinks.of(self._session.slide).paths:
+                self._add("Take this film out of the case", self.separate)
 
     def _add(self, text: str, act: Callable[[], object]) -> None:
         def guarded() -> None:
@@ -89,4 +90,3 @@ class CaseMenu(QPushButton):
         if self._session.slide is not None:
             films.separate(self._session.slide)
             self._live_count.read_again()
-            self._live_count.case_changed.emit()

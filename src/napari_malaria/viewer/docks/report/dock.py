@@ -66,7 +66,7 @@ class ReportDock(Dock):
         self.follow(self.session.slide_changed, self.guide.refresh)
         self.follow(self.session.window_closing, self.form.commit)
         self.closed.connect(self._leave_slide)
-        self.front_changed.connect(lambda in_front: in_front and self.guide.refresh())
+        self.front_changed.connect(lambda in_front: self.guide.refresh() if in_front else None)
         self.guide.refresh()
 
     def _lay_out(self) -> None:

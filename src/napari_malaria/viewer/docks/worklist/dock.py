@@ -9,6 +9,7 @@ from qtpy.QtCore import QPoint, Qt, QTimer
 from qtpy.QtGui import QKeySequence
 from qtpy.QtWidgets import QComboBox, QFileDialog, QLineEdit, QMenu, QShortcut
 
+from napari_malaria.cases.record import Record
 from napari_malaria.cases.report.signing import signed_report
 from napari_malaria.cases.worklist.history import change_since_the_first, course_of, draw_curve, results_of
 from napari_malaria.cases.worklist.index import Worklist
@@ -66,7 +67,7 @@ class CasesDock(Dock):
         self.analyse = button("", "Analyse them in turn, while you go on", self._analyse_waiting)
         self.reader = button("", "Let another reader sit down", self._change_reader)
         self._soon = QTimer(self, singleShot=True, interval=300, timeout=self.refresh)
-        self._often = QTimer(self, interval=REFRESH_MS, timeout=lambda: self.in_front and self.refresh())
+        self._often = QTimer(self, interval=REFRESH_MS, timeout=self._follow_case)
         self._lay_out()
         self._connect()
         self._filter()
@@ -104,8 +105,8 @@ class CasesDock(Dock):
         self.list.selectionModel().selectionChanged.connect(self._show_picked)
         self.list.customContextMenuRequested.connect(self._offer)
         self.queue.advanced.connect(self.refresh)
-        self.reading.running_changed.connect(lambda running: self._is_stale and not running and self.refresh())
-        self.front_changed.connect(lambda in_front: in_front and self.refresh())
+        self.reading.running_changed.connect(self._catch_up)
+        self.front_changed.connect(lambda _: self._follow_case())
         self.follow(self.live_count.case_changed, self._follow_case)
         self.follow(self.session.slide_changed, self._follow_slide)
         for timer in self._soon, self._often:
@@ -167,6 +168,10 @@ class CasesDock(Dock):
             task.post(self._show_rows, self._worklist.rows)  # as they were, while the folders are looked at
         return self._worklist.refresh(task)
 
+    def _catch_up(self, reading: bool) -> None:
+        if self._is_stale and not reading:
+            self.refresh()
+
     def _follow_case(self) -> None:
         if self.in_front:  # behind another tab, every key would pay for a list that nobody sees
             self._soon.start()
@@ -180,6 +185,7 @@ class CasesDock(Dock):
         self._order = [row.key for row in self.list.cases.rows]
         if self.list.picked is None and self.search.text() and self.list.cases.rows:
             self.list.pick(self.list.cases.rows[0].key)
+        self.list.scrollTo(self.list.currentIndex())
 
     def _filter(self) -> None:
         found = search(self.rows, self.search.text(), [None, *CaseState][self.states.currentIndex()])
@@ -213,8 +219,8 @@ class CasesDock(Dock):
             self._curve_of = theirs
             self._draw(course_of(results_of(theirs[0].patient, theirs)) if len(theirs) > 1 else [])
 
-    def _draw(self, course: list[Any]) -> None:
-        self.change.setText(change_since_the_first(course) if course else "")
+    def _draw(self, course: list[Record]) -> None:
+        self.change.setText(f"{course[-1].specimen.patient}: {change_since_the_first(course)}" if course else "")
         self.change.setVisible(bool(course))
         if course and self.plot is None:
             from napari_malaria.viewer.widgets.plot import Plot  # Matplotlib is slow to import
