@@ -30,6 +30,7 @@ SUFFIX = WORK_SUFFIX
 RECORD = "slide.json"  # says which slide a work folder belongs to
 VERSION = 1
 PACKAGE = Path(__file__).parents[1]
+SAMPLES = PACKAGE.parents[1] / "sample_data"  # in a checkout; work on them is no case
 
 _CLUES: dict[Path, dict[str, list[str]]] = {}  # by place and folder: its slide's name and fingerprints, read once
 _TAKEN_UP: WeakKeyDictionary[Slide, Path] = WeakKeyDictionary()
@@ -253,7 +254,8 @@ def _checked(folder: Path, record: dict) -> Path:
 
 def _claim(folder: Path, slide: Slide, known: KnownPictures | None = None) -> None:
     record = {"version": VERSION, "fingerprint": slide.fingerprint, "name": slide.name}
-    record |= {"source": _source(slide)} if folder.parent == work_store() else {}
+    is_sample = slide.path and slide.path.parent == SAMPLES
+    record |= {"source": _source(slide)} if folder.parent == work_store() and not is_sample else {}
     record |= {"saved_again": "-".join(sorted(slide.known_as)[:16])} if slide.known_as else {}
     stored, state = record_in(folder), (folder, len(slide.likenesses))
     if (slide.is_folder or slide.likenesses) and (known or stored != record or _CLAIMED.get(slide) != state):

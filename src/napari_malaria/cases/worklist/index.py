@@ -14,7 +14,7 @@ from napari_malaria.cases.worklist.row import CaseRow, CaseState
 from napari_malaria.files import data_folder, replacing
 from napari_malaria.progress import Progress, unwatched
 from napari_malaria.review.readers import Preferences
-from napari_malaria.slides.work_folder import SUFFIX, record_in, remembered_places, work_store
+from napari_malaria.slides.work_folder import SAMPLES, SUFFIX, record_in, remembered_places, work_store
 
 LAYOUT = f"{__version__} {' '.join(CaseRow._fields)}"  # an index of any other is built again
 SETTLED_NS = 3 * 10**9  # some disks keep a folder's date to two seconds, so a later change could bear the same
@@ -64,7 +64,7 @@ def _index_file() -> Path:
 def _places() -> list[Path]:
     """The first release remembered only the last slides that were open."""
     recent = (Path(path).parent for path in Preferences.load().recent if Path(path).is_absolute())
-    return list(dict.fromkeys([work_store(), *remembered_places(), *recent]))
+    return [place for place in dict.fromkeys([work_store(), *remembered_places(), *recent]) if place != SAMPLES]
 
 
 def _folders_in(place: Path, suffix: str = "") -> Iterator[str]:

@@ -28,7 +28,7 @@ class FolderWatch(QWidget):
         self._dock, self._session, self._job, self._take_in = dock, dock.session, job, take_in
         self._live_count = dock.session.shared(LiveCount)
         self._arrivals: Arrivals | None = None
-        self._pending = self._failed = False
+        self._pending = False
         self.status = label()
         self.status.setWordWrap(False)
         self.take = button("Take them in", "Analyse the new photographs, and count them with the rest", self._take)
@@ -53,12 +53,11 @@ class FolderWatch(QWidget):
         if not (folder and self._arrivals and self._arrivals.folder == folder):
             self._watch(folder)
             self._say("")
-        elif self._failed:  # opened again, as after the question of whose it is
-            self._pending, self._failed = True, False
+        elif self.status.text() and self._session.analysis is None:  # as after the question of whose it is
+            self._pending = True
 
     def _watch(self, folder: Path | None) -> None:
         self._arrivals, self._pending = Arrivals(folder) if folder else None, False
-        self._failed = False
         self.timer.start() if folder else self.timer.stop()
 
     def _look(self) -> None:
@@ -82,15 +81,14 @@ class FolderWatch(QWidget):
 
     def _take(self) -> None:
         if self._arrivals is not None:
-            self._pending = self._failed = False
             self._say("Analysing the new photographs…")
             self._take_in(self._arrivals.folder)
+            self._pending = False
             self._show_count(self._job.running)
 
     def _show_count(self, running: bool) -> None:
         if running or self._pending or not self.status.text() or self._session.slide is None:
             return
-        self._failed = bool(self._job.message.failure)
         text = counted(len(self._session.slide.names), "field")
         with suppress(InputError, OSError):
             findings = self._live_count.findings
