@@ -37,6 +37,8 @@ class KnownPictures(Stored):
         pictures, likenesses = dict(self.pictures), slide.likenesses
         for name, fingerprint in slide.file_fingerprints.items():
             fingerprint = slide.known_as.get(fingerprint, fingerprint)
+            if fingerprint in self.not_ours:  # from a slide that was opened before that was settled
+                continue
             known = pictures.get(fingerprint, KnownPicture()).likeness
             likeness = known or base64.b64encode(likenesses.get(name, b"")).decode()
             pictures[fingerprint] = KnownPicture(name=_storable(name), likeness=likeness)

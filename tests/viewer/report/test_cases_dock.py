@@ -186,7 +186,7 @@ def test_a_watched_folder_grows_and_is_asked_about_when_it_is_used_again(viewer,
     assert "Is the folder camera still P7?" in question.box.text()
     next(button for button in question.box.buttons() if "new" in button.text()).click()
     assert session.slide.names == ["3.png"] and Details(session.slide).specimen.patient == ""
-    qtbot.waitUntil(lambda: watch.status.text().startswith("1 field, "), timeout=60_000)
+    qtbot.waitUntil(lambda: watch.status.text().startswith("1 field, "), timeout=30_000)
 
 
 def test_the_ruler_the_light_and_hidden_calls_change_only_what_is_shown(viewer, session, analysed_slide):

@@ -1,7 +1,7 @@
 """New specimens onto the worklist, and a folder into which a camera is still saving."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
 
 from napari_malaria.analysis.result import Analysis
@@ -79,6 +79,15 @@ class Arrivals:
         settled = self._last == before != self._taken and all(size for size, _ in before.values())
         self._taken = before if settled else self._taken
         return settled and bool(before)
+
+    def take(self, names: Container[str]) -> None:
+        """These are in hand as they now are, so their coming is no news."""
+        now = self._listing()
+        self._taken = {
+            name: now[name] if name in names else self._taken[name]
+            for name in now
+            if name in names or name in self._taken
+        }
 
     def _listing(self) -> dict[str, tuple[int, int]]:
         try:

@@ -15,11 +15,11 @@ from napari_malaria.methods.method import METHODS, method_named
 from napari_malaria.review.navigation import Place
 from napari_malaria.review.readers import Preferences
 from napari_malaria.slides import open_slide
+from napari_malaria.viewer.folder_watch import FolderWatch
 from napari_malaria.viewer.review_state import ReviewState
 from napari_malaria.viewer.widgets.controls import Section, button, form_of, heading, hint, row
 from napari_malaria.viewer.widgets.dock import Dock, bring_up
 from napari_malaria.viewer.widgets.focus import FocusSlider
-from napari_malaria.viewer.widgets.folder_watch import FolderWatch
 from napari_malaria.viewer.widgets.jobs import Job
 from napari_malaria.viewer.widgets.machine_count import MachineCount
 from napari_malaria.viewer.widgets.opening import RecentSlides

@@ -29,6 +29,7 @@ class FolderWatch(QWidget):
         self._live_count = dock.session.shared(LiveCount)
         self._arrivals: Arrivals | None = None
         self._pending = False
+        self._is_fresh = False  # the open slide has every photograph that has come
         self.status = label()
         self.status.setWordWrap(False)
         self.take = button("Take them in", "Analyse the new photographs, and count them with the rest", self._take)
@@ -39,7 +40,7 @@ class FolderWatch(QWidget):
         self.timer = QTimer(self, interval=LOOK_EVERY_MS, timeout=self._look)
         dock.closed.connect(self.timer.stop)
         dock.follow(self._session.slide_changed, self._follow_slide)
-        job.running_changed.connect(self._show_count)
+        job.running_changed.connect(self._on_job)
         self._follow_slide()
 
     def wait_for(self, folder: Path) -> None:
@@ -50,18 +51,23 @@ class FolderWatch(QWidget):
     def _follow_slide(self) -> None:
         slide = self._session.slide
         folder = slide.path if slide and slide.is_folder else None
-        if not (folder and self._arrivals and self._arrivals.folder == folder):
+        if slide and self._arrivals and self._arrivals.folder == folder:  # opened afresh, with what has come
+            self._arrivals.take(set(slide.names))
+            self._is_fresh = True
+            self._pending = bool(self.status.text()) and not (
+                self._session.analysis and self._session.analysis.finished
+            )
+        else:
             self._watch(folder)
             self._say("")
-        elif self.status.text() and self._session.analysis is None:  # as after the question of whose it is
-            self._pending = True
 
     def _watch(self, folder: Path | None) -> None:
         self._arrivals, self._pending = Arrivals(folder) if folder else None, False
         self.timer.start() if folder else self.timer.stop()
 
     def _look(self) -> None:
-        self._pending |= self._arrivals is not None and self._arrivals.have_come()
+        if self._arrivals is not None and self._arrivals.have_come():
+            self._pending, self._is_fresh = True, False
         if self._pending and not self._job.running:
             if cause := self._cause_to_wait():
                 self._say(cause, offer=True)
@@ -84,10 +90,15 @@ class FolderWatch(QWidget):
             self._say("Analysing the new photographs…")
             self._take_in(self._arrivals.folder)
             self._pending = False
-            self._show_count(self._job.running)
+            self._show_count()
 
-    def _show_count(self, running: bool) -> None:
-        if running or self._pending or not self.status.text() or self._session.slide is None:
+    def _on_job(self, running: bool) -> None:
+        if running and self._is_fresh:  # the user's own Analyse has taken them in
+            self._pending = False
+        self._show_count()
+
+    def _show_count(self) -> None:
+        if self._job.running or self._pending or not self.status.text() or self._session.slide is None:
             return
         text = counted(len(self._session.slide.names), "field")
         with suppress(InputError, OSError):
