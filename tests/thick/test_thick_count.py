@@ -9,6 +9,7 @@ from napari_malaria import analyze, open_review
 from napari_malaria.analysis.result import Analysis
 from napari_malaria.analysis.store import save_analysis
 from napari_malaria.cases import wording
+from napari_malaria.cases.comparison import TwoReadings
 from napari_malaria.cases.details import Details
 from napari_malaria.cases.films import join
 from napari_malaria.cases.findings import Findings, stored_work
@@ -138,3 +139,15 @@ def test_the_sample_is_read_to_its_true_density_from_python():
     count, totals = review.count(), truth.label.value_counts()
     assert count["can_stop"] and count["thick_fields"] == 16
     assert count["per_microlitre"] == pytest.approx(8000 * totals.parasite / totals.white_cell, rel=0.1)
+
+
+def test_two_readings_of_a_thick_film_are_compared(thick_film):
+    first, truth = thick_film(120, 250)
+    read(first, truth)
+    slipped = np.flatnonzero(first.merged.reader_label == Label.PARASITE)[:3]
+    second = Review(first.slide, "Ben", first.merged.analysis)
+    read(second, np.where(np.isin(np.arange(len(truth)), slipped), Label.ARTEFACT, truth))
+    readings = TwoReadings.of(*stored_work(first.slide, "Ben"))
+    assert [cell.labels for cell in readings.differences[:3]] == [(Label.PARASITE, Label.ARTEFACT)] * 3
+    assert 0.9 < readings.count_ratio < 1 and readings.differences[0].picture().shape[2] == 3
+    assert all("per µL (thick film)" in words for words in readings.side_by_side()[0][1:])

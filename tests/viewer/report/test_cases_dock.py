@@ -76,7 +76,7 @@ def test_dropped_specimens_are_analysed_in_turn_and_stepped_through(viewer, sess
 def test_a_report_is_found_by_search_after_its_picture_was_replaced(viewer, session, signed, photograph, qtbot, finish):
     photograph("film.png", 5)
     dock = bring_up(viewer, "Cases")
-    qtbot.waitUntil(lambda: bool(dock.rows))
+    qtbot.waitUntil(lambda: [row.state for row in dock.rows] == ["signed"])
     qtbot.keyClicks(dock.search, "p7 vivax\r")
     finish(dock.job)
     assert session.slide is None and "another specimen" in dock.job.message.text()

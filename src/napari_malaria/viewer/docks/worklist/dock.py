@@ -183,8 +183,6 @@ class CasesDock(Dock):
     def _narrow(self) -> None:
         self._filter()
         self._order = [row.key for row in self.list.cases.rows]
-        if self.list.picked is None and self.search.text() and self.list.cases.rows:
-            self.list.pick(self.list.cases.rows[0].key)
         self.list.scrollTo(self.list.currentIndex())
 
     def _filter(self) -> None:
@@ -192,6 +190,8 @@ class CasesDock(Dock):
         self.list.cases.reader = reader = self.live_count.state.reader
         self.list.cases.results_hidden = self.session.calls_hidden
         self.list.show_rows(found)
+        if found and self.search.text() and self.list.picked is None:
+            self.list.pick(found[0].key)
         part = f"{len(found):,} of " * (len(found) < len(self.rows))
         self.count.setText(part + counted(len(self.rows), "case") if self.rows else EMPTY)
         waiting = len(search(self.rows, state=CaseState.WAITING))
