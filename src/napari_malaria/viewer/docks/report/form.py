@@ -85,6 +85,7 @@ class DetailsForm(QWidget):
         self.guideline.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
         for name, guideline in GUIDELINES.items():
             self.guideline.addItem(guideline.caption, name)
+        self.guideline.view().setMinimumWidth(self.guideline.view().sizeHintForColumn(0) + 30)
         self.guideline.activated.connect(lambda _: self._save("laboratory", "guideline", self.guideline.currentData()))
         self.species = {species: self._species_box(species) for species in Species}
         self.species_help = SpeciesHelp(self)
