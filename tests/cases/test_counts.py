@@ -108,7 +108,7 @@ def test_the_machines_figure_is_disowned_once_it_is_seen_to_miss_parasites(calle
 @pytest.mark.parametrize(
     ("infected", "species", "guideline", "severe", "words"),
     [
-        (60, ["falciparum"], "over-10", False, "Below the threshold for severe malaria (over 10%)"),
+        (60, ["falciparum"], "over-10", False, "Below the threshold for severe malaria (over 10%; WHO)"),
         (90, ["falciparum"], "over-10", None, "Not settled"),
         (60, [], "over-10", True, "(over 2%; the strictest"),
         (60, ["vivax"], "strictest", None, "severe at any density"),

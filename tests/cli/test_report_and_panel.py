@@ -52,7 +52,7 @@ def test_a_thick_film_needs_no_analysis(run):
     assert "no analysis and no marks" in run("report thick.png --out page.html", status=2)
     assert "--reader" in run("report thick.png --out page.html --thick-film 120 200", status=2)
     run("report thick.png --out page.html --thick-film 120 200 --reader Ann --specimen S1 --sign --anyway")
-    assert "4,800 per µL (3,800 to 6,050), assuming 8,000" in Path("page.html").read_text(encoding="utf-8")
+    assert "4,800 per µL (3,800 to 6,000), assuming 8,000" in Path("page.html").read_text(encoding="utf-8")
     assert "4,800 per µL (thick film)" in run("count thick.png")
 
 
