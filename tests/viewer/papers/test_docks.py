@@ -36,6 +36,7 @@ def opened(session, smear, tmp_path):
 @pytest.fixture
 def run(finish):
     def press(control, scope=Scope.VIEW):
+        finish(control.job)  # a redraw shows its cells a moment before it frees the button
         control.scope = scope
         control.button.click()
         finish(control.job)

@@ -144,6 +144,7 @@ class MethodDock(Dock):
 
         self._settled = QTimer(self, singleShot=True, interval=SETTLE_MS, timeout=self.preview)
         self._turned = QTimer(self, singleShot=True, interval=SETTLE_MS, timeout=self._follow_field)
+        self.control.requested.connect(self._settled.stop)  # or a redraw that is still due would cut the run short
         self.control.requested.connect(self.run)
         self.follow(self.session.slide_leaving, self._forget)
         self.follow(self.session.slide_changed, self.show_stored)
