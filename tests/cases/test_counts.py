@@ -1,16 +1,19 @@
 """The expected limits were worked out apart from the product: exact binomial sums, by bisection."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from napari_malaria.analysis.result import Analysis
+from napari_malaria.analysis.result import Analysis, Sample
 from napari_malaria.cases import wording
 from napari_malaria.cases.counts import Count
 from napari_malaria.cases.details import Details
 from napari_malaria.cases.entries import ThickFilm
 from napari_malaria.cases.findings import Findings
+from napari_malaria.cases.report.questions import questions_on
 from napari_malaria.cases.severity import GUIDELINES
 from napari_malaria.cells import Cells, Label
 from napari_malaria.number_text import density, percent
@@ -143,6 +146,21 @@ def test_a_thick_film_has_a_severity_but_no_result_from_a_few_white_cells(parasi
     findings = Findings.of(Merged(SLIDE), details)
     assert findings.summary()["severe"] is severe and title in wording.headline(findings).title
     assert findings.can_stop == (findings.thick_figure is not None) == (white_cells == 200)
+
+
+def test_signing_asks_about_many_parasites_that_lie_on_no_cell():
+    def questions(added):
+        merged = table((10, RING, RING), (added, 0, RING), (200, RED, RED))
+        return " ".join(questions_on(Findings.of(merged, Details(SLIDE))))
+
+    assert "8 of the 18 confirmed parasites lie on no cell" in questions(8) and "no cell" not in questions(2)
+
+
+def test_a_run_that_stopped_early_is_named_as_a_sample_and_has_a_wider_interval():
+    whole = table((10, RING, RING), (990, RED, RED))
+    sampled = Merged(SLIDE, replace(whole.analysis, finished=False, sample=Sample(0.05, 3)), whole.mark_at.values())
+    assert Count.of(sampled).figure.high > 1.3 * Count.of(whole).figure.high
+    assert "(a sample of 5.0% of the slide)" in wording.headline(Findings.of(sampled, Details(SLIDE))).text
 
 
 def test_thresholds_at_their_edges():

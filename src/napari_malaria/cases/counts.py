@@ -43,6 +43,7 @@ class Count:
     in_order: bool  # the next cells are the most suspicious ones, not a random sample
     unreviewed: int  # suspects
     missed: int  # confirmed parasites that the machine had not called
+    added: int  # those of them that lie on no cell that it had found
     parasites_outside: int  # confirmed in areas that are left out of the count
 
     @classmethod
@@ -76,6 +77,7 @@ class Count:
             in_order=queue.in_order,
             unreviewed=machine.infected_cells + machine.gametocytes - suspects_among(inside),
             missed=len(parasites) - suspects_among(parasites) if machine.red_cells else 0,
+            added=int((parasites >= len(merged.found)).sum()) if machine.red_cells else 0,
             parasites_outside=int(is_infected(cells.label[marked]).sum()) - len(parasites),
         )
 

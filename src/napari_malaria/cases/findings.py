@@ -43,6 +43,7 @@ class Coverage(BaseModel):
     model_name: str = ""
     region_only: bool = False
     finished: bool = True
+    sample: str = ""  # how much of the slide, where a run stopped early with its blocks spread over all of it
     cells_left_out: int = 0
     cells_left_out_by_reader: int = 0
     warnings: tuple[str, ...] = ()  # they name the areas that are left out, and why
@@ -58,6 +59,7 @@ class Coverage(BaseModel):
             model_name=analysis.model_name,
             region_only=analysis.region is not None,
             finished=analysis.finished,
+            sample=analysis.extent if analysis.sample else "",
             cells_left_out=int(np.count_nonzero(~found)),
             cells_left_out_by_reader=int(np.count_nonzero(found & ~merged.cells.counted[: len(found)])),
             warnings=analysis.warnings,

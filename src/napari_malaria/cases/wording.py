@@ -48,7 +48,8 @@ def headline(findings: Findings) -> Line:
     if figure is None:
         seen = "Parasites confirmed; no count" if count.parasite_seen else "No count"
         return Line(seen, "No red cells were counted, so there is no parasitaemia to give.", alert=True)
-    cells = counted(count.red_cells, "red cell") + " (partial run)" * findings.coverage.partial
+    extent = f" ({findings.coverage.sample or 'partial run'})" * findings.coverage.partial
+    cells = counted(count.red_cells, "red cell") + extent
     confirmed = count.confirmed.infected_cells
     if not count.has_estimate:
         title = f"At least {percent(figure.value)}" if confirmed else _nothing_counted(findings)
@@ -305,7 +306,9 @@ def quality_notes(findings: Findings) -> list[str]:
 
 def _coverage_notes(coverage: Coverage) -> list[str]:
     notes = []
-    if not coverage.finished:
+    if coverage.sample:
+        notes.append(f"The count is of {coverage.sample}. Its interval allows for differences between the parts.")
+    elif not coverage.finished:
         notes.append("Partial run: the analysis did not finish.")
     if coverage.region_only:
         notes.append("Partial run: only a region of the slide was analysed.")

@@ -55,7 +55,7 @@ def guided_rows(merged: Merged) -> np.ndarray:
     return np.concatenate([decided, merged.next(None)])
 
 
-class Order:
+class GalleryOrder:
     """The reader's added cells, then the machine's infected calls, then the rest; each from the highest score down."""
 
     def __init__(self, merged: Merged) -> None:

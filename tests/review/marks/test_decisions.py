@@ -12,7 +12,7 @@ from napari_malaria.learning.simulator import simulate
 from napari_malaria.methods.thin.method import DefaultMethod
 from napari_malaria.progress import Cancelled
 from napari_malaria.review.decisions import Review
-from napari_malaria.review.filters import Filter, Order, Status
+from napari_malaria.review.filters import Filter, GalleryOrder, Status
 from napari_malaria.review.marks import Mark, Purpose
 from napari_malaria.review.merged import Merged
 from napari_malaria.slides import open_slide, slide_from_array
@@ -208,7 +208,7 @@ def test_matching_agrees_with_trying_every_cell(count):
 
 
 def test_the_most_suspicious_come_first_and_filters_narrow_them(review):
-    order = Order(review.merged)
+    order = GalleryOrder(review.merged)
     assert order.rows(Filter()).tolist() == [1, 2, 0, *range(19, 2, -1)]
     review.accept([1])
     review.decide([2], Label.RED_CELL)

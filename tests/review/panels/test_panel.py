@@ -17,7 +17,7 @@ from napari_malaria.learning.cutouts import class_folders
 from napari_malaria.progress import Cancelled
 from napari_malaria.review.panels.packet import Packet
 from napari_malaria.review.panels.panel import Panel, export_dataset, write_disagreements
-from napari_malaria.review.panels.plan import Assignment, Design, Origin, Plan
+from napari_malaria.review.panels.plan import Assignment, Design, Origin, PanelPlan
 from napari_malaria.review.panels.sampling import create_panel
 from napari_malaria.review.panels.votes import Votes
 from napari_malaria.review.snapshots import snapshot
@@ -149,7 +149,9 @@ def test_kappa_on_a_worked_example():
     """20 both infected, 15 both not, 5 and 10 split: 0.7 observed; by chance 0.5 (Cohen) and 0.505 (Fleiss)."""
     votes = np.array([(RING, SCHIZONT)] * 20 + [(RING, RED)] * 5 + [(RED, RING)] * 10 + [(RED, RED)] * 15 + [(RED, 0)])
     origin = Origin(slide="s", patient="", image="s", x=0, y=0)
-    plan = Plan(id="0" * 32, cells=[origin] * 51, assignments=[Assignment(reader=r, cells=range(51)) for r in "AB"])
+    plan = PanelPlan(
+        id="0" * 32, cells=[origin] * 51, assignments=[Assignment(reader=r, cells=range(51)) for r in "AB"]
+    )
     outcome = Votes(plan, votes.astype(np.uint8))
     assert outcome.pairs() == [(("A", "B"), 50, 35, pytest.approx(0.4))]
     assert outcome.kappa() == pytest.approx(0.195 / 0.495)
@@ -165,7 +167,7 @@ def test_stages_have_their_own_kappa_and_a_third_reader_settles_only_the_stage()
     votes = np.array([*first, (RING, SCHIZONT, SCHIZONT), (SCHIZONT, RING, RED)], np.uint8)
     readers = [Assignment(reader=name, cells=range(9), adjudicates=name == "C") for name in "ABC"]
     origin = Origin(slide="s", patient="", image="s", x=0, y=0)
-    outcome = Votes(Plan(id="0" * 32, cells=[origin] * 9, assignments=readers), votes)
+    outcome = Votes(PanelPlan(id="0" * 32, cells=[origin] * 9, assignments=readers), votes)
     assert outcome.agreement()[2:] == ["Kappa on the stage, all readers: 0.50", "    A and B: 0.50 (6 of 8 alike)"]
     assert np.flatnonzero(outcome.disputed).tolist() == [7, 8] and not outcome.queued.any()
     assert outcome.labels[6:].tolist() == [Label.INFECTED, SCHIZONT, Label.INFECTED]

@@ -10,6 +10,7 @@ from napari_malaria.cases.worklist.row import CaseRow
 from napari_malaria.number_text import density
 
 DISAGREEMENT = 10  # times, between the thin and the thick film's counts
+FEWEST_ADDED = 5
 
 
 def obstacle_to_signing(record: Record, preliminary: bool = False) -> str | None:
@@ -36,6 +37,9 @@ def questions_on(findings: Findings) -> Iterator[str]:
         yield "Parasites were seen, but no species is named. If it is open, choose “to be confirmed”."
     if findings.species and not findings.parasite_seen:
         yield "A species is named, but no parasite was confirmed."
+    if findings.count.added >= max(FEWEST_ADDED, findings.count.parasites / 4):
+        added = f"{findings.count.added:,} of the {findings.count.parasites:,} confirmed parasites"
+        yield f"{added} lie on no cell that the machine found. If they were imported, check that they are in place."
     if findings.count.figure and findings.count.has_estimate and (thick := findings.thick_figure):
         thin = findings.count.figure.times(specimen.red_cells_per_microlitre / 100)
         lower, higher = sorted([thin, thick])

@@ -31,7 +31,7 @@ class Ground(IntEnum):
     BARE = 3  # glass, or the dark beyond the lit field
 
 
-class View(NamedTuple):
+class ThickView(NamedTuple):
     """What one look at one scale found. Diameters are in the picture's own pixels."""
 
     guess: float
@@ -41,7 +41,7 @@ class View(NamedTuple):
     by_texture: float  # the diameter that the film's grain suggests
 
 
-def view(pixels: np.ndarray, guess: float, surveyor: Path = SURVEYOR) -> View:
+def view(pixels: np.ndarray, guess: float, surveyor: Path = SURVEYOR) -> ThickView:
     """Of pixels scaled so that a white cell `guess` across would be `VIEW_CELL_PX`."""
     rows, columns = (max(side // STRIDE, 1) for side in pixels.shape[:2])
     even = evened(pixels, VIEW_CELL_PX)
@@ -55,10 +55,10 @@ def view(pixels: np.ndarray, guess: float, surveyor: Path = SURVEYOR) -> View:
     at = (cells.y // STRIDE).astype(int).clip(0, rows - 1), (cells.x // STRIDE).astype(int).clip(0, columns - 1)
     grain = np.average(texture, weights=grounds[Ground.THICK] + 1e-6)
     sureness = 1 / (1 + np.exp(-cells.logit))
-    return View(guess, grounds, guess * 2 ** octaves[at], sureness, float(guess * 2**grain))
+    return ThickView(guess, grounds, guess * 2 ** octaves[at], sureness, float(guess * 2**grain))
 
 
-def view_of(picture: Picture, box: Box, guess: float) -> View:
+def view_of(picture: Picture, box: Box, guess: float) -> ThickView:
     return view(read_scaled(picture, box, VIEW_CELL_PX / guess).pixels, guess)
 
 
@@ -90,7 +90,7 @@ def share_of(ground: Ground, seen: Sequence[Glance]) -> float:
     return float(grounds[ground] / (1.03 - grounds[Ground.BARE]))
 
 
-def views_at(picture: Picture, x: float, y: float) -> list[View]:
+def views_at(picture: Picture, x: float, y: float) -> list[ThickView]:
     """One at each scale that the picture has room for."""
     guesses = [guess for guess in GUESSES if guess == GUESSES[0] or 3 * guess < min(picture.box[2:])]
     return [view_of(picture, _around(x, y, VIEW_SIDE * guess // VIEW_CELL_PX, picture), guess) for guess in guesses]
@@ -101,7 +101,7 @@ class Measured(NamedTuple):
     white_cells: float  # about how many it rests on; with none, it rests on the film's grain
 
 
-def measured(views: Sequence[View]) -> Measured:
+def measured(views: Sequence[ThickView]) -> Measured:
     diameters, sureness = (np.concatenate(column) for column in zip(*(view[2:4] for view in views), strict=True))
     if not len(diameters):
         return Measured(float(np.median([view.by_texture for view in views])), 0)

@@ -24,7 +24,7 @@ THICK_FOUND = 0.5  # of a thick film's parasites and white cells, even in a new 
 LEAST_COVER, MOST_COVER = 0.3, 0.9
 
 
-class Spots(NamedTuple):
+class MarkPoints(NamedTuple):
     """Marks that ought to lie on cells."""
 
     points: np.ndarray  # x and y
@@ -41,7 +41,7 @@ class Fit(NamedTuple):
         return cls(*map(sum, zip(*fits, strict=True)))
 
 
-class Film:
+class PictureCells:
     """One picture's cells, if they are known."""
 
     def __init__(self, box: Box, analysis: Analysis | None = None, image: int = 0) -> None:
@@ -62,7 +62,7 @@ class Film:
     def __bool__(self) -> bool:
         return self._analysis is not None
 
-    def fit(self, spots: Spots) -> Fit:
+    def fit(self, spots: MarkPoints) -> Fit:
         x, y = spots.points.T
         inside = self._box.grown(1).contains(x, y)
         if self._analysis is None:  # all that can be told is which marks miss the picture
@@ -88,21 +88,21 @@ class Film:
         return Fit(float(odds), len(rows) + outside, between + outside)
 
 
-class Films:
+class KnownCells:
     """From the kept analysis. A photograph that has none is analysed on first need; a whole slide is not."""
 
     def __init__(self, slide: Slide) -> None:
         self.slide = slide
-        self._films: dict[int, Film] = {}
+        self._films: dict[int, PictureCells] = {}
 
-    def __getitem__(self, image: int) -> Film:
+    def __getitem__(self, image: int) -> PictureCells:
         if image not in self._films:
             picture = self.slide.pictures[image]
-            film = Film(picture.box, self.kept, image)
+            film = PictureCells(picture.box, self.kept, image)
             if not film and isinstance(picture, Photograph):
                 from napari_malaria.analysis.run import analyze
 
-                film = Film(picture.box, analyze(Slide.of(picture)))
+                film = PictureCells(picture.box, analyze(Slide.of(picture)))
             self._films[image] = film
         return self._films[image]
 

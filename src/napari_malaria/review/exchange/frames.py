@@ -15,7 +15,7 @@ from napari_malaria.cells.labels import is_infected
 from napari_malaria.errors import InputError
 from napari_malaria.geometry import Box
 from napari_malaria.review.exchange.annotations import Turn
-from napari_malaria.review.exchange.fit import Films, Fit, Spots
+from napari_malaria.review.exchange.fit import Fit, KnownCells, MarkPoints
 from napari_malaria.slides import Picture, Slide
 from napari_malaria.slides.formats.flat import Photograph
 
@@ -90,7 +90,7 @@ class Marked(NamedTuple):
 
 
 def settle_frames(
-    path: Path, slide: Slide, marks: Mapping[Marked, Spots], turn: Turn | None
+    path: Path, slide: Slide, marks: Mapping[Marked, MarkPoints], turn: Turn | None
 ) -> tuple[dict[Marked, Frame], list[str]]:
     """Each picture's frame, and notes on those that are not ours. The user's `turn` is taken on trust."""
     kinds: dict[tuple[object, ...], dict[Marked, dict[str, Frame]]] = {}
@@ -100,7 +100,7 @@ def settle_frames(
         # One file follows one convention, so pictures in the same position are judged together.
         resized = next(iter(options.values()))[1:] != picture.box[2:]
         kinds.setdefault((picture.orientation == 1, resized, *options), {})[marked] = options
-    frames, notes, films = dict[Marked, Frame](), list[str](), Films(slide)
+    frames, notes, films = dict[Marked, Frame](), list[str](), KnownCells(slide)
     for kind in kinds.values():
         name = next(iter(next(iter(kind.values()))))
         if not turn:
@@ -128,9 +128,9 @@ def _options(picture: Picture, marked: Marked, trusted: bool) -> dict[str, Frame
 
 
 class _Trial(NamedTuple):
-    films: Films
+    films: KnownCells
     marked: Marked
-    spots: Spots
+    spots: MarkPoints
     options: dict[str, Frame]
 
     @property

@@ -21,7 +21,7 @@ from napari_malaria.review.exchange.annotations import (
     plain,
     within_limit,
 )
-from napari_malaria.review.exchange.fit import Spots
+from napari_malaria.review.exchange.fit import MarkPoints
 from napari_malaria.review.exchange.frames import Marked, settle_frames
 from napari_malaria.review.exchange.outlines import NO_NUMBER, shapes_of
 from napari_malaria.review.marks import FARTHEST_PX, Anchors, Area, Item, Mark, Purpose, now
@@ -91,15 +91,15 @@ def _picture_numbers(
         if not meant or (len(named) > 1 and len(exact) > 1):
             raise InputError(f"{path}: not every mark names its field. Fill an image column, or give --image.")
         numbers[""] = meant[0]
-    strangers = [name for name in named if name not in numbers]
-    if not strangers:
+    unknown = [name for name in named if name not in numbers]
+    if not unknown:
         return numbers, []
     if len(named) == 1 and not anchors.slide.is_folder:  # renamed or converted since
-        return {strangers[0]: 0}, [f"The file names {strangers[0]}, and this slide is {anchors.names[0]}."]
+        return {unknown[0]: 0}, [f"The file names {unknown[0]}, and this slide is {anchors.names[0]}."]
     if not numbers:
-        raise InputError(f"{path}: its marks are on other pictures than this slide's, such as {strangers[0]}")
-    passed = sum(named[name] for name in strangers)
-    return numbers, [f"Passed over {passed:,} marks on pictures that this slide lacks, such as {strangers[0]}."]
+        raise InputError(f"{path}: its marks are on other pictures than this slide's, such as {unknown[0]}")
+    passed = sum(named[name] for name in unknown)
+    return numbers, [f"Passed over {passed:,} marks on pictures that this slide lacks, such as {unknown[0]}."]
 
 
 def _stem(name: str) -> str:
@@ -155,7 +155,7 @@ def _centres(annotations: list[Annotation], geometries: np.ndarray) -> np.ndarra
     return centres
 
 
-def _spots(annotations: list[Annotation], centres: np.ndarray, rows: np.ndarray) -> Spots:
+def _spots(annotations: list[Annotation], centres: np.ndarray, rows: np.ndarray) -> MarkPoints:
     """A sample of the marks that ought to lie on cells that the machine finds. An unknown class has the label 0."""
     tried, labels = [], []
     for at in rows[:: -(-len(rows) // MARKS_TRIED)].tolist():
@@ -169,7 +169,7 @@ def _spots(annotations: list[Annotation], centres: np.ndarray, rows: np.ndarray)
         ):
             tried.append(at)
             labels.append(label or 0)
-    return Spots(centres[tried], np.array(labels, int))
+    return MarkPoints(centres[tried], np.array(labels, int))
 
 
 def _items(

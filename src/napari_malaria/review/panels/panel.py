@@ -19,7 +19,7 @@ from napari_malaria.review.panels.packet import (
     picture_archive,
     write_packet,
 )
-from napari_malaria.review.panels.plan import Assignment, Plan, shuffled
+from napari_malaria.review.panels.plan import Assignment, PanelPlan, shuffled
 from napari_malaria.review.panels.votes import Votes
 from napari_malaria.review.readers import file_stem, reader_name
 from napari_malaria.review.store import MarkStore
@@ -98,10 +98,10 @@ class Panel:
         self.hand_out(number := len(plan.assignments) - 1)
         return number
 
-    def _read_plan(self) -> Plan:
+    def _read_plan(self) -> PanelPlan:
         if not (path := self.folder / PLAN).is_file():
             raise InputError(f"{self.folder}: not a panel's folder (it has no {PLAN})")
-        return Plan.parse(path.read_bytes(), path)
+        return PanelPlan.parse(path.read_bytes(), path)
 
     def _subject(self, number: int) -> str:
         return f"{self.plan.id}-{number}"

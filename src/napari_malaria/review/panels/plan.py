@@ -68,7 +68,7 @@ class Assignment(BaseModel):
     adjudicates: bool = False
 
 
-class Plan(Stored):
+class PanelPlan(Stored):
     id: str = Field(pattern=r"^[0-9a-f]{32}$")
     cells: tuple[Origin, ...] = Field(max_length=MOST_CELLS)
     assignments: tuple[Assignment, ...] = Field(max_length=10 * MOST_READERS)

@@ -19,7 +19,7 @@ from napari_malaria.progress import Cancelled, Progress, unwatched
 from napari_malaria.review.merged import USUAL_DIAMETER_PX
 from napari_malaria.review.panels.packet import PLAN
 from napari_malaria.review.panels.panel import PICTURES, Panel
-from napari_malaria.review.panels.plan import Design, Origin, Plan, assign
+from napari_malaria.review.panels.plan import Design, Origin, PanelPlan, assign
 from napari_malaria.review.snapshots import as_jpeg, encoded, snapshot
 from napari_malaria.slides import Picture, Slide
 
@@ -56,7 +56,7 @@ def create_panel(
                         Origin(slide=name, patient=patient, image=names[image], x=round(x, 2), y=round(y, 2))
                         for x, y in zip(batch.x.tolist(), batch.y.tolist(), strict=True)
                     ]
-        Plan(id=uuid4().hex, cells=tuple(origins), assignments=assign(design, total, rng)).save(whole / PLAN)
+        PanelPlan(id=uuid4().hex, cells=tuple(origins), assignments=assign(design, total, rng)).save(whole / PLAN)
         for number in range(len(design.readers)):
             Panel(whole).hand_out(number)
         folder.mkdir(exist_ok=True)

@@ -10,7 +10,7 @@ import numpy as np
 from napari_malaria.cells import Label, is_infected
 from napari_malaria.number_text import counted
 from napari_malaria.review.consensus import agreed_labels, differ_on_stage, finding, stages_of
-from napari_malaria.review.panels.plan import Plan
+from napari_malaria.review.panels.plan import PanelPlan
 
 
 class Pair(NamedTuple):
@@ -26,7 +26,7 @@ class Pair(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Votes:
-    plan: Plan
+    plan: PanelPlan
     votes: np.ndarray  # (cell, assignment) label codes; 0 where there is no vote
     notices: tuple[str, ...] = ()
 

@@ -21,7 +21,7 @@ THIN_PICTURES = 40  # of each source
 _DENSITY = -np.log((np.arange(256, dtype=np.float32) + 1) / 256)
 
 
-class Example(NamedTuple):
+class ViewExample(NamedTuple):
     even: np.ndarray
     white: np.ndarray  # a map of white cells of about the expected size; -1 where it is not known
     ground: np.ndarray  # a map of `Ground`
@@ -56,7 +56,7 @@ class Views:
         self._cumulative = np.cumsum(shares(thick))
         self._thin = [[_pyramid(pixels) for pixels in source] for source in thin]
 
-    def draw(self, rng: np.random.Generator) -> Example:
+    def draw(self, rng: np.random.Generator) -> ViewExample:
         choice, octaves = rng.random(), 0.0
         white = np.full((SIDE // STRIDE,) * 2, -1, np.float32)
         if choice < 0.62:
@@ -82,7 +82,7 @@ class Views:
         light = cv2.exp(cv2.subtract((*(np.array(glass) - rng.uniform(0, 0.6)), 0), density))
         pixels = cv2.convertScaleAbs(light, alpha=200)
         even = cv2.cvtColor(evened(pixels, VIEW_CELL_PX), cv2.COLOR_RGB2RGBA)
-        return Example(even, white, grounds, np.float32(octaves))
+        return ViewExample(even, white, grounds, np.float32(octaves))
 
     def _thick_film(self, rng: np.random.Generator, octaves: float) -> tuple[np.ndarray, np.ndarray]:
         field, pyramid = self._thick[np.searchsorted(self._cumulative, rng.random())]

@@ -10,7 +10,7 @@ from napari_malaria.cases.findings import ASEXUAL
 from napari_malaria.cells import Label, is_infected
 from napari_malaria.geometry import Box
 from napari_malaria.review.decisions import Review
-from napari_malaria.review.filters import Filter, Order, guided_rows
+from napari_malaria.review.filters import Filter, GalleryOrder, guided_rows
 from napari_malaria.review.merged import Merged, same_cells
 from napari_malaria.slides.scaled import read_scaled
 from napari_malaria.viewer.layers.slide import lit
@@ -105,7 +105,7 @@ class SlideGallery(Gallery):
         self.given_title = ""  # of a list that is shown in place of the filter's
         self.missed: Spot | None = None  # a click on no known cell, waiting for its class
         self.last_label = Label.INFECTED
-        self._order: Order | None = None
+        self._order: GalleryOrder | None = None
         self._thick = False  # the buttons are named for a thick film
         self._begun = False  # the reader is at work on this list
         self._on_slide = False  # the cell was picked there, so a decision must not carry the view away
@@ -257,7 +257,7 @@ class SlideGallery(Gallery):
     def _listed(self, merged: Merged) -> np.ndarray:
         if self.filter is None:
             return guided_rows(merged)
-        self._order = self._order or Order(merged)
+        self._order = self._order or GalleryOrder(merged)
         return self._order.rows(self.filter)
 
     def _follow_queue(self, merged: Merged) -> None:

@@ -104,7 +104,7 @@ def _read_all(wanted: deque[tuple[Hashable, Read]], done: deque[tuple[Hashable, 
 
 
 class ThumbnailGrid(QAbstractScrollArea):
-    """A *position* counts along the list on show; a *row* is the deck's own number for a cell."""
+    """A *position* counts along the list on show; a *row* is the source's own number for a cell."""
 
     picked = Signal(int)  # a row, each time the reader goes to one
 
