@@ -1,24 +1,79 @@
-"""The open slide's findings, kept up to date for whichever docks show them."""
+"""The open slide's findings, kept up to date for whichever docks show them, once it is clear whose they are."""
 
 from contextlib import suppress
 from typing import Any
 
 import psygnal
-from qtpy.QtCore import QTimer, Signal
-from qtpy.QtWidgets import QWidget
+from qtpy.QtCore import Qt, QTimer, Signal
+from qtpy.QtWidgets import QMessageBox, QWidget
 
 from napari_malaria.cases import wording
 from napari_malaria.cases.details import Details
+from napari_malaria.cases.entries import Specimen
 from napari_malaria.cases.findings import Findings
 from napari_malaria.errors import InputError
 from napari_malaria.review.merged import Merged
+from napari_malaria.slides import Slide, open_slide
+from napari_malaria.slides.identity import InDoubt
+from napari_malaria.slides.work_folder import settle, work_folder
+from napari_malaria.viewer.napari_internals import main_window_of
 from napari_malaria.viewer.review_state import OTHER_WINDOWS_MS, ReviewState, ask_reader
 from napari_malaria.viewer.session import Session
 from napari_malaria.viewer.widgets.controls import Message
 from napari_malaria.viewer.widgets.dock import Dock
-from napari_malaria.viewer.widgets.identity import IdentityQuestion
 
+CHOICES = (
+    "As a new specimen it gets a case of its own, and the earlier one's photographs are left out of its count. "
+    "The earlier case and its reports stay as they are."
+)
 PAUSE_MS = 300
+
+
+class IdentityQuestion:
+    """Until it is answered, the slide can be looked at, but has no work and takes none."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self.box: QMessageBox | None = None
+        self._soon = QTimer(singleShot=True, timeout=self._ask)  # once the slide is in place
+        session.slide_changed.connect(self._on_slide)
+        self._on_slide()
+
+    def _on_slide(self) -> None:
+        if self.box is not None:
+            self.box.close()
+            self.box = None
+        self._soon.start()
+
+    def _ask(self) -> None:
+        if (slide := self._session.slide) is None or not slide.is_folder:
+            return
+        with suppress(InputError, OSError):
+            try:
+                work_folder(slide)
+            except InDoubt as doubt:
+                self._show(slide, doubt)
+
+    def _show(self, slide: Slide, doubt: InDoubt) -> None:
+        known = Specimen.load(doubt.match.folder / "specimen.json", [])
+        names = [known.identifier and f"specimen {known.identifier}", known.patient, known.name, known.collected]
+        whose = ", ".join(filter(None, names)) or f"the specimen of {doubt.match.folder.name}"
+        text = f"Is the folder {slide.name} still {whose}?\n\n{doubt.facts}\n\n{CHOICES}"
+        parent = main_window_of(self._session.viewer)
+        self.box = box = QMessageBox(QMessageBox.Icon.Question, "Which specimen is this?", text, parent=parent)
+        box.setTextFormat(Qt.TextFormat.PlainText)
+        for caption, same in ("A new specimen", False), ("The same specimen", True):
+            answer = box.addButton(caption, QMessageBox.ButtonRole.ActionRole)
+            answer.clicked.connect(lambda _checked=False, same=same: self._settle(slide, same))
+        box.setDefaultButton(box.addButton("Decide later", QMessageBox.ButtonRole.RejectRole))
+        box.open()
+
+    def _settle(self, slide: Slide, same: bool) -> None:
+        try:
+            settle(slide, same=same)
+            self._session.open(open_slide(str(slide.path)))
+        except (InputError, OSError) as error:
+            QMessageBox.warning(main_window_of(self._session.viewer), "This could not be kept", str(error))
 
 
 class LiveCount:

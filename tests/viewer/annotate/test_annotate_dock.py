@@ -16,7 +16,7 @@ from napari_malaria.review.marks import Purpose
 from napari_malaria.review.readers import open_marks
 from napari_malaria.viewer.docks.annotate import more_menu as files
 from napari_malaria.viewer.docks.annotate.dock import AnnotateDock
-from napari_malaria.viewer.docks.annotate.scale_bar import scale_bar
+from napari_malaria.viewer.docks.annotate.navigation import scale_bar
 from napari_malaria.viewer.widgets.keys import CLASS_KEYS
 
 

@@ -18,8 +18,7 @@ from napari_malaria.cases.details import Details
 from napari_malaria.cases.findings import Findings, thick_film_of, thin_film
 from napari_malaria.cases.record import Countersignature, Record
 from napari_malaria.cases.report import pdf
-from napari_malaria.cases.report.overview import slide_map
-from napari_malaria.cases.report.page import Strip, html_page
+from napari_malaria.cases.report.page import Strip, html_page, slide_map
 from napari_malaria.cases.report.questions import obstacle_to_signing, questions_from_other_cases, questions_on
 from napari_malaria.cases.worklist.history import earlier_than
 from napari_malaria.cases.worklist.index import Worklist

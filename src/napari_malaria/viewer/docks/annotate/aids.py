@@ -8,7 +8,7 @@ from qtpy.QtCore import QObject, Qt
 from qtpy.QtWidgets import QCheckBox, QDialog, QMenu, QSlider
 
 from napari_malaria.geometry import Region
-from napari_malaria.viewer.docks.annotate.scale_bar import RED_CELL_MICRONS
+from napari_malaria.viewer.docks.annotate.navigation import RED_CELL_MICRONS
 from napari_malaria.viewer.docks.annotate.slide_gallery import SlideGallery
 from napari_malaria.viewer.layers.regions import RegionPen
 from napari_malaria.viewer.layers.slide import AS_IT_IS, Gains

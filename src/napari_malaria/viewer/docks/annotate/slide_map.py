@@ -13,8 +13,7 @@ from napari_malaria.cells.labels import COLOURS, SELECTED
 from napari_malaria.review.navigation import SeenArea
 from napari_malaria.slides import Picture
 from napari_malaria.slides.scaled import read_scaled, resized
-from napari_malaria.viewer.docks.annotate.navigation import Navigation
-from napari_malaria.viewer.docks.annotate.scale_bar import ScaleBar
+from napari_malaria.viewer.docks.annotate.navigation import Navigation, ScaleBar
 from napari_malaria.viewer.docks.annotate.slide_gallery import SlideGallery
 from napari_malaria.viewer.session import Session
 from napari_malaria.viewer.widgets.controls import column_in, label, row

@@ -1,23 +1,64 @@
-"""What the reader adds. There is no Save button: each entry is kept as it is made."""
+"""What the reader adds, with help on the species. There is no Save button: each entry is kept as it is made."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from qtpy.QtCore import QEvent, QSignalBlocker
-from qtpy.QtWidgets import QCheckBox, QComboBox, QGridLayout, QLineEdit, QWidget
+from qtpy.QtCore import QEvent, QSignalBlocker, Qt
+from qtpy.QtWidgets import QCheckBox, QComboBox, QDialog, QGridLayout, QLineEdit, QWidget
 
 from napari_malaria.cases.details import Details
 from napari_malaria.cases.entries import LONGEST_NAME
+from napari_malaria.cases.findings import thin_film
 from napari_malaria.cases.severity import GUIDELINES, Species
+from napari_malaria.cases.species_help import CRITERIA, measured
 from napari_malaria.errors import InputError
-from napari_malaria.viewer.docks.report.species import SpeciesHelp
+from napari_malaria.review.merged import Merged
 from napari_malaria.viewer.docks.report.tally import TallyPad
 from napari_malaria.viewer.live_count import LiveCount
-from napari_malaria.viewer.widgets.controls import Message, Section, button, column_in, form_of, text_box
+from napari_malaria.viewer.widgets.controls import (
+    Message,
+    Section,
+    button,
+    column_in,
+    form_of,
+    heading,
+    hint,
+    label,
+    row,
+    text_box,
+)
 
+YOURS = "The species is your call. Outlines are the machine's: check a size with the ruler (Annotate, More)."
 RED_CELLS, WHITE_CELLS = "Red cells, million/µL", "White cells, thousand/µL"
 SPECIES_TIP = "Your call: the program does not guess. Tick several if mixed"
+
+
+class SpeciesHelp(QDialog):
+    """It stays open beside the gallery."""
+
+    def __init__(self, parent: QWidget) -> None:
+        super().__init__(parent, windowTitle="Help with the species")
+        self.measured, table = label(), QWidget()
+        grid = QGridLayout(table)
+        grid.setContentsMargins(0, 0, 0, 0)
+        grid.setHorizontalSpacing(14)
+        for column, (title, stretch) in enumerate({"": 2, "Infected cell": 2, "Stages seen": 3, "Look for": 5}.items()):
+            grid.addWidget(hint(title), 0, column)
+            grid.setColumnStretch(column, stretch)
+        for line, (species, criteria) in enumerate(CRITERIA.items(), 1):
+            for column, text in enumerate((species.caption, *criteria)):
+                grid.addWidget(label(text), line, column, Qt.AlignmentFlag.AlignTop)
+        close = row(hint(YOURS), button("Close", "Back to the form", self.close))
+        close.layout().setStretch(0, 1)
+        top = heading("Measured on the cells that you confirmed"), self.measured
+        column_in(self, *top, heading("On a thin film"), table, close, margin=12)
+        self.setMinimumWidth(700)
+
+    def show_for(self, work: Sequence[Merged]) -> None:
+        self.measured.setText("\n".join(f"{line.title}: {line.text}" for line in measured(thin_film(work))))
+        self.show()
+        self.raise_()
 
 
 class Entry(QLineEdit):
