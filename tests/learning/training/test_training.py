@@ -73,7 +73,7 @@ def test_fine_tuning_learns_a_readers_corrections_for_their_own_stain_alone(anal
     fall = before - log_odds(slide, outcome.path, analysis.cells)
     assert fall[disputed].mean() > max(fall[is_infected(truth) & ~disputed].mean(), 0) + 0.5
     moved = (before - log_odds(slide, threshold_file(outcome.path), analysis.cells))[disputed & (abs(before) < 9)]
-    assert np.median(moved) > 0 and np.subtract(*np.percentile(moved, (75, 25))) < 1
+    assert np.median(moved) > 0 and np.subtract(*np.percentile(moved, (75, 25))) < np.median(moved)
     assert "fields of the same slide" in outcome.warnings[0]
     assert outcome.new.truth.sum() == (is_infected(truth) & ~disputed).sum() and outcome.new.healthy[1] > 1000
     assert network(outcome.path).card["result"] == outcome.new.summary()

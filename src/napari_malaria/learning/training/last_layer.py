@@ -32,7 +32,7 @@ from napari_malaria.progress import Progress
 MOST_VIEWS, MOST_PICTURES = 8, 10_000  # varied pictures of each cell, and of all together
 BATCH = 1024
 STIFFNESS = 6.0  # what a change of weights costs, in cells
-ALARM_WEIGHT = 4.0  # against a miss: marked fields are far richer in parasites than most films
+ALARM_WEIGHT = 4.0  # against a miss, when loosening: marked fields are richer in parasites than most films
 MOST_SHIFT = 3.0  # of the log odds
 # Distances between colours. Nine in ten of a laboratory's cells lie within the first of a cell in its other fields.
 SAME_COLOURS, OTHER_COLOURS = 0.17, 0.28
@@ -126,12 +126,12 @@ def seen_by_classifier(cells: LabelledCells, settings: Training, progress: Progr
 class _Loss:
     """A cell that nobody has marked is held to the answer that it had: it is neither a parasite nor a false alarm."""
 
-    def __init__(self, seen: Seen) -> None:
+    def __init__(self, seen: Seen, alarm_weight: float) -> None:
         slope, offset, threshold = classifier_in(CLASSIFIER)[1]
         self.outputs, self._labels = torch.from_numpy(seen.outputs), torch.from_numpy(seen.labels).long()
         on_film = torch.from_numpy(~seen.cut_out)[:, None]
         self._slope = torch.where(on_film, slope, 1.0)
-        self._alarm_weight = torch.where(on_film, ALARM_WEIGHT, 1.0)
+        self._alarm_weight = torch.where(on_film, alarm_weight, 1.0)
         self._offset = on_film * float(offset - np.log(threshold / (1 - threshold)))
         old = self._log_odds(self.outputs, slice(None)).sigmoid()
         self._wanted = torch.where(
@@ -155,20 +155,25 @@ class _Loss:
 
 def moved_threshold(seen: Seen) -> Change:
     """The shift of the log odds that suits the marks best, and no other change."""
-    change, loss, slope = Change(seen), _Loss(seen), classifier_in(CLASSIFIER)[1].slope
-    shifts = np.linspace(-MOST_SHIFT, MOST_SHIFT, 25) / slope
-    if not loss.has_false_alarms:  # a stricter threshold could then only lose parasites
-        shifts = shifts[shifts >= 0]
-    costs = [
-        len(seen.labels) * float(loss(shift * change.infected)) + (slope * shift) ** 2 / 4 for shift in shifts.tolist()
-    ]
-    change.shift = float(shifts[np.argmin(costs)])
+    change, slope = Change(seen), classifier_in(CLASSIFIER)[1].slope
+
+    def best(loss: _Loss, end: float) -> float:
+        def cost(shift: float) -> float:
+            return len(seen.labels) * float(loss(shift / slope * change.infected)) + shift**2 / 4
+
+        return min(np.linspace(0, end, 13).tolist(), key=cost) / slope
+
+    # Each way must be earned: a looser threshold against false alarms, a stricter one against lost parasites.
+    change.shift = best(_Loss(seen, ALARM_WEIGHT), MOST_SHIFT)
+    if not change.shift and (even := _Loss(seen, 1.0)).has_false_alarms:
+        change.shift = best(even, -MOST_SHIFT)
     return change
 
 
 def tuned(seen: Seen, settings: Training, on_step: OnStep | None, progress: Progress) -> tuple[Change, list[Step]]:
     """The moved threshold, and new weights on top of it."""
-    change, loss, features = moved_threshold(seen), _Loss(seen), torch.from_numpy(seen.features)
+    change, features = moved_threshold(seen), torch.from_numpy(seen.features)
+    loss = _Loss(seen, ALARM_WEIGHT if change.shift > 0 else 1.0)
     count = len(features)
 
     def batch_loss(rng: np.random.Generator) -> Tensor:
