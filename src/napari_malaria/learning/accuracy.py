@@ -10,11 +10,11 @@ from napari_malaria.analysis.classify import classify
 from napari_malaria.analysis.run import analyze
 from napari_malaria.cells import INFECTED, exact_interval
 from napari_malaria.learning.cutouts import nih_cutouts
-from napari_malaria.learning.fields import MALARIA_SOURCES, labelled_fields
+from napari_malaria.learning.fields import ATLAS, MALARIA_SOURCES, NEW_LABORATORY, labelled_fields
 from napari_malaria.learning.markdown import markdown_table
 from napari_malaria.learning.scoring import intervals, measures, outcomes
 
-SOURCES = (*MALARIA_SOURCES, "chula")
+SOURCES = (NEW_LABORATORY, *MALARIA_SOURCES, "chula")
 MEASURES = {
     "cell_f1": "Cell F1",
     "infected_ap": "Infected AP",
@@ -44,7 +44,9 @@ def _column(data: Path, source: str) -> dict[str, str]:
     cleared = ((table.call != "") & table.truth.isin(["", "red_cell", "white_cell"])).sum()
     alarms = round(figures["false_alarms_per_1000"] * cleared / 1000)
     bounds["false_alarms_per_1000"] = 1000 * np.array(exact_interval(alarms, cleared))
-    if source not in MALARIA_SOURCES:
+    if source in (ATLAS, NEW_LABORATORY):  # their red cells have no labels
+        figures = figures.drop(["cell_f1", "infected_share_over_truth"])
+    elif source not in MALARIA_SOURCES:
         figures = figures[["false_alarms_per_1000"]]
     return {
         str(name): "{0:.{3}f} ({1:.{3}f} to {2:.{3}f})".format(figure, *bounds[name], 3 if name == "cell_f1" else 2)

@@ -15,13 +15,16 @@ Split = Literal["fit", "validation", "train", "test"]  # "train" is "fit" and "v
 
 MALARIA_SOURCES = ("bbbc041", "iml", "nih")
 HEALTHY_SOURCES = ("chula", "bccd", "raabin")  # only some of their cells are labelled
+ATLAS = "cdc"  # every species, in many stains; its parasites are labelled, and its red cells are not
+NEW_LABORATORY = "buckelew"  # labelled like the atlas, and never trained on
+WHITE_CELLS = "cellavision"  # healthy, with one labelled white cell in each picture
 
 
 @dataclass(frozen=True, eq=False)
 class Field:
     source: str
     path: Path
-    diameter: float  # typical of its source
+    diameter: float  # of its red cells, or typical of its source
     labels: pd.DataFrame  # x, y, x0, y0, x1, y1, label
     unlabelled_infected: float = 0  # how many infected cells its source's labellers left out of a typical field
 
@@ -39,8 +42,10 @@ def labelled_fields(data: Path, source: str, split: Split) -> list[Field]:
     if split in ("fit", "validation"):
         paths = [path for at, path in enumerate(paths) if _validates(source, at, len(paths)) == (split == "validation")]
     unlabelled = about.get("unlabelled_infected_per_field", 0)
+    typical, own = about["cell_diameter_px"], about.get("cell_diameter_by_image", {})
     return [
-        Field(source, path, about["cell_diameter_px"], labels[labels.image == path.name], unlabelled) for path in paths
+        Field(source, path, own.get(path.name, typical), labels[labels.image == path.name], unlabelled)
+        for path in paths
     ]
 
 

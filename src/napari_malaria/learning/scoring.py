@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist
 
 from napari_malaria.cells import INFECTED, RED, STAGES, Cells, Label, is_red
 from napari_malaria.cells.labels import KEYS
-from napari_malaria.learning.fields import Field
+from napari_malaria.learning.fields import ATLAS, NEW_LABORATORY, Field
 
 
 def matches(first: np.ndarray, second: np.ndarray, reach: float) -> tuple[np.ndarray, np.ndarray]:
@@ -25,7 +25,8 @@ def outcomes(results: Iterable[tuple[Field, Cells]]) -> pd.DataFrame:
     """A row for every labelled or found red cell: field, x, y, truth, call and score. "" is no such cell."""
     tables, unlabelled = [], 0.0
     for number, (field, cells) in enumerate(results):
-        tables.append(_outcomes_of(field, cells[is_red(cells.label)]).assign(field=number))
+        paired = _parasite_outcomes_of if field.source in (ATLAS, NEW_LABORATORY) else _outcomes_of
+        tables.append(paired(field, cells[is_red(cells.label)]).assign(field=number))
         unlabelled += field.unlabelled_infected
     table = pd.concat(tables, ignore_index=True)
     unmatched = table[(table.truth == "") & _among(table.call, INFECTED)]
@@ -46,6 +47,20 @@ def _outcomes_of(field: Field, cells: Cells) -> pd.DataFrame:
     with Image.open(field.path) as image:  # labellers skip the cells that the frame cuts
         whole = table.x.between(reach, image.width - reach) & table.y.between(reach, image.height - reach)
     return table[whole & (table.truth != "difficult")]
+
+
+def _parasite_outcomes_of(field: Field, cells: Cells) -> pd.DataFrame:
+    """Where only the parasites are labelled: each belongs to the nearest cell, and a cell with several counts once."""
+    table = pd.DataFrame({"x": cells.x, "y": cells.y, "truth": "", "call": KEYS[cells.label], "score": cells.score})
+    labels = field.labels[_among(field.labels.label, INFECTED) | (field.labels.label == "difficult")]
+    for label in labels.sort_values("label", key=lambda keys: keys != "difficult").itertuples():
+        distances = np.hypot(cells.x - label.x, cells.y - label.y) / field.diameter
+        if (near := distances < 0.65).any():
+            # On the rim of two cells, it goes to the one that looks infected.
+            table.loc[np.where(near, distances - 0.25 * (cells.score > 0.02), np.inf).argmin(), "truth"] = label.label
+        else:
+            table.loc[len(table)] = [label.x, label.y, label.label, "", np.nan]
+    return table[table.truth != "difficult"]
 
 
 def _among(keys: pd.Series, labels: Iterable[Label]) -> np.ndarray:

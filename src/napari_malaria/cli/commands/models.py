@@ -38,7 +38,7 @@ def retrain(
     seed: int = 0,
     only: Annotated[Family | None, typer.Option(help="Just these models.")] = None,
     without: Annotated[
-        list[str] | None, typer.Option(metavar="SOURCE", help="Keep these fields from the default method.")
+        list[str] | None, typer.Option(metavar="SOURCE", help="Keep this source from the default method.")
     ] = None,
     effort: Annotated[float, typer.Option(min=0, help="Scales the default method's training steps.")] = 1,
 ) -> None:

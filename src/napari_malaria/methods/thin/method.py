@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from pydantic import Field
 
-from napari_malaria.cells import Cells, Label, is_infected
+from napari_malaria.cells import Cells, Label, is_infected, is_red
 from napari_malaria.methods.method import WEIGHTS, Block, BlockCells
 from napari_malaria.methods.runtime import network
 from napari_malaria.methods.thin.classifier import CLASSIFIER, classifier_in, classify_crops, sigmoid
@@ -28,6 +28,7 @@ from napari_malaria.methods.thin.scale import ThinFilmMethod
 PRESELECTOR = WEIGHTS / "preselector.onnx"
 CLEARED_SCORE = 0.001  # the most that a cell can score without a closer look
 SAME_CELL = 0.7  # two infected finds closer than this share of their diameter are one large cell
+DOUBTFUL, SURE = 0.06, 0.65  # the scores between which the classifier could not tell
 _BATCH = 64
 
 
@@ -41,6 +42,18 @@ class DefaultMethod(ThinFilmMethod):
     def weights(self) -> tuple[Path, ...]:
         classifier_in(self.model or CLASSIFIER)  # a wrong file is refused before any work
         return INSPECTOR, FINDER, PRESELECTOR, self.model or CLASSIFIER
+
+    def warnings(self, cells: Cells) -> list[str]:
+        """On a familiar film the classifier is sure of nearly every cell, one way or the other."""
+        scores = cells.score[cells.counted & is_red(cells.label)]
+        sure = int((scores >= SURE).sum())
+        doubtful = int((scores >= DOUBTFUL).sum()) - sure
+        if doubtful < max(1.5 * sure, 0.01 * len(scores), 10):
+            return []
+        return [
+            f"This film is unlike those that the model learned from, or bears much debris: it is in doubt about "
+            f"{doubtful:,} of {len(scores):,} red cells. Its own figure may be far off, so go by your review."
+        ]
 
     def find(self, block: Block) -> BlockCells:
         _, finder, preselector, classifier = self.weights()

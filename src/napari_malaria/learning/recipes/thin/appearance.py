@@ -3,10 +3,14 @@
 import cv2
 import numpy as np
 
+from napari_malaria.learning.simulator.patch import GIEMSA
+
 FLARE = 20  # grey levels added before any logarithm, so that noise in a black cell is not magnified
 _LOG = np.log(np.arange(256, dtype=np.float32) + FLARE)
 _GREY = np.full((3, 3), 1 / 3)
 _TURN = np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]]) / np.sqrt(3)
+_DYES = GIEMSA.dyes.T
+_UNMIX = np.linalg.inv(_DYES)
 _NOISE = np.random.default_rng(0).standard_normal((384, 384, 3), np.float32)
 
 
@@ -21,14 +25,31 @@ def densities(pixels: np.ndarray, references: np.ndarray) -> tuple[np.ndarray, n
     return density, np.maximum(glass - cell, 0.02)
 
 
-def recast(density: np.ndarray, haemoglobin: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Red cells in another colour, from pale grey to magenta or slate. What is no haemoglobin keeps its own."""
-    cast = np.array([rng.uniform(0.15, 1.15), 1, rng.uniform(0.4, 1.1)])
-    cast *= np.clip(haemoglobin.mean() * log_uniform(rng, 0.4, 2.5), 0.1, 1.2) / cast.mean()
-    rest = (cast.mean() / haemoglobin.mean()) ** rng.uniform(0.4, 0.9) * log_uniform(rng, 0.65, 1.1)
+def recast(
+    density: np.ndarray, haemoglobin: np.ndarray, rng: np.random.Generator, cast: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Red cells in that `cast`, or in any from pale grey to blue-black. Other matter keeps its own colour."""
+    if cast is None:
+        cast = np.array([rng.uniform(0.15, 1.2), 1, rng.uniform(0.35, 1.1)])
+        depth = haemoglobin.mean() * log_uniform(rng, 0.4, 2.5) if rng.random() < 0.6 else log_uniform(rng, 0.15, 1.6)
+        cast *= np.clip(depth, 0.1, 1.6) / cast.mean()
+    change = cast.mean() / haemoglobin.mean()
+    strength = change ** rng.uniform(0.2, 0.7) * log_uniform(rng, 0.65, 1.2)
+    rest = strength * tint(rng, 0.6)
+    if rng.random() < 0.15:  # some stains show all in one colour, and a parasite only by its form
+        rest += rng.uniform(0.6, 1) * (strength * rng.uniform(0.5, 1) * np.outer(cast / cast.sum(), np.ones(3)) - rest)
     amount = np.minimum(cv2.transform(density, (haemoglobin / (haemoglobin @ haemoglobin))[None]), 1.15)
-    mixing = np.column_stack([rest * np.eye(3), cast - rest * haemoglobin])
+    mixing = np.column_stack([rest, cast - rest @ haemoglobin])
     return cv2.transform(cv2.merge([density, amount]), mixing), cast
+
+
+def tint(rng: np.random.Generator, reach: float = 1) -> np.ndarray:
+    """A change of a dye's density: from the magenta of a phone camera to the blue-black of an alkaline stain."""
+    if rng.random() < 0.25:  # an acid stain takes little of the blue dye, and shows the pigment all the more
+        kept = rng.uniform((0, 0.4, 0.8), (0.6, 1, 1.3))
+        return _DYES * kept @ _UNMIX
+    red, blue = reach * rng.uniform(-0.6, 1.3), reach * rng.uniform(-0.3, 0.45)
+    return np.array([[1 - min(abs(red), 1) * 0.6, max(red, 0), 0], [0, 1, 0], [0, max(blue, 0), 1 - abs(blue)]])
 
 
 def photographed(
@@ -42,10 +63,14 @@ def photographed(
     glass = np.minimum(rng.uniform(150, 260) * np.exp(rng.normal(0, 0.08, 3)), 255)
     exposure = np.log(glass + FLARE)
     light = cv2.exp(cv2.transform(density, np.column_stack([-colour, exposure])))
-    references = np.stack([glass, np.exp(exposure - colour @ haemoglobin) - FLARE]).astype(np.float32)
+    # Stray light keeps the darkest stain from black.
+    stray = rng.uniform(0, 0.12) * min(haemoglobin.max(), 1.5)
+    floor = stray * (glass.mean() + FLARE) - FLARE
+    colours = np.exp([exposure, exposure - colour @ haemoglobin])
+    references = ((1 - stray) * colours + floor).astype(np.float32)
 
     if blur is None:
-        blur = rng.uniform(0.005, 0.028) * (rng.random() < 0.4)
+        blur = log_uniform(rng, 0.008, 0.055) * (rng.random() < 0.3)
     if blur * cell_px > 0.3:
         light = cv2.GaussianBlur(light, (0, 0), blur * cell_px)
     elif rng.random() < 0.4:  # phones and scanners sharpen
@@ -54,12 +79,14 @@ def photographed(
     top, left = rng.integers(len(_NOISE) - len(light), size=2)
     noise = _NOISE[top : top + len(light), left : left + len(light)]
     grain = log_uniform(rng, 0.3, 4) * min(cell_px / 36, 1)
-    return cv2.addWeighted(light, 1, noise, grain, -FLARE, dtype=cv2.CV_8U), references
+    return cv2.addWeighted(light, 1 - stray, noise, grain, floor, dtype=cv2.CV_8U), references
 
 
-def compressed(pixels: np.ndarray, rng: np.random.Generator, least_quality: int = 60) -> np.ndarray:
+def compressed(pixels: np.ndarray, rng: np.random.Generator, least_quality: int = 60, best: int = 95) -> np.ndarray:
     """Through JPEG, with its halved colour resolution."""
-    _, data = cv2.imencode(".jpg", pixels[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(least_quality, 96))])
+    _, data = cv2.imencode(
+        ".jpg", pixels[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(least_quality, best + 1))]
+    )
     return cv2.imdecode(data, cv2.IMREAD_COLOR_RGB)
 
 

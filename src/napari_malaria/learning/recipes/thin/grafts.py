@@ -1,6 +1,6 @@
 """Parasites and their look-alikes in optical density, to be laid on the red cells of any laboratory."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,20 +9,25 @@ import numpy as np
 
 from napari_malaria.cells import STAGES, Label
 from napari_malaria.learning import simulator
-from napari_malaria.learning.recipes.thin.appearance import FLARE, log_uniform
+from napari_malaria.learning.recipes.thin.appearance import FLARE, log_uniform, tint
+from napari_malaria.learning.recipes.thin.pieces import Piece
 from napari_malaria.learning.recipes.thin.scaled_fields import placement, warped
 from napari_malaria.learning.simulator.parasites import Species
+from napari_malaria.learning.simulator.patch import Sketch, StainPatch, heading
 from napari_malaria.methods.thin.crops import DETAIL_CELL_PX, DETAIL_SIDE
 from napari_malaria.methods.thin.cutouts import TYPICAL
 
 FAINTEST = 0.13  # the peak density below which a cut-out's parasite can't be told from its cell
+DARKEST_HOST = 1.4  # optical density
+LOOSE = 0.5  # the reach of what lies on the film, and not in a cell
 LARGEST_RING = 0.16  # of its cell's area
+_DISC = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (11, 11))
 
 
 class Graft(NamedTuple):
     density: np.ndarray  # around the centre of a cell `DETAIL_CELL_PX` across
     label: Label  # what a red cell that bears it is
-    loose: bool = False  # lies anywhere, not at its own place in the cell
+    reach: float = 0  # how far from its own place it may lie, in cell diameters
     clearing: np.ndarray | None = None  # the share of the haemoglobin that it displaces
     swelling: float = 1  # of its cell
 
@@ -30,41 +35,72 @@ class Graft(NamedTuple):
         self, crop: np.ndarray, x: float, y: float, size: float, host: float, rng: np.random.Generator
     ) -> np.ndarray:
         """A crop's density with this on a cell at (x, y), of `size` times the usual and of mean density `host`."""
-        if self.loose:
-            x, y = rng.normal((x, y), 0.22 * DETAIL_CELL_PX)
+        x, y = (x, y) + heading(rng.uniform(0, 7)) * np.sqrt(rng.random()) * self.reach * size * DETAIL_CELL_PX
         to_graft = placement(
             len(self.density) / 2, len(self.density) / 2, 1 / size, 0, rng.uniform(0, 7), rng.random() < 0.5
         )
         to_graft[:, 2] -= to_graft[:, :2] @ (x, y)
-        # From the magenta of a phone camera to the blue-black of an alkaline stain.
-        tint = np.array([[1, rng.uniform(-0.05, 0.6), 0], [0, 1, 0], [0, rng.uniform(-0.1, 0.15), 1]])
-        if rng.random() < 0.5:  # chromatin stays red where the cytoplasm is blue
-            tint[0, 1] *= 0.4
-        strength = log_uniform(rng, 0.6, 1.5) * max(host / 0.25, 1) ** rng.uniform(0.15, 0.45)
+        strength = log_uniform(rng, 0.7, 2.2) * max(host / 0.25, 1) ** rng.uniform(0.15, 0.45)
         if self.clearing is not None:
             crop = crop * (1 - warped(self.clearing, to_graft, DETAIL_SIDE)[..., None])
-        return crop + cv2.transform(warped(self.density.astype(np.float32), to_graft, DETAIL_SIDE), strength * tint)
+        added = cv2.transform(warped(self.density.astype(np.float32), to_graft, DETAIL_SIDE), tint(rng))
+        if self.label != Label.RED_CELL:  # a parasite that can't be seen would teach only false alarms
+            strength = max(strength, min((0.12 + 0.22 * host) / (cv2.blur(added, (5, 5)).max() + 1e-3), 4))
+        return cv2.scaleAdd(added, float(strength), crop)
 
 
-def lifted(crops: np.ndarray, infected: Sequence[bool], rng: np.random.Generator) -> list[Graft]:
-    """What stands out from each cut-out's own cell, where anything does. The rings among them are model-labelled."""
+def lifted_from_cutouts(crops: np.ndarray, rng: np.random.Generator) -> list[Graft]:
+    """What stands out from each infected cut-out's cell, if anything. The rings among them are model-labelled."""
     grafts = []
-    for crop, has_parasite in zip(crops, infected, strict=True):
+    for crop in crops:
         is_glass = (crop == TYPICAL[0]).all(axis=2)
         cell = np.where(is_glass[..., None], TYPICAL[1].astype(np.uint8), crop)
         density = np.log((cv2.medianBlur(cell, 25) + np.float32(FLARE)) / (cell + np.float32(FLARE)))
         depth = cv2.GaussianBlur(density[..., 1], (0, 0), 0.7)
         if depth.max() < FAINTEST:
             continue
-        _, parts = cv2.connectedComponents((depth > max(0.035, 0.12 * depth.max())).astype(np.uint8))
-        body = np.isin(parts, parts[depth > 0.5 * depth.max()])
+        body = _body(depth)
         stage = Label.RING if body.sum() < LARGEST_RING * (~is_glass).sum() else Label.INFECTED
-        if has_parasite and rng.random() < 0.5:  # a phone shows the thin cytoplasm as pink; a better camera, as blue
+        if rng.random() < 0.5:  # a phone shows the thin cytoplasm as pink; a better camera, as blue
             thin = depth.clip(0) * (1 - depth / depth.max())
             density += thin[..., None] * np.array([1.3, 0.1, -0.2]) * rng.uniform(0.4, 1.2)
         density = np.maximum(density, -0.03) * _cover(body)
-        grafts.append(Graft(density.astype(np.float16), stage if has_parasite else Label.RED_CELL))
+        grafts.append(Graft(density.astype(np.float16), stage))
     return grafts
+
+
+def lifted(piece: Piece, label: Label, rng: np.random.Generator) -> Graft | None:
+    """What stands out from a piece's own cell, if anything does and it leaves most of that cell free."""
+    density = piece.density
+    cell = cv2.morphologyEx((density[..., 1] > 0.55 * piece.haemoglobin[1]).astype(np.uint8), cv2.MORPH_CLOSE, _DISC)
+    inside = (cv2.erode(cell, None) > 0) & (piece.cover(-0.02)[..., 0] > 0.5)
+    if inside.sum() < 100:
+        return None
+    own = np.median(density[inside], axis=0)
+    levels = (100 * np.where(inside[..., None], density, own)).clip(0, 255).astype(np.uint8)
+    # Never paler than the cell at large, or the rim of its central pallor would stand out too.
+    density = (density - np.maximum(cv2.medianBlur(levels, 21) / np.float32(100), own)) * inside[..., None]
+    depth = cv2.GaussianBlur(density[..., :2].max(axis=2), (0, 0), 0.7)
+    if depth.max() < FAINTEST or (body := _body(depth)).sum() > 0.3 * DETAIL_CELL_PX**2:
+        return None
+    # The faint loop of cytoplasm and the vacuole lie near the darkest parts, but need not touch them.
+    near = cv2.dilate(body.astype(np.uint8), _DISC) | _body(depth, 0.25)
+    density = np.maximum(density, -0.25 * own.mean()) * _cover(near)
+    (x, y), radius = cv2.minEnclosingCircle(cv2.findNonZero(body.astype(np.uint8)))
+    centred = warped(density, placement(round(x), round(y), 1, DETAIL_SIDE, 0), DETAIL_SIDE)
+    graft = Graft(centred.astype(np.float16), label, max(0.48 - radius / DETAIL_CELL_PX, 0))
+    if label != Label.RING or not 4 < radius < 10:
+        return graft
+    # A sharp lens shows the vacuole paler than the cell.
+    hull = cv2.convexHull(cv2.findNonZero(body.astype(np.uint8))) + DETAIL_SIDE // 2 - (round(x), round(y))
+    vacuole = cv2.blur(cv2.fillPoly(np.zeros_like(depth, np.float32), [hull.astype(np.int32)], (1,)), (2, 2))
+    return graft._replace(clearing=vacuole * np.float32(max(rng.uniform(-0.5, 0.7), 0)))
+
+
+def _body(depth: np.ndarray, least: float = 0.5) -> np.ndarray:
+    """The stained parts that reach that share of the greatest depth."""
+    _, parts = cv2.connectedComponents((depth > max(0.035, 0.12 * depth.max())).astype(np.uint8))
+    return np.isin(parts, parts[depth > least * depth.max()]) & (parts > 0)
 
 
 def painted_parasites(count: int, rng: np.random.Generator) -> list[Graft]:
@@ -92,7 +128,7 @@ def lifted_platelets(densities: Iterable[np.ndarray]) -> list[Graft]:
         _, parts = cv2.connectedComponents((depth > 0.25 * peak).astype(np.uint8))
         body = parts == parts[middle, middle]
         if parts[middle, middle] and body.sum() < (0.45 * DETAIL_CELL_PX) ** 2:
-            grafts.append(Graft(density.clip(0) * _cover(body), Label.RED_CELL, loose=True))
+            grafts.append(Graft(density.clip(0) * _cover(body), Label.RED_CELL, LOOSE))
     return grafts
 
 
@@ -101,10 +137,35 @@ def _cover(body: np.ndarray) -> np.ndarray:
 
 
 def painted_lookalikes(count: int, rng: np.random.Generator) -> list[Graft]:
-    loose = [simulator.platelet] * 3 + [simulator.precipitate, simulator.dust] * 2
-    painters = [*loose, simulator.howell_jolly_body, simulator.stippling]
+    """Only specks and threads: anything hollow or lumpy teaches the classifier that a crisp ring is an artefact."""
+    loose = [simulator.platelet, simulator.precipitate, _strands, *[simulator.dust] * 2, *[_speck] * 4]
+    painters = [*loose, simulator.howell_jolly_body]
     grafts = []
     for painter in (painters[at] for at in rng.integers(len(painters), size=count)):
         density = painter(DETAIL_CELL_PX, rng).density(simulator.Stain.random(rng))
-        grafts.append(Graft(density * rng.uniform(0.6, 1), Label.RED_CELL, painter in loose))
+        grafts.append(Graft(density * np.float32(rng.uniform(0.6, 1)), Label.RED_CELL, LOOSE * (painter in loose)))
     return grafts
+
+
+def _strands(diameter: float, rng: np.random.Generator) -> StainPatch:
+    """Threads of fibrin, or of a smudged nucleus."""
+    sketch, angle = Sketch(0.8, rng), rng.uniform(0, 7)
+    for _ in range(rng.integers(1, 7)):
+        path = 0.02 * heading(angle + rng.normal(0, rng.uniform(0.1, 0.4), rng.integers(20, 70)).cumsum()).cumsum(
+            axis=0
+        )
+        thread = sketch.dots(path - path.mean(axis=0) + sketch.point(0, 0.25), rng.uniform(0.012, 0.028))
+        sketch.chromatin += thread * sketch.texture(0.1, 0.4) * rng.uniform(0.15, 0.6)
+    sketch.cytoplasm += sketch.chromatin * rng.uniform(0, 0.6)
+    return sketch.patch(diameter)
+
+
+def _speck(diameter: float, rng: np.random.Generator) -> StainPatch:
+    """A grain or two of stain, too faint to be chromatin, and with no cytoplasm."""
+    sketch = Sketch(0.3, rng)
+    grains = sketch.dots(
+        sketch.scatter(rng.choice([1, 1, 2, 3]), 0.2), rng.uniform(0.02, 0.05), rng.uniform(0.008, 0.02)
+    )
+    sketch.chromatin += grains * rng.uniform(0.1, 0.4)
+    sketch.cytoplasm += sketch.chromatin * rng.uniform(0, 1.5)
+    return sketch.patch(diameter)

@@ -13,6 +13,20 @@ def layer(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Seq
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
 
 
+class Patches(nn.Module):
+    """A first layer whose squares don't overlap. As one column of wide pixels, they take a third of the time."""
+
+    def __init__(self, inputs: int, outputs: int, side: int) -> None:
+        super().__init__()
+        self.side, self.width = side, side * inputs
+        convolution = nn.Conv2d(self.width, outputs, (side, 1), (side, 1), bias=False)
+        self.layer = nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        """`pixels` have their channels last."""
+        return self.layer(pixels.reshape(pixels.shape[0], pixels.shape[1], -1, self.width).permute(0, 3, 1, 2))
+
+
 class Residual(nn.Module):
     def __init__(self, channels: int) -> None:
         super().__init__()
@@ -72,7 +86,7 @@ class Stains(nn.Module):
             mixed = crops.reshape(-1, self.side**2 // 4, 12).float().sqrt() @ blocks
             # A row at a time: ONNX Runtime is slow to broadcast four numbers.
             stains = mixed.reshape(-1, self.side, 4 * self.side) + maps[:, None, :, 3].repeat(1, 1, self.side)
-        return stains.reshape(-1, self.side, self.side, 4).permute(0, 3, 1, 2)
+        return stains.reshape(-1, self.side, self.side, 4)
 
 
 class Preselector(nn.Module):
@@ -81,8 +95,8 @@ class Preselector(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.exact = Stains(COARSE_SIDE)
-        self.body = nn.Sequential(layer(4, 16, 3, 2), layer(16, 32, 3, 2), layer(32, 32), layer(32, 48, 3, 2))
-        self.head = nn.Sequential(nn.Flatten(), nn.Linear(48 * 25, 64), nn.ReLU(), nn.Linear(64, 1 + RAYS))
+        self.body = nn.Sequential(Patches(4, 32, 3), layer(32, 48, 3, 2), layer(48, 48), layer(48, 64, 3, 2))
+        self.head = nn.Sequential(nn.Flatten(), nn.Linear(64 * 9, 64), nn.ReLU(), nn.Linear(64, 1 + RAYS))
 
     def forward(self, crops: Tensor, maps: Tensor) -> Tensor:
         return self.head(self.body(self.exact(crops, maps)))
@@ -106,4 +120,4 @@ class Classifier(nn.Module):
         self.head = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(128, len(Kind) + len(STAGES)))
 
     def forward(self, crops: Tensor, maps: Tensor) -> Tensor:
-        return self.head(self.body(self.exact(crops, maps)))
+        return self.head(self.body(self.exact(crops, maps).permute(0, 3, 1, 2)))

@@ -8,16 +8,20 @@ import cv2
 import numpy as np
 from scipy import ndimage, spatial
 
-from napari_malaria.cells import Cells, Label, is_red
+from napari_malaria.cells import Cells, Label, is_infected, is_red
 from napari_malaria.cells.table import radii_in_mask
-from napari_malaria.learning.fields import HEALTHY_SOURCES, Field
+from napari_malaria.learning.fields import ATLAS, MALARIA_SOURCES, Field
+from napari_malaria.learning.scoring import matches
 from napari_malaria.learning.simulator import Stain, simulate
+from napari_malaria.methods.runtime import Network
+from napari_malaria.methods.thin.finder import FAINTEST_PEAK, centres
 from napari_malaria.methods.thin.light import CELL_LEVEL, FINDER_CELL_PX, GRID, Light
 from napari_malaria.slides.scaled import resized
 
 REDUCTION = 4
 FIELD_CELL_PX = REDUCTION * FINDER_CELL_PX
 SIMULATED = "simulated"
+UNINFECTED = 0  # in place of a label: found where nobody labelled it, on a film whose parasites are all labelled
 _LABELS = {label.key: label for label in Label} | {"difficult": Label.UNSURE}
 
 
@@ -27,10 +31,11 @@ class ScaledField:
     name: str
     pixels: np.ndarray  # with red cells `FIELD_CELL_PX` across
     cells: Cells
+    colours: np.ndarray | None = None  # the cells' `references`, where the picture is too small to show them
 
     @property
     def fully_labelled(self) -> bool:
-        return self.source not in HEALTHY_SOURCES
+        return self.source in (*MALARIA_SOURCES, SIMULATED)
 
     @cached_property
     def pyramid(self) -> list[np.ndarray]:
@@ -45,12 +50,19 @@ class ScaledField:
 
     @cached_property
     def references(self) -> np.ndarray:
+        if self.colours is not None:
+            return self.colours
         return self.light.references(self.cells.x / REDUCTION, self.cells.y / REDUCTION)
 
     def view(self, to_field: np.ndarray, side: int, border: int = cv2.BORDER_REFLECT) -> np.ndarray:
         """The square that `placement` describes."""
         level = int(np.clip(np.log2(np.hypot(*to_field[0, :2])) + 0.3, 0, len(self.pyramid) - 1))
         return warped(self.pyramid[level], to_field / 2**level, side, border)
+
+    def crop(self, row: int, cell_px: float, side: int) -> np.ndarray:
+        """One cell, as the analysis would cut it out."""
+        to_field = placement(self.cells.x[row], self.cells.y[row], FIELD_CELL_PX / cell_px, side, 0)
+        return self.view(to_field, side, cv2.BORDER_REPLICATE)
 
 
 def placement(x: float, y: float, step: float, side: int, angle: float, flip: bool = False) -> np.ndarray:
@@ -72,7 +84,8 @@ def scaled_field(field: Field) -> ScaledField:
     """Scaled by its own cells' size, which differs from its source's by up to a quarter."""
     pixels, labels = field.pixels(), field.labels
     codes = np.array([_LABELS[key] for key in labels.label], np.uint8)
-    cells = Cells.at(labels.x, labels.y, field.diameter / 2, codes)
+    boxes = np.maximum(labels.x1 - labels.x0, labels.y1 - labels.y0).to_numpy()
+    cells = Cells.at(labels.x, labels.y, np.where(boxes > 0, 0.52 * boxes, field.diameter)[:, None], codes)
     rough = outlined(_scaled(field.source, field.path.name, pixels, cells, field.diameter))
     radii = np.median(rough.cells.radii[codes == Label.RED_CELL].astype(float), axis=1)
     size = np.clip(2 * np.median(radii) / FIELD_CELL_PX, 0.75, 1.3) if len(radii) > 4 else 1
@@ -102,7 +115,28 @@ def outlined(field: ScaledField) -> ScaledField:
     mask = np.zeros(stained.shape, np.int32)
     mask[rows, columns] = nearest + 1
     radii = 2 * radii_in_mask(mask, np.arange(len(x)) + 1, x, y, np.full(len(x), reach))
+    sick = is_infected(field.cells.label)  # their boxes keep out the neighbours that have no label
+    radii[sick] = np.minimum(radii, field.cells.radii)[sick]
     return replace(field, cells=replace(field.cells, radii=radii.astype(np.float16)))
+
+
+def as_found(field: ScaledField, finder: Network) -> ScaledField:
+    """With the cells that the finder finds, where it finds them, and with outlines."""
+    if field.source == SIMULATED or field.colours is not None:
+        return field
+    found = np.column_stack(centres(finder, field.light.evened(), FAINTEST_PEAK)[:2]) * REDUCTION
+    cells = field.cells
+    labelled, paired = matches(np.column_stack([cells.x, cells.y]), found, FIELD_CELL_PX / 2)
+    extra = np.delete(found, paired, axis=0)
+    x, y = cells.x.copy(), cells.y.copy()
+    x[labelled], y[labelled] = found[paired].T
+    # No negative: a find that the frame cuts or that lies on a parasite, or any in BBBC041, which skips hard parasites.
+    inner = (np.minimum(extra, field.pixels.shape[1::-1] - extra - (16, 16)) > 0.6 * FIELD_CELL_PX).all(axis=1)
+    sick = cells[is_infected(cells.label) | (cells.label == Label.UNSURE)]
+    apart = (np.hypot(extra[:, :1] - sick.x, extra[:, 1:] - sick.y) > 0.75 * FIELD_CELL_PX).all(axis=1)
+    clean = (inner & apart & (field.source != "bbbc041")) | (field.source not in (*MALARIA_SOURCES, ATLAS))
+    others = Cells.at(extra[:, 0], extra[:, 1], 1, np.where(clean, UNINFECTED, Label.UNSURE))
+    return outlined(replace(field, cells=Cells.joined([replace(cells, x=x, y=y), others])))
 
 
 def simulated_fields(count: int, rng: np.random.Generator) -> list[ScaledField]:
@@ -128,7 +162,7 @@ class FieldSampler:
     """Draws fields by each source's share, however many fields a source has."""
 
     def __init__(self, fields: Sequence[ScaledField], shares: dict[str, float]) -> None:
-        self.fields = [field for field in fields if is_red(field.cells.label).any()]
+        self.fields = [field for field in fields if field.source in shares and is_red(field.cells.label).any()]
         sources = [field.source for field in self.fields]
         self._weights = np.cumsum([shares[source] / sources.count(source) for source in sources])
 
