@@ -198,13 +198,18 @@ class Merged:
         parasite = is_infected(self.cells.label) & self.reviewed
         return self.reviewed, parasite, parasite & (self.cells.label != Label.GAMETOCYTE)
 
+    @cached_property
+    def confirmed_parasites(self) -> Cells:
+        rows = np.flatnonzero(self.reviewed)
+        return self.cells[rows[is_infected(self.cells.label[rows])]]
+
     def as_analysis(self) -> Analysis:
         """The analysis, with the reader's calls in place of the machine's."""
         return replace(self.analysis or Analysis(self.found, tuple(self.anchors.names)), cells=self.cells)
 
     def update(self, put: Sequence[Mark], remove: Iterable[str] = ()) -> np.ndarray:
         """Follow changed marks, at a cost that hardly depends on the number of cells. Returns the rows that changed."""
-        self._forget("queue", "thick_queue")
+        self._forget("queue", "thick_queue", "confirmed_parasites")
         contested: set[int] = set()
         loose_changed = False
         changed: set[int] = set()

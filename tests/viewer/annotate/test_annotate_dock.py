@@ -67,6 +67,14 @@ def test_confirming_never_calls_a_cell_uninfected_nor_a_gametocyte(blank_dock, s
     assert (session.decided.sum(), grid.row, grid.source.info(3).caption) == (3, 3, "Any parasite?")
 
 
+def test_a_thumbnail_shows_which_neighbour_is_confirmed_already(blank_dock, session, analysis, press):
+    session.analysis = replace(analysis, cells=Cells.at([500, 534, 900], 500, 20, score=[0.9, 0.8, 0.7]))
+    grid = blank_dock.gallery.grid
+    press(grid, "J")
+    grid.grab()
+    assert [grid.source.info(row).confirmed_beside for row in range(3)] == [(), ((-0.5, 0),), ()]
+
+
 def test_the_gallery_follows_the_queue_until_review_can_stop(blank_dock, session, analysis, press, qtbot):
     y, x = np.mgrid[25:1600:50, 25:2000:50].reshape(2, -1)
     session.analysis = replace(analysis, cells=Cells.at(x, y, 20, score=np.geomspace(0.1, 1e-4, len(x))))

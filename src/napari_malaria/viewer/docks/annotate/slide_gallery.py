@@ -65,7 +65,15 @@ class SlideCells:
             "\n".join(lines),
             PASSED if passed else mark.class_name if mark and mark.unmapped else "",
             self._square(row),
+            () if mark else self._confirmed_beside(row),
         )
+
+    def _confirmed_beside(self, row: int) -> tuple[tuple[float, float], ...]:
+        """A neighbour's parasite shows in this cell's thumbnail too, and must not be counted again."""
+        (image, x, y, span), others = self._square(row), self.merged.confirmed_parasites
+        across, down = (others.x - x) / span, (others.y - y) / span
+        near = (np.maximum(abs(across), abs(down)) < 0.7) & (others.image == image)
+        return tuple(zip(across[near].tolist(), down[near].tolist(), strict=True))
 
     def picture(self, row: int, size: int) -> np.ndarray:
         image, x, y, span = self._square(row)

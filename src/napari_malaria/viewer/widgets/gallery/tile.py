@@ -24,6 +24,7 @@ class CellInfo(NamedTuple):
     details: str = ""  # for the tooltip
     caption: str = ""  # in place of the label's
     picture_key: Hashable = None  # equal for equal pictures; None where the row says as much
+    confirmed_beside: tuple[tuple[float, float], ...] = ()  # other cells' places from the centre, in picture widths
 
 
 class CellSource(Protocol):
@@ -54,6 +55,8 @@ def paint_tile(painter: QPainter, tile: QRect, info: CellInfo, picture: QPixmap 
     else:
         painter.drawPixmap(square, picture)
         _point_at_centre(painter, square)
+        for place in info.confirmed_beside:
+            _tick_neighbour(painter, square, *place)
 
     colour = QColor(*COLOURS[info.label]) if info.label else GREY
     painter.fillRect(caption, colour if info.decided else GREY)
@@ -108,6 +111,16 @@ def _point_at_centre(painter: QPainter, square: QRect) -> None:
     half, centre = square.width() // 2, square.center()
     for direction in QPoint(1, 0), QPoint(-1, 0), QPoint(0, 1), QPoint(0, -1):
         painter.drawLine(centre + direction * (half - 1), centre + direction * (half - 4 - half // 10))
+
+
+def _tick_neighbour(painter: QPainter, square: QRect, across: float, down: float) -> None:
+    """At the edge that faces it, so that it hides nothing of this cell."""
+    outwards = (square.width() / 2 - 9) / max(abs(across), abs(down), 1e-6)
+    badge = QRect(0, 0, 14, 14)
+    badge.moveCenter(square.center() + QPoint(round(across * outwards), round(down * outwards)))
+    painter.fillRect(badge, QColor(*COLOURS[Label.INFECTED]))
+    painter.setPen(QColor("white"))
+    painter.drawText(badge, CENTRED, "✓")
 
 
 def _fitting(painter: QPainter, info: CellInfo, width: int) -> str:
