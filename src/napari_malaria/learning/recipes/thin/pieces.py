@@ -94,7 +94,7 @@ class Piece(NamedTuple):
         shrunk = rng.uniform(1, 1.2)
         pull = shrunk * (1 - rng.uniform(0.015, 0.05) * spikes * np.clip(4 * _DISTANCE - 0.7, 0, 1))
         places = (offset * pull + (MIDDLE - 0.5) for offset in (_ACROSS, _DOWN))
-        density = cv2.remap(self.density, *places, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)  # type: ignore[call-overload]
+        density = cv2.remap(self.density, *places, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
         knobs = mottle(_SHAPE, rng.uniform(2.5, 6), rng) * rng.uniform(0.02, 0.1) + shrunk ** rng.uniform(0, 2)
         if rng.random() < 0.6:  # spikes seen end on, which keep their distance from each other
             field = mottle(_SHAPE, rng.uniform(2.2, 4), rng)

@@ -93,7 +93,7 @@ def _example(
         density, haemoglobin = recast(density, haemoglobin, rng)
     truth = warped(truth, to_field * (STRIDE, STRIDE, 1) / REDUCTION, SIDE // STRIDE)
     if strays and rng.random() < 0.5:
-        _lay_on_glass(strays[rng.integers(len(strays))], density, haemoglobin, truth, rng)
+        _lay_on_glass(strays[int(rng.integers(len(strays)))], density, haemoglobin, truth, rng)
     pixels, _ = photographed(density, haemoglobin, rng, FINDER_CELL_PX)
     if rng.random() < 0.12:
         pixels, truth = _framed(pixels, truth, rng)
@@ -103,7 +103,7 @@ def _example(
 def _strays(fields: Sequence[ScaledField], rng: np.random.Generator) -> list[np.ndarray]:
     """The densities of grown parasites at the finder's scale. Most have all but lost their host cell."""
     grown = [
-        (field, row)
+        (field, int(row))
         for field in fields
         if field.source in (ATLAS, CULTURE, SHARP)
         for row in np.flatnonzero(is_movable(field.cells.label, field.source) & (field.cells.label != Label.RING))
