@@ -156,7 +156,16 @@ class Queue:
         hits = self._bands.hits[: TOP // TOP_BAND]
         for bands in range(1, len(hits) + 1):
             found, dry = hits[:bands].sum(), not hits[max(bands - DRY_RUN // TOP_BAND, 0) : bands].any()
-            if found >= PLENTY or (dry and bands * TOP_BAND >= (2 * DRY_RUN if found else WITHOUT_PARASITE - PROBES)):
+            read = bands * TOP_BAND
+            if found:
+                ends = (
+                    found >= PLENTY
+                    or (dry and read >= 2 * DRY_RUN)
+                    or read + TOP_BAND + PROBES > _usual_decisions(found)
+                )
+            else:
+                ends = read >= WITHOUT_PARASITE - PROBES
+            if ends:
                 return slice(bands, None)
         return slice(len(hits), None)
 
@@ -168,7 +177,7 @@ class Queue:
         goal[below] = 0
         if (bands.sampled >= goal).all() and (size := bands.size[below]).any():
             start = np.zeros_like(size)
-            start[-len(BOTTOM) :] = 1
+            start[-len(BOTTOM) :] = start[TOP // TOP_BAND - below.start :: 2] = 1  # no stretch goes unprobed
             goal[below] = _shared_out(PROBES - start.sum(), np.sqrt(size) + size / np.sqrt(size.max()), start, size)
         return self._owed(goal)
 
@@ -191,7 +200,10 @@ class Queue:
         room = bands.sampled + [len(rows) for rows in self._waiting]
         return (
             _shared_out(
-                min(goal - self._sampled, PAGE if doubt > SOME_DOUBT else PAGE // 2), worth, bands.sampled, room
+                min(goal - self._sampled, PAGE if self._sampled >= USUAL_MOST // 2 else PAGE // 3),
+                worth,
+                bands.sampled,
+                room,
             )
             - bands.sampled
         )

@@ -18,7 +18,9 @@ FLOORS = {0.004: 40, 0.015: 24, 0.04: 16, 0.08: 7, 0.13: 4, 0.2: 2.6, 0.28: 1.7,
 FLOORS |= {0.85: 0.6, 1.1: 0.5, 1.45: 0.35, 1.9: 0.25, 2.5: 0.15, 3.5: 0.1, 5: 0.1}
 USELESS_RANKING = 0.04  # the weight of the level curves, together
 STRAY_BAND = 1e-4  # the chance that a band follows no curve
-CLOSENESS = 10  # a band's odds differ from its curve's by about 1 / sqrt(CLOSENESS)
+CLOSENESS = 6  # a band's odds differ from its curve's by about 1 / sqrt(CLOSENESS)
+OVERALL_CELLS = 3  # the film's share of gametocytes weighs as much as so many of a band's own parasites
+HEAVY_REACH = 700  # ranks down to which parasites are common
 DRAWS = 1000
 _LOGITS = np.linspace(-16, 5, 169)
 _SHARES = 1 / (1 + np.exp(-_LOGITS))
@@ -53,7 +55,7 @@ def estimate_unseen(bands: Bands) -> tuple[Unseen, np.ndarray]:
     follows = betaln(a + hits[:, None], b + misses[:, None]) - betaln(a, b)
     strays = np.log(STRAY_BAND) + betaln(1 + hits, 1 + misses)
     likelihood = np.logaddexp(follows, strays[:, None])
-    weights = prior + sum(likelihood[band][curves[band]] for band in np.flatnonzero(bands.sampled))
+    weights = prior + sum(likelihood[band][curves[band]] for band in _telling(bands))
     weights = np.cumsum(np.exp(weights - weights.max()))
 
     # NumPy promises this generator's numbers for every release, so a signed figure can be made again.
@@ -72,13 +74,21 @@ def estimate_unseen(bands: Bands) -> tuple[Unseen, np.ndarray]:
     return Unseen(*limits.round().astype(int).tolist()), expected
 
 
+def _telling(bands: Bands) -> np.ndarray:
+    """The bands that weigh the curves. On a heavy infection the very top says little about the rest."""
+    ends = np.cumsum(bands.size)
+    reach = ends[(bands.hits >= 2) & (4 * bands.hits >= bands.sampled)].max(initial=0)
+    return np.flatnonzero((bands.sampled > 0) & (ends > (reach / 8 if reach > HEAVY_REACH else 0)))
+
+
 def _counted_share(bands: Bands, at: np.ndarray, rng: np.random.RandomState) -> np.ndarray | float:
     """Of the parasites in those bands. Gametocytes tend to rank first, so a band's own sample has its say."""
     counted, others = bands.counted_hits, bands.hits - bands.counted_hits
     if not others.any():
         return 1
-    overall = CLOSENESS * rng.beta(counted.sum() + 1, others.sum() + 1, DRAWS)
-    return rng.beta(overall + counted[at], CLOSENESS - overall + others[at])
+    telling = _telling(bands)
+    overall = OVERALL_CELLS * rng.beta(counted[telling].sum() + 1, others[telling].sum() + 1, DRAWS)
+    return rng.beta(overall + counted[at], OVERALL_CELLS - overall + others[at])
 
 
 @lru_cache(maxsize=4)
