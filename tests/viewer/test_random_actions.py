@@ -146,7 +146,6 @@ def test_random_actions_raise_nothing_and_leave_nothing_behind(window, slides, t
         for name, value in vars(PatchCache(8)).items():
             monkeypatch.setattr(cache, name, value)
     window.main.setGeometry(0, 0, 900, 640)
-    of_other_tests = [each for each in gc.get_objects() if type(each) is Slide]
     user, megabytes = User(window, slides, tmp_path), []
     for quarter in range(4):
         window.open_soon(slides[quarter])
@@ -161,6 +160,6 @@ def test_random_actions_raise_nothing_and_leave_nothing_behind(window, slides, t
         megabytes.append(psutil.Process().memory_info().rss // 10**6)
         print(f"{megabytes[-1]} MB after {(quarter + 1) * (ACTIONS // 4)} actions")
     assert not [record.getMessage() for record in caplog.records if record.levelname == "ERROR"]
-    assert len([each for each in gc.get_objects() if type(each) is Slide]) <= len(of_other_tests) + 2
+    assert len([each for each in gc.get_objects() if type(each) is Slide]) <= 2
     if ACTIONS >= 1000:  # a short run is still loading libraries
         assert megabytes[-1] < 1.1 * megabytes[1]

@@ -69,6 +69,7 @@ class JobThread(WorkerBase):
         except Cancelled:
             self.cancelled = True
         finally:
+            del self._work, self._on_done  # they hold a slide, which may be closed long before the next job
             self.ended.set()
 
 

@@ -88,7 +88,7 @@ class Navigation(QObject):
         self.save()
         for timer in self._dwell, self._saving, self._returning:
             timer.stop()
-        self._place = self.coverage = None
+        self._place = self.coverage = self._fields_key = None
 
     def follow_reader(self) -> None:
         """Another reader has seen nothing yet, but one who has just given their name is still the same person."""
