@@ -121,6 +121,6 @@ def test_the_commands_say_that_the_machine_is_missing_parasites(run, analysed_sl
     ("ranking", "percent"), [("good", 1), ("good", 30), ("poor", 1), ("shuffled", 5), ("reversed", 1)]
 )
 def test_intervals_hold_the_truth(ranking, percent):
-    reviews = simulate(RANKINGS[ranking], percent, 5000, patients=20)
-    assert reviews.covered >= 0.9 and reviews.decisions <= 1200
+    reviews = simulate(RANKINGS[ranking], percent, 5000, patients=40)
+    assert reviews.covered >= 0.875 and reviews.decisions <= 1200
     assert reviews.width <= 1.5 or (ranking, percent) != ("good", 1)

@@ -138,18 +138,19 @@ def test_the_form_keeps_its_place_whatever_is_said_about_the_result(window, sign
     dock = window.show_dock("Report").widget()
     dock.live_count.state.set_reader("Ann")
     qtbot.wait(50)
-    places = set()
+    places, body = set(), dock.form.parent()
     for species in Species.FALCIPARUM, Species.VIVAX, Species.FALCIPARUM:
         dock.form.species[species].click()
         dock.guide.refresh()
         qtbot.wait(20)
+        qtbot.waitUntil(lambda: body.height() >= body.minimumSizeHint().height())  # Qt lays out over several turns
         places.add((dock.form.y(), dock.make.parent().y()))
     assert len(places) == 1 and "Severity" in dock.alerts.text()
 
 
 @pytest.mark.parametrize("text", ["", '{"version": 99}'])
 def test_the_first_tally_destroys_no_damaged_or_newer_count(viewer, text):
-    data_folder().mkdir(parents=True)
+    data_folder().mkdir(parents=True, exist_ok=True)
     (data_folder() / "thick-film.json").write_text(text)
     bring_up(viewer, "Report").counter.tally.add("parasites")
     assert sorted(file.read_text() == text for file in data_folder().glob("thick-film.json*")) == [False] * (

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from qtpy.QtCore import QEvent, QSignalBlocker, Qt
-from qtpy.QtWidgets import QCheckBox, QComboBox, QDialog, QGridLayout, QLineEdit, QSizePolicy, QWidget
+from qtpy.QtWidgets import QCheckBox, QComboBox, QDialog, QGridLayout, QLineEdit, QWidget
 
 from napari_malaria.cases.details import Details
 from napari_malaria.cases.entries import LONGEST_NAME
@@ -155,8 +155,6 @@ class DetailsForm(QWidget):
         more |= {"Phoned to": self.phoned_to, RED_CELLS: self.red_cells, WHITE_CELLS: self.white_cells}
         self.settings.column.addLayout(form_of(more | {"Guideline": self.guideline, "Laboratory": self.laboratory}))
         column = column_in(self)
-        # Or long warnings below would squeeze it, and move it under the pointer.
-        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Fixed)
         specimen = {"Specimen": self.identifier, "Patient": self.patient, "Collected": self.collected}
         column.addLayout(form_of(specimen | {"Species": species, "Comment": self.comment}))
         for widget in self.thick_film, self.settings:
