@@ -19,7 +19,7 @@ class DiskCache:
     def __init__(self) -> None:
         self.folder = cache_folder() / "web"
         self.limit = CACHE_MB * 10**6
-        self._room, self._trimming = 0.0, threading.Lock()
+        self._room, self._trimming = 0.0, threading.RLock()
 
     def path(self, key: object) -> Path:
         return self.folder / hashlib.sha256(ascii(key).encode()).hexdigest()[:32]
@@ -33,7 +33,8 @@ class DiskCache:
         return None
 
     def put(self, key: object, data: bytes) -> None:
-        with suppress(OSError):  # a full disk costs only speed
+        # One at a time, or trimming would miss what is being written. A full disk costs only speed.
+        with self._trimming, suppress(OSError):
             self.make_room(len(data) + 4)
             with replacing(self.path(key), sync=False) as draft:
                 draft.write_bytes(zlib.crc32(data).to_bytes(4) + data)
