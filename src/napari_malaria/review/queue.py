@@ -35,7 +35,7 @@ class Ranking:
         # Such floats sort as their bits. Equal scores go by lot, so that no corner of the slide comes first.
         ranked = rows[np.argsort((~self.score[rows].view(np.uint32) & 0x7FFFFFFF).astype(np.uint64) << 32 | lots[rows])]
         edges = _edges(len(ranked))
-        self.edges, self.size = np.array(edges), np.diff(edges).astype(int)
+        self.size = np.diff(edges).astype(int)
         self.band_of = np.full(len(cells), -1, np.int8)
         self.band_of[ranked] = np.repeat(np.arange(len(self.size), dtype=np.int8), self.size)
         self.in_turn = [
@@ -137,8 +137,8 @@ class Queue:
             unseen = Unseen(0, 0, unseen.most)
         if self._ranking.is_level or (self._promised >= 3 and self._found < self._promised / 5):
             # Scores that prove so wrong may have put real parasites anywhere.
-            at_random = self.unshown * exact_interval(0, max(int(self._bands.sampled[self._below_top].sum()), 1))[1]
-            most = at_random if self._ranking.is_level else min(at_random, 2 * self._ranking.total_score)
+            by_probes = self.unshown * exact_interval(0, max(int(self._bands.sampled[self._below_top].sum()), 1))[1]
+            most = by_probes if self._ranking.is_level else min(by_probes, 2 * self._ranking.total_score)
             return unseen._replace(most=max(unseen.most, math.ceil(most)))
         return unseen
 
@@ -198,15 +198,8 @@ class Queue:
         # Where parasites are common, a decision both tells more and confirms more.
         worth = bands.size * shares**0.7 * np.sqrt(1 - 0.8 * shares)
         room = bands.sampled + [len(rows) for rows in self._waiting]
-        return (
-            _shared_out(
-                min(goal - self._sampled, PAGE if self._sampled >= USUAL_MOST // 2 else PAGE // 3),
-                worth,
-                bands.sampled,
-                room,
-            )
-            - bands.sampled
-        )
+        step = PAGE if self._sampled >= USUAL_MOST // 2 else PAGE // 3
+        return _shared_out(min(goal - self._sampled, step), worth, bands.sampled, room) - bands.sampled
 
     def _owed(self, goal: np.ndarray) -> np.ndarray:
         """The undecided cells among the first so many of each band."""

@@ -24,7 +24,8 @@ from napari_malaria.review.exchange.formats import IMPORTED, WRITERS
 from napari_malaria.review.exchange.frames import FrameInDoubt
 from napari_malaria.review.exchange.importing import Imported, map_classes, read_marks, take_in, unmapped_classes
 from napari_malaria.review.marks import Purpose
-from napari_malaria.viewer.docks.annotate.slide_gallery import SlideGallery, local_time
+from napari_malaria.viewer.docks.annotate.slide_cells import local_time
+from napari_malaria.viewer.docks.annotate.slide_gallery import SlideGallery
 from napari_malaria.viewer.docks.annotate.tools import menu_button
 from napari_malaria.viewer.review_state import ask_reader
 from napari_malaria.viewer.widgets.controls import column_in, label, literal
