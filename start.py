@@ -121,7 +121,7 @@ def run_tests(arguments):
 
 
 def main(arguments):
-    if sys.version_info < (3, 11):  # noqa: UP036 (this script is the first thing that an old Python meets)
+    if sys.version_info < (3, 11):
         sys.exit(f"napari-malaria needs Python 3.11 or newer, and this is {platform.python_version()}.")
     command = arguments[0] if arguments else "view"
     if command in ("-h", "--help") or (command == "install" and len(arguments) < 3):

@@ -16,7 +16,7 @@ class Box(NamedTuple):
     y1: int
 
     @classmethod
-    def around(cls, x0: float, y0: float, x1: float, y1: float) -> "Box":
+    def around(cls, x0: float, y0: float, x1: float, y1: float) -> Box:
         return cls(math.floor(x0), math.floor(y0), math.ceil(x1), math.ceil(y1))
 
     @property
@@ -39,17 +39,17 @@ class Box(NamedTuple):
     def slices(self) -> tuple[slice, slice]:
         return slice(self.y0, self.y1), slice(self.x0, self.x1)
 
-    def clipped(self, to: "Box") -> "Box":
+    def clipped(self, to: Box) -> Box:
         x0, y0 = max(self.x0, to.x0), max(self.y0, to.y0)
         return Box(x0, y0, max(min(self.x1, to.x1), x0), max(min(self.y1, to.y1), y0))
 
-    def grown(self, margin: int) -> "Box":
+    def grown(self, margin: int) -> Box:
         return Box(self.x0 - margin, self.y0 - margin, self.x1 + margin, self.y1 + margin)
 
-    def moved(self, dx: int, dy: int) -> "Box":
+    def moved(self, dx: int, dy: int) -> Box:
         return Box(self.x0 + dx, self.y0 + dy, self.x1 + dx, self.y1 + dy)
 
-    def scaled(self, factor: float) -> "Box":
+    def scaled(self, factor: float) -> Box:
         return Box.around(*(edge * factor for edge in self))
 
     def contains(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -64,7 +64,7 @@ class Region:
     image: int = 0
 
     @classmethod
-    def box(cls, x0: float, y0: float, x1: float, y1: float, image: int = 0) -> "Region":
+    def box(cls, x0: float, y0: float, x1: float, y1: float, image: int = 0) -> Region:
         return cls(((x0, y0), (x1, y0), (x1, y1), (x0, y1)), image)
 
     @property

@@ -46,7 +46,7 @@ class Canvas:
     steps: int  # how many pixels are made of each `_UNIT`, after the halvings
 
     @classmethod
-    def of(cls, picture: Picture, diameter: float, cell_px: float) -> "Canvas":
+    def of(cls, picture: Picture, diameter: float, cell_px: float) -> Canvas:
         level = analysed_level(picture, cell_px / diameter)
         ratio = cell_px / diameter * picture.levels[level].downsample
         halvings = max(math.floor(-math.log2(ratio * SHORTFALL)), 0)

@@ -50,7 +50,7 @@ class Chart(NamedTuple):
     group: str | None
 
     @classmethod
-    def of(cls, own: Sequence[Row], over: str | None, group: str | None) -> "Chart | None":
+    def of(cls, own: Sequence[Row], over: str | None, group: str | None) -> Chart | None:
         """From each specimen's own columns, so that a wrong name is refused before any work. None without any."""
         headings = list(own[0])
         group = group and column_named(group, headings)
@@ -92,7 +92,7 @@ def draw_chart(rows: Sequence[Row], chart: Chart, path: Path) -> None:
             figure.savefig(scratch)
 
 
-def _parasitaemia(axes: "Axes", by_place: list[list[Row]], shift: float, colour: str, name: str) -> None:
+def _parasitaemia(axes: Axes, by_place: list[list[Row]], shift: float, colour: str, name: str) -> None:
     """The line joins the replicates' means."""
     means = {}
     for place, rows in enumerate(by_place):
@@ -105,7 +105,7 @@ def _parasitaemia(axes: "Axes", by_place: list[list[Row]], shift: float, colour:
     axes.plot(list(means), list(means.values()), color=colour, linewidth=1, label=name)
 
 
-def _stages(axes: "Axes", by_place: list[list[Row]]) -> None:
+def _stages(axes: Axes, by_place: list[list[Row]]) -> None:
     """Replicates are pooled."""
     names = [*(f"{stage.key}s" for stage in STAGES), "infected_cells"]
     counts = np.array([[sum(row[name] for row in rows) for rows in by_place] for name in names], float)

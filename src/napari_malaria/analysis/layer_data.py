@@ -145,7 +145,7 @@ def point_style(diameter: float) -> dict[str, Any]:
     return ring | {"canvas_size_limits": (10, 10_000), "blending": "translucent_no_depth"}
 
 
-def layers_of(cells: Cells, table: "pd.DataFrame", sizes: Sequence[Size], microns: float | None) -> list[LayerData]:
+def layers_of(cells: Cells, table: pd.DataFrame, sizes: Sequence[Size], microns: float | None) -> list[LayerData]:
     """`table` has a row for each cell. Several pictures become a stack, as napari opens a folder."""
     if not sizes:  # an analysis that was stored without them
         width, height = np.ceil(cells.boxes[:, 2:].max(axis=0, initial=1)).astype(int).tolist()

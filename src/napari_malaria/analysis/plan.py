@@ -71,7 +71,7 @@ def estimate_diameter(slide: Slide) -> float | None:
 
 
 class Plan(NamedTuple):
-    tasks: "list[Task] | list[FieldTask]"
+    tasks: list[Task] | list[FieldTask]
     scale: Scale
 
 

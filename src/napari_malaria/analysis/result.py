@@ -64,7 +64,7 @@ class Analysis:
     microns_per_pixel: tuple[float | None, ...] = ()
     slide: Slide | None = None
 
-    def on(self, slide: Slide, diameters: Mapping[int, float | None]) -> "Analysis":
+    def on(self, slide: Slide, diameters: Mapping[int, float | None]) -> Analysis:
         """The same analysis, knowing its pictures."""
         pictures = list(slide.pictures)
         return replace(
@@ -75,7 +75,7 @@ class Analysis:
             microns_per_pixel=tuple(picture.microns_per_pixel for picture in pictures),
         )
 
-    def with_scale(self, microns_per_pixel: float) -> "Analysis":
+    def with_scale(self, microns_per_pixel: float) -> Analysis:
         return replace(self, microns_per_pixel=(microns_per_pixel,) * len(self.images))
 
     def __repr__(self) -> str:
@@ -135,7 +135,7 @@ class Analysis:
                 covered[rows] &= ~region.contains(x[rows], y[rows])
         return covered
 
-    def may_replace(self, other: "Analysis | None") -> bool:
+    def may_replace(self, other: Analysis | None) -> bool:
         """A run that was refused or stopped, or that covers a mere part, must not cost the user a better result."""
         if other is None or not other.cells.counted.any():
             return True
@@ -145,7 +145,7 @@ class Analysis:
             return True
         return not other.finished and self.cells.counted.sum() >= other.cells.counted.sum()
 
-    def to_dataframe(self) -> "pd.DataFrame":
+    def to_dataframe(self) -> pd.DataFrame:
         """A row for each cell, with the columns of `cells.csv`."""
         import pandas as pd
 
@@ -153,7 +153,7 @@ class Analysis:
         words = {"image": np.array(self.images, object)[self.cells.image], "label": KEYS[self.cells.label]}
         return pd.DataFrame(columns | words)
 
-    def by_field(self) -> "pd.DataFrame":
+    def by_field(self) -> pd.DataFrame:
         """A row for each picture, with the columns of `fields.csv`."""
         import pandas as pd
 

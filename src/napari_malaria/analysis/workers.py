@@ -15,7 +15,7 @@ from napari_malaria.errors import InputError
 from napari_malaria.slides import Slide, open_slide
 from napari_malaria.slides.address import Source
 
-Finished = Generator[tuple[AnyTask, Part], None, None]
+Finished = Generator[tuple[AnyTask, Part]]
 
 # A scheduler spends as much on a bundle as on one task. But a bundle's results come late, and a lost one costs more.
 LARGEST_BUNDLE = 8

@@ -54,7 +54,7 @@ class TwoReadings:
     differences: list[Difference]  # those that both decided come first
 
     @classmethod
-    def of(cls, merged: Merged, details: Details, first: str | None = None) -> "TwoReadings":
+    def of(cls, merged: Merged, details: Details, first: str | None = None) -> TwoReadings:
         """`merged` and `details` are the second reader's, who stays blind until their own reading is finished."""
         if not details.reader or (first := first or first_reader(details)) is None:
             raise InputError(f"{details.slide.name}: a comparison needs the readings of two readers.")

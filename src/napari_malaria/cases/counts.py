@@ -23,7 +23,7 @@ class Figure(NamedTuple):
     low: float
     high: float
 
-    def times(self, factor: float) -> "Figure":
+    def times(self, factor: float) -> Figure:
         return Figure(self.value * factor, self.low * factor, self.high * factor)
 
 
@@ -47,7 +47,7 @@ class Count:
     parasites_outside: int  # confirmed in areas that are left out of the count
 
     @classmethod
-    def of(cls, merged: Merged) -> "Count":
+    def of(cls, merged: Merged) -> Count:
         cells, queue, tally = merged.cells, merged.queue, merged.tally
         marked = np.flatnonzero(merged.reviewed & ~cells.thick)
         inside = marked[cells.counted[marked]]

@@ -22,7 +22,7 @@ class FilmLinks(Stored):
     own: int = 0
 
     @classmethod
-    def of(cls, slide: Slide) -> "FilmLinks":
+    def of(cls, slide: Slide) -> FilmLinks:
         return cls.load(work_folder(slide) / FILE, [])
 
 

@@ -49,7 +49,7 @@ class Coverage(BaseModel):
     warnings: tuple[str, ...] = ()  # they name the areas that are left out, and why
 
     @classmethod
-    def of(cls, merged: Merged) -> "Coverage":
+    def of(cls, merged: Merged) -> Coverage:
         if (analysis := merged.analysis) is None:
             return cls()
         found = analysis.cells.counted
@@ -84,7 +84,7 @@ class Findings:
     thick_coverage: Coverage | None = None  # where that is another slide
 
     @classmethod
-    def of(cls, merged: Merged, details: Details) -> "Findings":
+    def of(cls, merged: Merged, details: Details) -> Findings:
         remarks, work = details.remarks, details.work(merged)
         thin = thin_film(work)
         count = Count.of(thin)

@@ -18,7 +18,7 @@ from napari_malaria.review.readers import reader_name
 from napari_malaria.slides import Slide, open_slide
 
 
-def open_review(path: Slide | Path | str, reader: str, method: str = "default") -> "TableReview":
+def open_review(path: Slide | Path | str, reader: str, method: str = "default") -> TableReview:
     """That reader's review of the analysis that is kept with the slide."""
     slide = path if isinstance(path, Slide) else open_slide(path)
     if (analysis := load_analysis(slide, method)) is None:

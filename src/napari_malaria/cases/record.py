@@ -140,7 +140,7 @@ class Record(Stored):
             return ""
         return (density(values[0]) if values[0] else f"under {density(values[2])}") + film
 
-    def values_since(self, earlier: "Record") -> list[tuple[str, str, str]]:
+    def values_since(self, earlier: Record) -> list[tuple[str, str, str]]:
         """What the ward was told before, beside what it is told now."""
         was, now = earlier._values(), self._values()
         return [(title, was[title], value) for title, value in now.items() if value != was[title]]
@@ -164,7 +164,7 @@ class Record(Stored):
             "Comment": self.comment,
         }
 
-    def changes_since(self, earlier: "Record") -> list[str]:
+    def changes_since(self, earlier: Record) -> list[str]:
         """The parts that differ, by name. Looking at more clean cells is no change, unless it moves the figure."""
         printed = {record.percent and percent(record.percent[0]) for record in (self, earlier)}
         count = self.counts != earlier.counts or (self.decisions != earlier.decisions and len(printed) > 1)

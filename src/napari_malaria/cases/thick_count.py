@@ -36,7 +36,7 @@ class ThickCount:
     parasites_outside: int
 
     @classmethod
-    def of(cls, merged: Merged) -> "ThickCount":
+    def of(cls, merged: Merged) -> ThickCount:
         cells, queue, reviewed = merged.cells, merged.thick_queue, merged.reviewed
         inside = cells.thick & cells.counted
         said = cells.label[inside & reviewed]

@@ -41,7 +41,7 @@ class Cells:
         image: ArrayLike = 0,
         counted: ArrayLike = True,
         **extra: ArrayLike,
-    ) -> "Cells":
+    ) -> Cells:
         """`radii` is one radius, one for each cell, or `RAYS` for each cell. Single values stand for every cell."""
         x, radii = np.atleast_1d(x), np.asarray(radii)
 
@@ -59,11 +59,11 @@ class Cells:
         ).with_columns(**extra)
 
     @classmethod
-    def empty(cls) -> "Cells":
+    def empty(cls) -> Cells:
         return cls.at([], [], 0)
 
     @classmethod
-    def joined(cls, parts: Iterable["Cells"]) -> "Cells":
+    def joined(cls, parts: Iterable[Cells]) -> Cells:
         """A part that lacks a named column gets NaN in it, or 0 if it holds whole numbers or flags."""
         tables = [part.columns() for part in (cls.empty(), *parts)]
         columns = {}
@@ -75,13 +75,13 @@ class Cells:
         return cls._of(columns)
 
     @classmethod
-    def _of(cls, columns: dict[str, np.ndarray]) -> "Cells":
+    def _of(cls, columns: dict[str, np.ndarray]) -> Cells:
         return cls(**{name: columns.pop(name) for name in _FIXED}, extra=columns)
 
     def columns(self) -> dict[str, np.ndarray]:
         return {name: getattr(self, name) for name in _FIXED} | self.extra
 
-    def with_columns(self, **extra: ArrayLike) -> "Cells":
+    def with_columns(self, **extra: ArrayLike) -> Cells:
         """The same cells with these named columns of numbers or flags, which are stored and exported with them."""
         added = {name: np.broadcast_to(values, len(self)).copy() for name, values in extra.items()}
         return replace(self, extra=self.extra | added)
@@ -89,10 +89,10 @@ class Cells:
     def __len__(self) -> int:
         return len(self.x)
 
-    def __getitem__(self, rows: np.ndarray | slice | list[int]) -> "Cells":
+    def __getitem__(self, rows: np.ndarray | slice | list[int]) -> Cells:
         return self._of({name: column[rows] for name, column in self.columns().items()})
 
-    def transformed(self, scale: float, dx: float = 0, dy: float = 0) -> "Cells":
+    def transformed(self, scale: float, dx: float = 0, dy: float = 0) -> Cells:
         """The same cells, scaled about the origin and then moved."""
         return replace(
             self,

@@ -28,7 +28,7 @@ class Tally:
             self.by_label.setdefault(label, 0)
 
     @classmethod
-    def of(cls, labels: np.ndarray) -> "Tally":
+    def of(cls, labels: np.ndarray) -> Tally:
         counts = np.bincount(labels, minlength=max(Label) + 1)
         return cls({label: int(counts[label]) for label in Label})
 

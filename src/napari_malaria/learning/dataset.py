@@ -37,11 +37,11 @@ class LabelledCells:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def __getitem__(self, rows: np.ndarray) -> "LabelledCells":
+    def __getitem__(self, rows: np.ndarray) -> LabelledCells:
         return LabelledCells(*(getattr(self, column.name)[rows] for column in fields(self)))
 
     @classmethod
-    def joined(cls, parts: Sequence["LabelledCells"]) -> "LabelledCells":
+    def joined(cls, parts: Sequence[LabelledCells]) -> LabelledCells:
         parts = [part for part in parts if len(part)] or [cls(*np.zeros((len(fields(cls)), 0), np.uint8))]
         return cls(*(np.concatenate([getattr(part, column.name) for part in parts]) for column in fields(cls)))
 

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -30,7 +30,7 @@ class Schedule:
     muon: bool = False  # for long runs from nothing: Muon's steps, in bfloat16 where that is fast, on `best_device`
 
     @classmethod
-    def from_nothing(cls, steps: int, seed: int) -> "Schedule":
+    def from_nothing(cls, steps: int, seed: int) -> Schedule:
         return cls(steps, learning_rate=0.005, weight_decay=0.04, patience=None, seed=seed, muon=True)
 
     def rate(self, step: int) -> float:
@@ -54,10 +54,9 @@ class Step(NamedTuple):
 
 
 OnStep = Callable[[Step], None]
-Module = TypeVar("Module", bound=nn.Module)
 
 
-def seeded(build: Callable[[], Module], seed: int) -> Module:
+def seeded[Module: nn.Module](build: Callable[[], Module], seed: int) -> Module:
     """A new network whose first weights follow from the seed."""
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)

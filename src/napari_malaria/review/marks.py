@@ -33,7 +33,7 @@ def now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
 
 
-def shape_of(geometry: "Geometry") -> str:
+def shape_of(geometry: Geometry) -> str:
     """Well-known text for a valid polygon that covers `geometry`, to a hundredth of a pixel; "" if it has no area."""
     import shapely
 
@@ -45,7 +45,7 @@ def shape_of(geometry: "Geometry") -> str:
     return rounded.normalize().wkt if rounded else ""
 
 
-def geometry_of(shape: str) -> "Geometry":
+def geometry_of(shape: str) -> Geometry:
     import shapely
 
     return shapely.from_wkt(shape or None, on_invalid="ignore") or shapely.Polygon()

@@ -34,7 +34,7 @@ class Place(Remembered):
     seen: dict[str, str] = Field(default_factory=dict)  # a picture's fingerprint -> its `SeenArea`, packed
 
     @classmethod
-    def load(cls, slide: Slide, reader: str) -> "Place":
+    def load(cls, slide: Slide, reader: str) -> Place:
         with suppress(InputError, OSError):
             return cls.read(_path(slide, reader))
         return cls()

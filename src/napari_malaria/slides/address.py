@@ -40,16 +40,16 @@ class Address:
         return PurePosixPath(self.name).suffix
 
     @property
-    def parent(self) -> "Address":
+    def parent(self) -> Address:
         parts = urlsplit(self.url)
         return Address(parts._replace(path=parts.path.rpartition("/")[0]).geturl())
 
-    def with_ending(self, ending: str) -> "Address":
+    def with_ending(self, ending: str) -> Address:
         """With `ending` in the place of its suffix."""
         parts = urlsplit(self.url)
         return Address(parts._replace(path=parts.path.removesuffix(self.suffix) + ending).geturl())
 
-    def __truediv__(self, name: str) -> "Address":
+    def __truediv__(self, name: str) -> Address:
         """The query is kept, since a token in it usually opens a slide's tiles too."""
         parts = urlsplit(self.url)
         return Address(parts._replace(path=f"{parts.path}/{quote(name)}").geturl())
@@ -58,7 +58,7 @@ class Address:
 Source = Path | Address
 
 
-def source_of(given: "str | os.PathLike[str] | Address") -> Source:
+def source_of(given: str | os.PathLike[str] | Address) -> Source:
     """An address if the text is one, and otherwise an absolute path."""
     if isinstance(given, Address):
         return given

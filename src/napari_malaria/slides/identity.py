@@ -33,7 +33,7 @@ class KnownPictures(Stored):
     removed: frozenset[str] = frozenset()  # the user has said that it is the same specimen without these
     not_ours: frozenset[str] = frozenset()  # an earlier specimen's, left behind in the folder
 
-    def with_those_of(self, slide: Slide) -> "KnownPictures":
+    def with_those_of(self, slide: Slide) -> KnownPictures:
         pictures, likenesses = dict(self.pictures), slide.likenesses
         for name, fingerprint in slide.file_fingerprints.items():
             fingerprint = slide.known_as.get(fingerprint, fingerprint)

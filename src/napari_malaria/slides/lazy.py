@@ -40,7 +40,7 @@ class _Window:
         self.picture, self.level, self.box, self.preview = picture, level, box, preview
         self.shape = (box.height, box.width, 3)
 
-    def narrowed(self, index: Any) -> "_Window | None":
+    def narrowed(self, index: Any) -> _Window | None:
         """The window that `index` selects, if that is a box with all three colours."""
         index = index if isinstance(index, tuple) else (index,)
         index = index[:-1] if index and index[-1] is Ellipsis else index
@@ -68,7 +68,7 @@ class LevelArray(da.Array):
     _window_name: str
 
     @classmethod
-    def over(cls, window: _Window) -> "LevelArray":
+    def over(cls, window: _Window) -> LevelArray:
         name = f"slide-{uuid.uuid4().hex}"
         plain = da.from_array(window, (CHUNK, CHUNK, 3), name, meta=META, inline_array=True, fancy=False, asarray=False)
         array = cls(plain.dask, plain.name, plain.chunks, meta=META)

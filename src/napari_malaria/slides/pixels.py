@@ -75,7 +75,7 @@ def rgb_order(colours: Sequence[Sequence[int] | None], names: Sequence[str]) -> 
 
 
 @lru_cache(maxsize=2)
-def _from_press(profile: bytes) -> "ImageCmsTransform":
+def _from_press(profile: bytes) -> ImageCmsTransform:
     from PIL import ImageCms
 
     intent, flags = ImageCms.Intent.RELATIVE_COLORIMETRIC, ImageCms.Flags.NOCACHE  # its cache is not thread-safe
@@ -99,7 +99,7 @@ def halved(pixels: np.ndarray) -> np.ndarray:
     return cv2.resize(pixels, ((width + 1) // 2, (height + 1) // 2), interpolation=cv2.INTER_AREA)
 
 
-def open_image(file: IO[bytes]) -> "ImageFile":
+def open_image(file: IO[bytes]) -> ImageFile:
     """Read the header alone. Pillow's own `open` would apply its limit on pixels instead of ours."""
     magic = file.read(4)
     file.seek(0)
@@ -138,7 +138,7 @@ def stored_white(data: bytes, most_pixels: int) -> float:
     return white_of(_png_samples(data, most_pixels)) if _is_deep_png(data) else 255
 
 
-def _checked(data: bytes, most_pixels: int) -> "ImageFile":
+def _checked(data: bytes, most_pixels: int) -> ImageFile:
     image = open_image(io.BytesIO(data))
     if image.width * image.height > most_pixels:
         raise ValueError(f"{image.width} × {image.height} pixels is more than it should hold")

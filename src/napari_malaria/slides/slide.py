@@ -28,7 +28,7 @@ class Level(NamedTuple):
     def box(self) -> Box:
         return Box(0, 0, self.width, self.height)
 
-    def halved(self) -> "Level":
+    def halved(self) -> Level:
         return Level((self.width + 1) // 2, (self.height + 1) // 2, self.downsample * 2)
 
 
@@ -50,7 +50,7 @@ class Picture(ABC):
     known_as: Mapping[str, str] = {}  # see `Slide.take_for`
     planes: int = 1  # of a focus stack
     plane: int = 0  # which of them this is. A slide's picture is the sharpest.
-    open_plane: Callable[[int], "Picture"] | None = None
+    open_plane: Callable[[int], Picture] | None = None
     orientation: int = 1  # the EXIF tag, by which other programs turn it upright; we never do
 
     @property
@@ -67,7 +67,7 @@ class Picture(ABC):
         """The corner that QuPath measures from, since it crops a slide to the bounds that OpenSlide gives it."""
         return self.bounds[:2]
 
-    def at_plane(self, plane: int) -> "Picture":
+    def at_plane(self, plane: int) -> Picture:
         """Another focal plane, with the same size and levels."""
         return self.open_plane(plane) if self.open_plane and plane != self.plane else self
 
@@ -156,13 +156,13 @@ class Slide:
         self.known_as: dict[str, str] = {}
 
     @classmethod
-    def of(cls, picture: Picture) -> "Slide":
+    def of(cls, picture: Picture) -> Slide:
         return cls((picture,), picture.name, picture.path, picture.warnings)
 
     def __repr__(self) -> str:
         return f"<Slide {self.name!r}>"
 
-    def __deepcopy__(self, memo: dict) -> "Slide":
+    def __deepcopy__(self, memo: dict) -> Slide:
         return self  # it is only ever read, and napari copies a layer's metadata along with the layer
 
     @property

@@ -208,7 +208,7 @@ class TiledPicture(Picture):
             if (pixels := self._sized(tile)) is not None:
                 return Patch(pixels)
             reason = "absent"
-        except (InputError, MemoryError):
+        except InputError, MemoryError:
             raise
         except Exception:  # each codec has errors of its own, and one tile must not cost the slide
             reason = "unreadable"

@@ -118,7 +118,7 @@ def settle(slide: Slide, *, same: bool) -> None:
 def record_in(folder: Path) -> dict | None:
     try:
         record = json.loads((folder / RECORD).read_bytes())
-    except (OSError, ValueError, RecursionError):
+    except OSError, ValueError, RecursionError:
         return None
     is_sound = isinstance(record, dict) and all(isinstance(record.get(key), str) for key in ("fingerprint", "name"))
     return record if is_sound else None
@@ -237,7 +237,7 @@ def _is_still_there(path: Path, folder: Path, record: dict) -> bool:
         fields = contents(path)[0] if path.is_dir() and not is_zarr(path) else []
         there = Folder(path, fields, []) if fields else Slide.of(open_picture(path))
         return compare(there, folder, record["fingerprint"], has_its_name=True).sameness is Sameness.SAME
-    except (InputError, OSError):
+    except InputError, OSError:
         return False
 
 

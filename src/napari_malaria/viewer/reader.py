@@ -19,7 +19,7 @@ LayerData = tuple[list[Any], dict[str, Any], str]
 Paths = str | os.PathLike[str] | Sequence[str]
 
 
-def layer_data(slide: Slide, index: int = 0, previewer: "Previewer | None" = None) -> LayerData:
+def layer_data(slide: Slide, index: int = 0, previewer: Previewer | None = None) -> LayerData:
     """One of a slide's pictures, as the arguments of `viewer.add_image`."""
     picture = previewer.picture if previewer else slide.pictures[index]  # which may be another focal plane
     options: dict[str, Any] = {

@@ -1,7 +1,7 @@
 """What all the docks of one viewer share: the slide's state, the layers that follow it, and the pointer."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import napari
 import numpy as np
@@ -20,7 +20,6 @@ from napari_malaria.viewer.layers.state import Spot as Spot
 from napari_malaria.viewer.layers.viewport import Click
 from napari_malaria.viewer.napari_internals import WindowWatch, without_proxy
 
-Shared = TypeVar("Shared")
 DRAG = 4  # screen pixels that a hand may slip during a click
 
 
@@ -31,7 +30,7 @@ class Session(SlideState):
     clicked = Signal(Click)
 
     @classmethod
-    def of(cls, viewer: napari.Viewer) -> "Session":
+    def of(cls, viewer: napari.Viewer) -> Session:
         """The viewer's one session. It is found through its own mouse callback, and so lives as long as the viewer."""
         viewer = without_proxy(viewer)
         owners = (getattr(callback, "__self__", None) for callback in viewer.mouse_drag_callbacks)
@@ -50,7 +49,7 @@ class Session(SlideState):
         viewer.mouse_move_callbacks.append(self._on_move)
         self._adopt(self.follower.topmost())
 
-    def shared(self, kind: Callable[["Session"], Shared]) -> Shared:
+    def shared[Shared](self, kind: Callable[[Session], Shared]) -> Shared:
         if kind not in self._shared:
             self._shared[kind] = kind(self)
         return self._shared[kind]

@@ -110,7 +110,7 @@ class ReportDraft:
     thick: tuple[Slide, Cells] | None  # an analysed thick film, and the parasites that are confirmed on it
 
     @classmethod
-    def of(cls, merged: Merged, details: Details) -> "ReportDraft":
+    def of(cls, merged: Merged, details: Details) -> ReportDraft:
         record, questions = record_of(merged, details), tuple(_questions(merged, details))
         work = details.work(merged)
         merged, film = thin_film(work), thick_film_of(work)

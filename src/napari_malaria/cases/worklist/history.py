@@ -67,7 +67,7 @@ def change_since_the_first(course: Sequence[Record]) -> str:
     return f"{words} {since}" + ("; the intervals overlap." if low <= first_high and first_low <= high else ".")
 
 
-def draw_curve(axes: "Axes", course: Sequence[Record]) -> None:
+def draw_curve(axes: Axes, course: Sequence[Record]) -> None:
     """A result of none stands on the floor as an open circle, with a bar up to its upper bound."""
     from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 

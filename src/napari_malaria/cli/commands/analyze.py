@@ -39,7 +39,7 @@ Precision = Annotated[
 RedCells = Annotated[int | None, typer.Option("--red-cells", metavar="N", help="Stop after so many red cells.")]
 
 
-def _analysed(slide: "Slide", progress: Progress, **options: Any) -> "Analysis":
+def _analysed(slide: Slide, progress: Progress, **options: Any) -> Analysis:
     from napari_malaria.analysis.run import analyze
     from napari_malaria.cases.wording import with_missing_note
 

@@ -165,5 +165,5 @@ def _print_table(rows: list[list[str]]) -> None:
     """Typed text can't move the terminal's cursor."""
     rows = [[text if text.isprintable() else " ".join(ascii(text)[1:-1].split()) for text in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    lines = ("  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows)
     typer.echo("\n".join(lines))

@@ -81,7 +81,7 @@ def export(
     typer.echo(export_items(file, slide, store.items, diameter, _field(slide, image)))
 
 
-def _field(slide: "Slide", name: str | None) -> int | None:
+def _field(slide: Slide, name: str | None) -> int | None:
     if name is not None and name not in slide.names:
         raise InputError(f"{slide.source}: no field is named {name}")
     return None if name is None else slide.names.index(name)

@@ -56,7 +56,7 @@ def has_display() -> bool:
     return sys.platform in ("win32", "darwin") or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))
 
 
-def analyse_unseen(slide: "Slide") -> None:
+def analyse_unseen(slide: Slide) -> None:
     from napari_malaria.analysis.export import write_results
     from napari_malaria.analysis.run import analyze
     from napari_malaria.cli.terminal import progress_bar

@@ -34,14 +34,14 @@ class Change(NamedTuple):
     gains: tuple[float, float, float] = (1, 1, 1)  # of red, green and blue
 
     @classmethod
-    def random(cls, rng: np.random.Generator) -> "Change":
+    def random(cls, rng: np.random.Generator) -> Change:
         """All five at once."""
         turn, right, down, flip, zoom, red, green, blue = rng.uniform(-1, 1, 8).tolist()
         gains = 1 + MOST_TINT * red, 1 + MOST_TINT * green, 1 + MOST_TINT * blue
         return cls(180 * turn, (MOST_SHIFT * right, MOST_SHIFT * down), flip > 0, 1 + MOST_ZOOM * zoom, gains)
 
     @classmethod
-    def single(cls, name: str, amount: float) -> "Change":
+    def single(cls, name: str, amount: float) -> Change:
         """One of `CHANGES`, from none at `amount` 0 to the most that training uses at 1."""
         return {
             "rotation": cls(degrees=180 * amount),

@@ -120,7 +120,7 @@ class ConvolutionalAutoencoder:
         return {name: np.ascontiguousarray(values, np.float16) for name, values in self.weights.items()}
 
     @classmethod
-    def from_tensors(cls, tensors: Mapping[str, np.ndarray], card: Mapping[str, str]) -> "ConvolutionalAutoencoder":
+    def from_tensors(cls, tensors: Mapping[str, np.ndarray], card: Mapping[str, str]) -> ConvolutionalAutoencoder:
         weights = {}
         for name, layers in NETWORKS.items():
             for number, layer in enumerate(layers):

@@ -55,7 +55,7 @@ class StackedAutoencoder:
         return tensors
 
     @staticmethod
-    def from_tensors(tensors: Mapping[str, np.ndarray], card: Mapping[str, str]) -> "StackedAutoencoder":
+    def from_tensors(tensors: Mapping[str, np.ndarray], card: Mapping[str, str]) -> StackedAutoencoder:
         layers = []
         for number, (inputs, outputs) in enumerate(pairwise(WIDTHS + WIDTHS[-2::-1])):
             weights, scale, bias = (tensors[f"{number}.{part}"] for part in ("weights", "scale", "bias"))

@@ -20,7 +20,7 @@ class Labelled(NamedTuple):
     crops: np.ndarray  # (cell, 50, 50, 3), levels of 0 to 255
     infected: np.ndarray  # bool
 
-    def draw(self, random: np.random.Generator, size: int = 64) -> "Labelled":
+    def draw(self, random: np.random.Generator, size: int = 64) -> Labelled:
         rows = random.integers(len(self.crops), size=size)
         return Labelled(self.crops[rows], self.infected[rows])
 

@@ -50,7 +50,7 @@ class UNet(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         *widths, deepest = WIDTHS
-        self.down = nn.ModuleList(map(block, (1, *widths), widths))
+        self.down = nn.ModuleList(map(block, (1, *widths), widths, strict=False))
         self.bottleneck = nn.Sequential(block(widths[-1], deepest), nn.Dropout(0.2))
         self.enlarge = nn.ModuleList(
             nn.ConvTranspose2d(below, width, 2, 2) for below, width in zip(WIDTHS[1:], widths, strict=True)

@@ -177,7 +177,8 @@ def _prefilter_rows(data: Path) -> Iterator[list[str]]:
         kept, lost = [], []
         for source in MALARIA_SOURCES:
             fields, slide = _specimen(data, source)
-            infected, diameter = Cells.joined(map(_infected_in, fields, range(len(fields)))), fields[0].diameter
+            infected = Cells.joined(_infected_in(field, index) for index, field in enumerate(fields))
+            diameter = fields[0].diameter
             colours = prefilter.range_of(prefilter.colours_of(slide, infected, diameter))
             tiles = [prefilter.tiles(picture, picture.box, diameter, colours).suspect for picture in slide.pictures]
             kept.append(f"{np.concatenate(tiles, axis=None).mean():.0%}")

@@ -37,7 +37,7 @@ class Stain:
     pigment: RGB = (0.70, 0.85, 1.25)
 
     @classmethod
-    def random(cls, rng: np.random.Generator) -> "Stain":
+    def random(cls, rng: np.random.Generator) -> Stain:
         """A blend of the casts that real films show, with its own depth of staining."""
         light, haemoglobin = np.tensordot(rng.dirichlet(np.full(len(_LABORATORIES), 0.25)), _LABORATORIES, 1)
         depth = rng.uniform(0.75, 1.25)

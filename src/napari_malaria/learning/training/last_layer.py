@@ -49,7 +49,7 @@ class Seen(NamedTuple):
     labels: np.ndarray
     cut_out: np.ndarray
 
-    def some(self, rows: np.ndarray) -> "Seen":
+    def some(self, rows: np.ndarray) -> Seen:
         return Seen(*(column[rows] for column in self))
 
 

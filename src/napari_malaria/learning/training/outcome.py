@@ -40,15 +40,15 @@ class HeldOutCalls(NamedTuple):
     healthy: tuple[int, int] | None = None  # false alarms on simulated healthy films, and their cells
 
     @classmethod
-    def of(cls, found: Checked) -> "HeldOutCalls":
+    def of(cls, found: Checked) -> HeldOutCalls:
         return cls(is_infected(found.truth), is_infected(found.cells.label), found.cells.score, found.truth == UNKNOWN)
 
     @classmethod
-    def joined(cls, parts: Sequence["HeldOutCalls"]) -> "HeldOutCalls":
+    def joined(cls, parts: Sequence[HeldOutCalls]) -> HeldOutCalls:
         truth, called, scores, unmarked = (np.concatenate([part[column] for part in parts]) for column in range(4))
         return cls(truth, called, scores, unmarked)
 
-    def some(self, rows: np.ndarray) -> "HeldOutCalls":
+    def some(self, rows: np.ndarray) -> HeldOutCalls:
         return HeldOutCalls(self.truth[rows], self.called[rows], self.scores[rows], self.unmarked[rows])
 
     def worst_rows(self) -> np.ndarray:
@@ -99,7 +99,7 @@ class HeldOutCalls(NamedTuple):
     def summary(self) -> str:
         return f"{self.counts()}; AP {self.average_precision:.3f}, AUC {self.auc:.3f}"
 
-    def beats(self, other: "HeldOutCalls") -> bool:
+    def beats(self, other: HeldOutCalls) -> bool:
         """By McNemar's exact test, so that a cell or two is not sold as progress, and at no cost elsewhere."""
         from scipy.stats import binomtest
 
@@ -108,7 +108,7 @@ class HeldOutCalls(NamedTuple):
         ranks_as_well = self.average_precision >= other.average_precision - 0.02
         return gained > lost and binomtest(gained, gained + lost).pvalue <= 0.05 and ranks_as_well
 
-    def alarms_on_healthy(self, other: "HeldOutCalls") -> bool:
+    def alarms_on_healthy(self, other: HeldOutCalls) -> bool:
         """More than twice as often as the other, beyond one cell in two thousand."""
         return bool(
             self.healthy and other.healthy and self.healthy[0] > max(2 * other.healthy[0], self.healthy[1] / 2000)
@@ -122,7 +122,7 @@ class TrainingOutcome:
     settings: Training
     path: Path
     card: dict[str, str]
-    history: list["Step"]
+    history: list[Step]
     new: HeldOutCalls
     current: HeldOutCalls
     mistakes: list[Mistake]  # the new model's, the surest first
@@ -163,7 +163,7 @@ class TrainingOutcome:
         return "These cells can't tell the models apart. Keep the current one, or mark more."
 
 
-def draw_curves(axes: Axes, history: Sequence["Step"]) -> None:
+def draw_curves(axes: Axes, history: Sequence[Step]) -> None:
     steps = np.array([(step.number, step.loss) for step in history])
     averaged = np.array([part.mean(axis=0) for part in np.array_split(steps, min(max(len(steps) // 5, 1), 100))])
     axes.plot(*averaged.T, color=BLUE, label="Training")

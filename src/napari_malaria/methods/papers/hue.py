@@ -53,12 +53,12 @@ class Cloud(NamedTuple):
     covariance: np.ndarray
 
     @classmethod
-    def of(cls, points: np.ndarray) -> "Cloud":
+    def of(cls, points: np.ndarray) -> Cloud:
         spread = np.cov(points.T) if len(points) > 1 else 0
         return cls(points.mean(axis=0, dtype=float), spread + 1e-6 * np.eye(2))  # 8-bit colour is no finer
 
     @classmethod
-    def of_most(cls, points: np.ndarray) -> "Cloud":
+    def of_most(cls, points: np.ndarray) -> Cloud:
         """The same without its outliers, so that parasites can't widen the cloud that they are tested on."""
         sample = points[:: len(points) // 4000 + 1]
         distances = cls.of(sample).squared_distance(sample)

@@ -28,7 +28,7 @@ class Spots(NamedTuple):
     y: np.ndarray
     logit: np.ndarray
 
-    def where(self, kept: np.ndarray) -> "Spots":
+    def where(self, kept: np.ndarray) -> Spots:
         return Spots(self.x[kept], self.y[kept], self.logit[kept])
 
     def distances(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import StrEnum
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import orjson
 import shapely
@@ -19,7 +19,6 @@ from napari_malaria.review.marks import FARTHEST_PX, Area, Item, Purpose
 
 MOST_MARKS = 500_000
 BATCH = 2000  # marks whose outlines are in memory at once during an export
-Entry = TypeVar("Entry")
 # Keyed by `plain` spellings.
 LABELS = {
     **dict.fromkeys(("rbc", "redbloodcell", "erythrocyte", "uninfected", "uninfectedrbc"), Label.RED_CELL),
@@ -36,14 +35,14 @@ UNCLASSIFIED = "unclassified"
 _CENTRE = re.compile(r"(-?\d+\.?\d*) (-?\d+\.?\d*)")
 
 
-def within_limit(path: Path, annotations: Iterable[Entry]) -> list[Entry]:
+def within_limit[Entry](path: Path, annotations: Iterable[Entry]) -> list[Entry]:
     """Readers pass their raw entries through this too, so that a refusal need not wait for any geometry."""
     if len(taken := list(islice(annotations, MOST_MARKS + 1))) > MOST_MARKS:
         raise InputError(f"{path}: more than {MOST_MARKS:,} annotations, the most that are imported at once")
     return taken
 
 
-def batches(entries: Sequence[Entry]) -> Iterator[Sequence[Entry]]:
+def batches[Entry](entries: Sequence[Entry]) -> Iterator[Sequence[Entry]]:
     return (entries[start : start + BATCH] for start in range(0, len(entries), BATCH))
 
 
@@ -118,7 +117,7 @@ def size_of(width: Any, height: Any) -> tuple[float, float] | None:
     """Many programs leave a size that they don't know empty or 0."""
     try:
         size = float(width), float(height)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return None
     return size if all(1 <= side <= FARTHEST_PX for side in size) else None
 

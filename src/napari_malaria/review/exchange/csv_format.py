@@ -51,6 +51,7 @@ def read_table(path: Path) -> Iterable[Annotation]:
         ((x, y) if given else None for x, y, given in zip(x.tolist(), y.tolist(), has_centre.tolist(), strict=True)),
         (kind.strip().lower() == "region" for kind in sheet.texts("kind")),
         sheet.texts("original_class"),
+        strict=False,
     )
 
 

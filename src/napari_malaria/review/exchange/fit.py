@@ -37,7 +37,7 @@ class Fit(NamedTuple):
     off: int  # those of the judged that are on no cell
 
     @classmethod
-    def total(cls, fits: Iterable["Fit"]) -> "Fit":
+    def total(cls, fits: Iterable[Fit]) -> Fit:
         return cls(*map(sum, zip(*fits, strict=True)))
 
 

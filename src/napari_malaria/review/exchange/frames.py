@@ -55,7 +55,7 @@ class Frame(NamedTuple):
     height: float
 
     @classmethod
-    def of(cls, box: Box, orientation: int = 1, size: tuple[float, float] | None = None) -> "Frame":
+    def of(cls, box: Box, orientation: int = 1, size: tuple[float, float] | None = None) -> Frame:
         sides = (box.height, box.width) if ORIENTATIONS[orientation][0] else (box.width, box.height)
         return cls(orientation, *(size or sides))
 

@@ -97,7 +97,7 @@ def write_geojson(path: Path, slide: Slide, items: Numbered, diameter: float) ->
 
     def features(batch: Numbered) -> list[dict[str, Any]]:
         images, marks = zip(*batch, strict=True)
-        return list(map(feature, images, marks, to_geojson(moved(geometries_of(marks), -left, -top))))
+        return list(map(feature, images, marks, to_geojson(moved(geometries_of(marks), -left, -top)), strict=True))
 
     write_json(path, {"type": "FeatureCollection", "features": map(features, batches(items))})
 
@@ -195,7 +195,7 @@ def write_coco(path: Path, slide: Slide, items: Numbered, diameter: float) -> No
         boxes = shapely.bounds(outlines)
         boxes[:, 2:] -= boxes[:, :2]
         measures = boxes.round(2).tolist(), shapely.area(outlines).round(2).tolist(), flat_rings(outlines)
-        return list(map(entry, batch, to_geojson(geometries), *measures))
+        return list(map(entry, batch, to_geojson(geometries), *measures, strict=True))
 
     def entry(numbered: tuple[int, Item], geometry: object, box: object, area: float, rings: object) -> dict[str, Any]:
         image, item = numbered

@@ -28,7 +28,7 @@ def from_geojson(entries: Sequence[dict[str, Any]], where: Where) -> np.ndarray:
             owners = np.repeat(np.arange(len(rings)), list(map(len, vertices)))
             outlines = shapely.linearrings(_pairs(list(chain.from_iterable(vertices))), indices=owners)
             geometries[rings] = shapely.polygons(outlines)
-    except (ValueError, TypeError, KeyError, OverflowError, ShapelyError):
+    except ValueError, TypeError, KeyError, OverflowError, ShapelyError:
         pass  # each is then read alone, which finds the one at fault
     for at in np.flatnonzero(shapely.is_missing(geometries)).tolist():
         try:
@@ -58,7 +58,7 @@ def to_geojson(geometries: np.ndarray) -> list[dict[str, Any]]:
             return {"type": "Polygon", "coordinates": [points[start:end]]}
         return {"type": "Point", "coordinates": points[start]} if end - start == 1 else mapping(geometry)
 
-    return list(map(entry, geometries, is_ring.tolist(), ends[:-1], ends[1:]))
+    return list(map(entry, geometries, is_ring.tolist(), ends[:-1], ends[1:], strict=True))
 
 
 def flat_rings(outlines: np.ndarray) -> list[list[np.ndarray]]:

@@ -40,7 +40,7 @@ def create_panel(
     slides = list({slide.fingerprint: slide for slide in slides}.values())  # a cell drawn twice would count twice
     analyses = [load_analysis(slide) or _analysed(slide, progress) for slide in slides]
     rng = np.random.default_rng(design.seed)
-    drawn = _draw(list(map(_whole_cells, slides, analyses)), design, rng)
+    drawn = _draw(list(map(_whole_cells, slides, analyses, strict=True)), design, rng)
     if not (total := sum(map(len, drawn))):
         raise InputError(f"{', '.join(slide.name for slide in slides) or folder}: there are no cells to draw")
 

@@ -63,7 +63,7 @@ class Descriptor(NamedTuple):
             "</Image>\n"
         )
 
-    def checked(self, path: Source) -> "Descriptor":
+    def checked(self, path: Source) -> Descriptor:
         # The format becomes part of each tile's path, so nothing but these words may pass.
         if self.format.lower() not in TILE_FORMATS:
             raise InputError(f"{path}: its tiles' format, {self.format[:40]!r}, is none of {', '.join(TILE_FORMATS)}")

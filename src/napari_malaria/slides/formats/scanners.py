@@ -27,7 +27,7 @@ def vendor_of(path: Path) -> str | None:
     """OpenSlide's name for the file's format; None if it does not know it, or is not installed."""
     try:
         import openslide
-    except (ImportError, OSError):
+    except ImportError, OSError:
         return None
     return openslide.OpenSlide.detect_format(path)
 

@@ -25,7 +25,7 @@ IS_RGB_MARKER = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"
 GREYS = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
 
 
-def read_whole(tiff: "Tiff") -> Patch:
+def read_whole(tiff: Tiff) -> Patch:
     tiff.check_readable()
     return tiff.read(0, tiff.box)
 
@@ -112,7 +112,7 @@ class Tiff(TiledPicture):
         self._white = self._sampled_white(lambda tile: white_of(self._samples(tile))) if is_deep else 255
 
     @classmethod
-    def on_disk(cls, path: Path, layout: Layout) -> "Tiff":
+    def on_disk(cls, path: Path, layout: Layout) -> Tiff:
         return cls(path, layout, DiskFile(path).read)
 
     @property

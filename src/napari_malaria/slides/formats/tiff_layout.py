@@ -30,7 +30,7 @@ class YCbCr(NamedTuple):
     subsampling: tuple[int, int]  # how many pixels across and down share one colour
 
     @classmethod
-    def of(cls, page: Any) -> "YCbCr | None":
+    def of(cls, page: Any) -> YCbCr | None:
         """None unless the page's samples need this. Ask while the file is open."""
         is_libjpegs = page.compression in JPEGS and page.planarconfig == PLANARCONFIG.CONTIG
         if page.photometric != PHOTOMETRIC.YCBCR or is_libjpegs:

@@ -58,7 +58,7 @@ def add(menu: QMenu, text: str, act: Callable[[], object], keys: str = "") -> QA
     return action
 
 
-def replace_menus(window: "Window") -> None:
+def replace_menus(window: Window) -> None:
     bar, session, analyse = window.viewer.window.main_menu, window.session, window.analyse
     for action in bar.actions():
         bar.removeAction(action)
@@ -100,7 +100,7 @@ def replace_menus(window: "Window") -> None:
     window.main.addToolBar(tool_bar(window))
 
 
-def fill_research(window: "Window", menu: QMenu) -> None:
+def fill_research(window: Window, menu: QMenu) -> None:
     """Every dock of the manifest that is not already at hand."""
     for widget in PluginManager.instance().get_manifest(PLUGIN).contributions.widgets or ():
         if widget.display_name not in DAILY_DOCKS:
@@ -110,7 +110,7 @@ def fill_research(window: "Window", menu: QMenu) -> None:
     menu.addMenu(window.viewer.window.plugins_menu)
 
 
-def tool_bar(window: "Window") -> QToolBar:
+def tool_bar(window: Window) -> QToolBar:
     bar = QToolBar("Slide", objectName="slide", movable=False, styleSheet=STYLE + "QToolBar { border: none; }")
     buttons = [
         button("Open…", "Open a slide or a photograph. Or drop it, or a folder, on the window", window.ask_for_slide),
@@ -127,11 +127,11 @@ def tool_bar(window: "Window") -> QToolBar:
     return bar
 
 
-def zoom(window: "Window", factor: float) -> None:
+def zoom(window: Window, factor: float) -> None:
     window.viewer.scene.camera.zoom *= factor
 
 
-def switch_theme(window: "Window") -> None:
+def switch_theme(window: Window) -> None:
     window.viewer.theme = get_settings().appearance.theme = "light" if window.viewer.theme == "dark" else "dark"
 
 

@@ -122,7 +122,7 @@ class Pyramid:
     def forget(self) -> None:
         self._last = None
 
-    def piece(self, level: "PaintedLevel", box: Box) -> np.ndarray:
+    def piece(self, level: PaintedLevel, box: Box) -> np.ndarray:
         pixels = np.zeros((box.height, box.width), np.uint8)
         if level is self.levels[-1]:  # napari keeps the last level for good, so it stays blank
             return pixels
@@ -160,7 +160,7 @@ class PaintedLevel:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self[:, :], dtype)
 
-    def __deepcopy__(self, memo: object) -> "PaintedLevel":
+    def __deepcopy__(self, memo: object) -> PaintedLevel:
         return self  # napari's Duplicate Layer would copy the whole viewer through it
 
 

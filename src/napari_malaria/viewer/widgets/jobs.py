@@ -32,7 +32,7 @@ class JobSignals(WorkerBaseSignals):
 class JobThread(WorkerBase):
     """A job's work, on a thread. Also the work's `Progress`."""
 
-    def __init__(self, work: Callable[["JobThread"], Any], on_done: Callable[[Any], object] | None) -> None:
+    def __init__(self, work: Callable[[JobThread], Any], on_done: Callable[[Any], object] | None) -> None:
         super().__init__(SignalsClass=JobSignals)
         self._work, self._on_done = work, on_done
         self._first_step: tuple[float, int] | None = None

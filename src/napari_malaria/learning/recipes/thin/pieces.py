@@ -36,7 +36,7 @@ class Piece(NamedTuple):
     radii: np.ndarray  # in cell diameters; NaN where unknown
 
     @classmethod
-    def of(cls, field: ScaledField, row: int, rng: np.random.Generator, swelling: float = 1) -> "Piece":
+    def of(cls, field: ScaledField, row: int, rng: np.random.Generator, swelling: float = 1) -> Piece:
         cells = field.cells
         centre = cells.x[row], cells.y[row]
         to_field = jittered(*centre, FIELD_CELL_PX / swelling, rng)
@@ -55,10 +55,10 @@ class Piece(NamedTuple):
         inside = cv2.fillPoly(np.zeros(_SHAPE, np.float32), [np.rint(outline).astype(np.int32)], (1,))
         return cv2.cvtColor(cv2.blur(inside, (3, 3)), cv2.COLOR_GRAY2RGB)
 
-    def recast(self, rng: np.random.Generator, cast: np.ndarray | None = None) -> "Piece":
+    def recast(self, rng: np.random.Generator, cast: np.ndarray | None = None) -> Piece:
         return Piece(*recast(self.density, self.haemoglobin, rng, cast), self.radii)
 
-    def faded(self, rng: np.random.Generator) -> "Piece":
+    def faded(self, rng: np.random.Generator) -> Piece:
         """With most of the cell's haemoglobin gone, as around a grown parasite."""
         along = self.density @ (self.haemoglobin / (self.haemoglobin @ self.haemoglobin)).astype(np.float32)
         own = along[..., None] * self.haemoglobin.astype(np.float32)
@@ -70,13 +70,13 @@ class Piece(NamedTuple):
         pale = (self.density - rng.uniform(0.2, 0.9) * amount * self.haemoglobin) * rng.uniform(0.6, 1)
         return self._replace(density=self.density + self.cover() * (pale.astype(np.float32) - self.density))
 
-    def among(self, other: "Piece", rng: np.random.Generator) -> "Piece":
+    def among(self, other: Piece, rng: np.random.Generator) -> Piece:
         """This cell in the place of `other`'s, and in its colour."""
         cover = self.cover()
         around = other.density * (1 - other.cover(0.07)) * (1 - cover * rng.uniform(0.4, 1))
         return Piece(around + cover * self.recast(rng, other.haemoglobin).density, other.haemoglobin, self.radii)
 
-    def overlaid(self, other: "Piece", rng: np.random.Generator) -> "Piece":
+    def overlaid(self, other: Piece, rng: np.random.Generator) -> Piece:
         """With `other`'s cell lying partly over this one, once or several times."""
         cell = other.cover() * other.recast(rng, self.haemoglobin * rng.uniform(0.7, 1.2)).density
         density = self.density
@@ -86,7 +86,7 @@ class Piece(NamedTuple):
             density = np.maximum(density, moved) + rng.uniform(0.2, 0.9) * np.minimum(density, moved).clip(0)
         return self._replace(density=density)
 
-    def crenated(self, rng: np.random.Generator) -> "Piece":
+    def crenated(self, rng: np.random.Generator) -> Piece:
         """Shrunken, with a spiky rim and a knobbly face, as cells become in stored blood or a slowly dried film."""
         orders = rng.integers(7, 20) + np.array([0, 1, -3])[:, None, None]
         phases = rng.uniform(0, 7, (3, 1, 1))
@@ -103,7 +103,7 @@ class Piece(NamedTuple):
             knobs += cv2.GaussianBlur(tips, (0, 0), width) * (2 * np.pi * width**2 * rng.uniform(0.15, 0.8))
         return Piece(density * knobs[..., None], self.haemoglobin, self.radii / shrunk)
 
-    def veiled(self, rng: np.random.Generator) -> "Piece":
+    def veiled(self, rng: np.random.Generator) -> Piece:
         """Under stained plasma: a pink, blue or grey film, smooth or grainy."""
         veil = (mottle(_SHAPE, rng.uniform(12, 40), rng) + rng.uniform(-0.5, 1)).clip(0)
         veil *= 1 + rng.uniform(0, 0.6) * mottle(_SHAPE, rng.uniform(1.2, 4), rng)

@@ -21,7 +21,7 @@ PASSED = "Any parasite?"
 def local_time(stamp: str) -> str:
     try:
         return f"{datetime.fromisoformat(stamp).astimezone():%Y-%m-%d %H:%M}"
-    except (ValueError, OverflowError, OSError):  # an imported file may say anything
+    except ValueError, OverflowError, OSError:  # an imported file may say anything
         return stamp
 
 

@@ -188,7 +188,7 @@ class TrainDock(Dock):
 
             history, drawn = [], 0.0
 
-            def watch(step: "Step") -> None:
+            def watch(step: Step) -> None:
                 nonlocal drawn
                 history.append(step)
                 if time.monotonic() - drawn > REDRAW_SECONDS:
@@ -231,7 +231,7 @@ class TrainDock(Dock):
             else self.session.shared(Chosen).otsu_lenet.value.model
         )
 
-    def _draw(self, history: list["Step"]) -> None:
+    def _draw(self, history: list[Step]) -> None:
         self.curves.begin("", "")
         draw_curves(self.curves.axes, history)
         self.curves.finish()

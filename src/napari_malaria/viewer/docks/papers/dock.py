@@ -1,7 +1,7 @@
 """What the three docks share: running a method, showing its cells and steps, and redrawing when a setting changes."""
 
 from collections.abc import Collection, Mapping
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import napari
 import numpy as np
@@ -27,8 +27,6 @@ from napari_malaria.viewer.widgets.run_control import RunControl, Scope, start_a
 SETTLE_MS = 80  # a dragged slider sends many values
 INSET = 3  # screen pixels, so that these outlines lie beside the default method's and not under them
 EARLIER = "The result below is of the earlier settings, until you press Run."
-
-Owned = TypeVar("Owned", bound=Overlay)
 
 
 class StepLayer(NamedTuple):
@@ -56,7 +54,7 @@ def tinted(tip: str, colour: str, opacity: float = 1) -> StepLayer:
 
 
 class StepLayers(QWidget):
-    def __init__(self, dock: "MethodDock", layers: Mapping[str, StepLayer]) -> None:
+    def __init__(self, dock: MethodDock, layers: Mapping[str, StepLayer]) -> None:
         super().__init__()
         self._dock = dock
         self._viewed: ViewResult | None = None
@@ -158,7 +156,7 @@ class MethodDock(Dock):
 
     # Building a dock
 
-    def own(self, overlay: Owned) -> Owned:
+    def own[Owned: Overlay](self, overlay: Owned) -> Owned:
         """It shows only while this dock does: on top of each other, the methods' outlines can't be told apart."""
         self._overlays.append(overlay)
         return overlay

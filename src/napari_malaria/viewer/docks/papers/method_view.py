@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, TypeVar, get_origin
+from typing import TYPE_CHECKING, Any, get_origin
 
 import numpy as np
 from magicgui.widgets import create_widget
@@ -29,11 +29,10 @@ from napari_malaria.viewer.widgets.run_control import diameter_of
 if TYPE_CHECKING:
     from napari_malaria.viewer.session import Session
 
-Model = TypeVar("Model", bound=BaseModel)
 MOST_CELL_SQUARES = 1400  # the area that is redrawn well within a second
 
 
-class Settings(Generic[Model]):
+class Settings[Model: BaseModel]:
     """Holds an immutable settings object, so that a running job keeps the one that it started with."""
 
     changed = Signal(set)  # the names of the fields that differ
@@ -50,7 +49,7 @@ class Settings(Generic[Model]):
 class Chosen:
     """The settings of one viewer: the LeNet-5 dock judges what the other two are set to find."""
 
-    def __init__(self, session: "Session") -> None:
+    def __init__(self, session: Session) -> None:
         self.otsu_lenet, self.unet_hue = Settings(OtsuLenet()), Settings(UnetHue())
 
 
@@ -127,7 +126,7 @@ class ViewResult:
     @classmethod
     def at(
         cls, slide: Slide, image: int, box: Box, diameter: float, method: PaperMethod, wanted: Collection[str]
-    ) -> "ViewResult":
+    ) -> ViewResult:
         """The `wanted` pictures are drawn now, off the window's thread."""
         block, origin, scale, _ = read_block(slide.pictures[image], box, diameter, method.cell_px)
         steps = method.steps(block)

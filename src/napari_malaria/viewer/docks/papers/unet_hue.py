@@ -84,7 +84,7 @@ class AdaptPanel(QWidget):
 
         self.job.start(work, self._use, title="Adapting")
 
-    def _add(self, step: "Step") -> None:
+    def _add(self, step: Step) -> None:
         self.losses.append(step.loss)
         if step.number % CHART_EVERY == 1:
             self._chart()
