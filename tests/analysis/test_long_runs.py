@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from napari_malaria import InputError, Region, analyze, open_slide
-from napari_malaria.analysis import store
+from napari_malaria.analysis import store, workers
 from napari_malaria.analysis.blocks import Task
 from napari_malaria.analysis.store import load_analysis
 from napari_malaria.cells import Label
@@ -67,6 +67,23 @@ def test_old_blocks_serve_no_other_run(deepzoom, blocks_run, change):
 def test_work_starts_where_the_reader_is_looking(deepzoom):
     first = analyze(deepzoom, start_at=Region.box(1100, 600, 1400, 900), progress=stop_after(1))
     assert first.cells.x.min() > 480
+
+
+def test_a_cancelled_run_holds_the_same_blocks_whichever_finish_first(deepzoom, monkeypatch):
+    view, run, overtaken = Region.box(10, 10, 100, 100), Task.run, threading.Semaphore(0)
+    monkeypatch.setattr(workers, "cores", lambda: 1)
+    alone = analyze(deepzoom, start_at=view, progress=stop_after(2))
+
+    def first_is_slowest(task, slide):
+        for _ in range(3 * (task.area[:2] == (0, 0))):
+            assert overtaken.acquire(timeout=60)
+        part = run(task, slide)
+        overtaken.release()
+        return part
+
+    monkeypatch.setattr(workers, "cores", lambda: 2)
+    monkeypatch.setattr(Task, "run", first_is_slowest)
+    assert same_cells(analyze(deepzoom, start_at=view, progress=stop_after(2)), alone)
 
 
 def test_a_kept_analysis_comes_back_and_outlives_a_partial_one(deepzoom):
@@ -128,7 +145,7 @@ def test_a_full_disk_costs_only_the_keeping(deepzoom, monkeypatch):
 
 def test_a_slide_that_vanishes_ends_the_run_with_its_name(deepzoom):
     def vanish(done, total):
-        if done == 1:
+        if total and not done:
             deepzoom.with_name("smear_files").rename(deepzoom.with_name("gone"))
 
     with pytest.raises(InputError, match=r"smear\.dzi"):
@@ -153,11 +170,15 @@ def test_a_scheduler_that_dies_is_named_and_the_finished_blocks_are_kept(deepzoo
     from distributed import LocalCluster
 
     monkeypatch.setattr("napari_malaria.analysis.workers.TIMEOUT_S", 2)
+    run, closing = Task.run, threading.Event()
+    # The last block is still to come when the scheduler goes, however quick the worker is.
+    monkeypatch.setattr(Task, "run", lambda task, slide: (len(blocks_run) < 8 or closing.wait(60)) and run(task, slide))
     options = {"n_workers": 1, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with LocalCluster(**options, processes=False, protocol="tcp", silence_logs=50) as cluster:
 
         def close(done, total):
             if done == 1:
+                closing.set()
                 cluster.close()
 
         with pytest.raises(InputError, match="scheduler has gone"):

@@ -18,7 +18,7 @@ import zarr
 from napari_malaria import analyze
 from napari_malaria.errors import InputError
 from napari_malaria.files import cache_folder, data_folder
-from napari_malaria.geometry import Box, LeftOut
+from napari_malaria.geometry import Box, LeftOut, Region
 from napari_malaria.learning.simulator import simulate
 from napari_malaria.slides import disk_cache, open_slide, server
 from napari_malaria.slides.address import source_of
@@ -197,24 +197,16 @@ def test_a_tiff_that_is_replaced_while_open_has_gone(publish, pattern):
 def test_a_run_that_the_server_stops_resumes(site, publish, tmp_path, monkeypatch):
     monkeypatch.delenv("NAPARI_MALARIA_WORK")
     url = publish("slide.dzi", np.tile(simulate(640, 160, diameter=36, seed=1).image, (1, 10, 1)))
-    folder, ends = work_folder(open_slide(url)), []
-
-    def fail_the_later_block(request):
-        if request.path.endswith(("/13/3_0.png", "/13/22_0.png")):
-            ends.append(request.path)
-            for _ in range(100 if request.path != ends[0] else 0):
-                if any(folder.glob("blocks-*/*/[!.]*")):
-                    return (500,)
-                time.sleep(0.1)
-        return None
+    folder = work_folder(open_slide(url))
 
     def once_under_way(done, total):
         if total and not done:
             shutil.rmtree(cache_folder() / "web", ignore_errors=True)
-            site.fault = fail_the_later_block
+            site.fault = lambda request: (500,) if request.path.endswith("/13/22_0.png") else None
 
     with pytest.raises(InputError, match="keeps failing"):
-        analyze(url, cell_diameter=36, keep=True, progress=once_under_way)
+        analyze(url, cell_diameter=36, keep=True, progress=once_under_way, start_at=Region.box(0, 0, 100, 100))
+    assert any(folder.glob("blocks-*/*/[!.]*"))
     assert folder.is_relative_to(data_folder())
     site.fault = lambda request: None
     resumed, local = analyze(url, cell_diameter=36, keep=True), analyze(tmp_path / "slide.dzi", cell_diameter=36)

@@ -3,10 +3,9 @@
 import os
 import time
 from collections import deque
-from collections.abc import Generator, Iterable, Sequence
-from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
+from collections.abc import Generator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from functools import lru_cache
-from itertools import islice
 from typing import Any
 
 from napari_malaria.analysis.blocks import Part
@@ -20,18 +19,18 @@ Finished = Generator[tuple[AnyTask, Part]]
 # A scheduler spends as much on a bundle as on one task. But a bundle's results come late, and a lost one costs more.
 LARGEST_BUNDLE = 8
 TIMEOUT_S = 15
+AHEAD = 8  # tasks for each core, so that none idles while a slow one is waited for
 
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def on_threads(slide: Slide, tasks: Iterable[AnyTask]) -> Finished:
-    pool, waiting, running = ThreadPoolExecutor(cores(), "analysis"), iter(tasks), dict[Future, AnyTask]()
+def on_threads(slide: Slide, tasks: Sequence[AnyTask]) -> Finished:
+    """In the tasks' order. In the order of finishing, a stopped run would favour the quick blocks, with few cells."""
+    pool = ThreadPoolExecutor(cores(), "analysis")
     try:
-        while running := running | {pool.submit(t.run, slide): t for t in islice(waiting, 2 * cores() - len(running))}:
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
-                yield running.pop(future), future.result()
+        yield from zip(tasks, pool.map(lambda task: task.run(slide), tasks, buffersize=AHEAD * cores()), strict=True)
     finally:
         pool.shutdown(cancel_futures=True)
 
