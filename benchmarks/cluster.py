@@ -27,8 +27,11 @@ def replay() -> None:
 
     def replayed(task, slide):
         if task.core.area not in by_size:
-            by_size[task.core.area] = run(task, slide)
-        return by_size[task.core.area]
+            by_size[task.core.area] = task.area, run(task, slide)
+        area, part = by_size[task.core.area]
+        move = 1, task.area.x0 - area.x0, task.area.y0 - area.y0
+        seam = part.seam._replace(beyond=part.seam.beyond.transformed(*move))
+        return part._replace(cells=part.cells.transformed(*move), seam=seam)
 
     blocks.Task.run = replayed
 

@@ -47,9 +47,7 @@ def test_blocks_change_no_cell(smear, paired, monkeypatch):
     pieces = analysed(smear.image, progress=lambda done, total: totals.append(total)).cells
     rows, others = paired(whole, pieces, 1)
     assert totals[0] >= 9
-    # Two blocks may both claim a centre that lies within a fraction of a pixel of their seam.
-    twins = np.triu(np.hypot(pieces.x - pieces.x[:, None], pieces.y - pieces.y[:, None]) < 1, 1).sum()
-    assert len(rows) == len(whole) == len(pieces) - twins and twins <= 1
+    assert len(rows) == len(whole) == len(pieces)
     assert (whole.label[rows] == pieces.label[others]).all()
 
 

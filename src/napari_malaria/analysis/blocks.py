@@ -1,6 +1,7 @@
 """Cuts a picture into blocks at a method's scale, and runs the method on one, here or on a cluster's worker."""
 
 import math
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -9,9 +10,10 @@ import numpy as np
 
 from napari_malaria.analysis.block_pixels import HeldPicture, Scratch
 from napari_malaria.analysis.measurements import with_parasites
+from napari_malaria.analysis.seams import NO_SEAM, Seam, sewn
 from napari_malaria.cells import Cells
 from napari_malaria.geometry import Box, LeftOut, Region
-from napari_malaria.methods.method import BLOCK_GRID, MARGIN_GRID, Block, BlockCells, Method, Scale
+from napari_malaria.methods.method import BLOCK_GRID, MARGIN_GRID, SEAM_CELLS, Block, BlockCells, Method, Scale
 from napari_malaria.slides import Slide
 from napari_malaria.slides.scaled import FULL_RESOLUTION_PIXELS, SHORTFALL, analysed_level, read_scaled, read_squares
 from napari_malaria.slides.slide import GLASS, Picture
@@ -117,6 +119,7 @@ class Part(NamedTuple):
     cells: Cells
     left_out: tuple[LeftOut, ...]
     scale: Scale
+    seam: Seam = NO_SEAM
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,20 +137,22 @@ class Task:
         return "_".join(map(str, (self.image, *self.core)))
 
     def run(self, slide: Slide) -> Part:
-        picture = slide.pictures[self.image]
+        return self._run(slide.pictures[self.image], lambda x, y: True)
+
+    def _run(self, picture: Picture, is_wanted: Callable[[np.ndarray, np.ndarray], np.ndarray | bool]) -> Part:
         canvas = Canvas.of(picture, self.diameter, self.method.cell_px)
-        cells, gaps, poor = Cells.empty(), [*picture.absent(self.area)], []
+        cells, own, gaps, poor = Cells.empty(), np.zeros(0, bool), [*picture.absent(self.area)], []
         if not canvas.is_blank(self.core):
             block, origin, scale, lost = canvas.read(self.core, _SCRATCH)
             is_all_gap = lost and block.pixels.min() == GLASS  # such as where a scanner skipped the slide
             cells, areas = BlockCells(cells) if is_all_gap else self.method.find(block)
-            cells = with_parasites(cells[block.core.contains(cells.x, cells.y)], block, scale)
-            cells = cells.transformed(1 / scale, *origin)
+            cells = with_parasites(cells[block.holds(cells)], block, scale)
+            own, cells = block.core.contains(cells.x, cells.y), cells.transformed(1 / scale, *origin)
             gaps += lost
             for area in areas:
                 x0, y0, x1, y1 = (np.array(area.box) / scale + origin * 2).round().astype(int).tolist()
                 poor.append(LeftOut(Box(x0, y0, x1, y1).clipped(picture.box), area.reason))
-        kept = picture.box.contains(cells.x, cells.y)
+        kept, reach = picture.box.contains(cells.x, cells.y) & is_wanted(cells.x, cells.y), SEAM_CELLS * self.diameter
         for gap in set(gaps) if len(cells) else ():
             kept &= ~gap.box.contains(cells.x, cells.y)
         within = self.area
@@ -155,11 +160,16 @@ class Task:
             kept &= self.region.contains(cells.x, cells.y)
             within = within.clipped(self.region.bounds)
         left_out = (area._replace(image=self.image) for area in gaps + poor if area.box.clipped(within).area)
-        return Part(
-            replace(cells, image=np.full_like(cells.image, self.image))[kept],
-            tuple(left_out),
-            Scale(self.diameter, thick=self.method.thick),
-        )
+        cells = replace(cells, image=np.full_like(cells.image, self.image))
+        cells, beyond = cells[kept & own], cells[kept & ~own]
+        for area in poor:  # these end with the core
+            beyond.counted[area.box.grown(math.ceil(reach)).contains(beyond.x, beyond.y)] = False
+        at_seam = np.flatnonzero(~self.area.grown(-math.ceil(reach)).contains(cells.x, cells.y))
+        return Part(cells, tuple(left_out), Scale(self.diameter, thick=self.method.thick), Seam(at_seam, beyond, reach))
+
+
+def cells_of(parts: Iterable[Part]) -> Cells:
+    return sewn([(part.cells, part.seam) for part in parts])
 
 
 def block_tasks(picture: Picture, image: int, method: Method, diameter: float, region: Region | None) -> list[Task]:

@@ -94,10 +94,10 @@ class OneFilmTask(Task):
             rows, columns = _in_map(y, box.y0, box.height, len(own)), _in_map(x, box.x0, box.width, own.shape[1])
             return own[rows, columns]
 
-        cells, left_out, scale = super().run(slide)
+        part = self._run(picture, is_own)
         # To the method for thin films, a thick one is a fault that would hide it from the other count.
-        left_out = tuple(area for area in left_out if is_own(*_corners(area.box)).all() or area.reason in _DAMAGE)
-        return Part(cells[is_own(cells.x, cells.y)], left_out, scale)
+        left_out = (area for area in part.left_out if is_own(*_corners(area.box)).all() or area.reason in _DAMAGE)
+        return part._replace(left_out=tuple(left_out))
 
 
 _DAMAGE = ("absent", "unreadable")

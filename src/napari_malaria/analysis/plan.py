@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-from napari_malaria.analysis.blocks import Part, Task, block_tasks
+from napari_malaria.analysis.blocks import Part, Task, block_tasks, cells_of
 from napari_malaria.analysis.films import THICK, film_tasks, thick_part, usual_thick
 from napari_malaria.cells import Cells, FilmKind
 from napari_malaria.errors import InputError
@@ -126,7 +126,7 @@ class FieldTask:
             return Part(Cells.empty(), (LeftOut(self.area, NOT_JUDGED, self.image),), scale)
         parts = [task.run(slide) for task in tasks]
         left_out = tuple(area for part in parts for area in part.left_out)
-        return Part(Cells.joined(part.cells for part in parts), left_out, scale)
+        return Part(cells_of(parts), left_out, scale)
 
 
 AnyTask = Task | FieldTask

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from napari_malaria.analysis.blocks import Part
+from napari_malaria.analysis.blocks import Part, cells_of
 from napari_malaria.analysis.covered import box_table
 from napari_malaria.analysis.films import THICK
 from napari_malaria.analysis.plan import NOT_JUDGED, AnyTask, Plan, Settings, film_named, plan
@@ -149,14 +149,14 @@ class _Run:
         return False
 
     def so_far(self) -> Analysis:
-        """Rows keep their places as the table grows."""
-        return replace(self._joined(self.done), finished=False)
+        """Rows keep their places as the table grows, so the seams wait for the result."""
+        return replace(self._joined(self.done, Cells.joined(part.cells for part in self.done.values())), finished=False)
 
     def result(self) -> Analysis:
         """In the tasks' own order, so that the table is the same however the work was scheduled."""
         slide, tasks = self._slide, self._plan.tasks
         done = {task: self.done[task] for task in tasks if task in self.done}
-        analysis = self._joined(done)
+        analysis = self._joined(done, cells_of(done.values()))
         if len(done) > 1 and len(slide.pictures) > 1 and not self._settings.region:
             from napari_malaria.analysis.overlaps import counted_once  # SciPy's geometry is slow to import
 
@@ -177,9 +177,8 @@ class _Run:
             notes.append("No cells were found.")
         return replace(analysis, warnings=(*slide.warnings, *notes))
 
-    def _joined(self, done: dict[AnyTask, Part]) -> Analysis:
-        slide, cells = self._slide, Cells.joined(part.cells for part in done.values())
-        finished = len(done) == len(self._plan.tasks)
+    def _joined(self, done: dict[AnyTask, Part], cells: Cells) -> Analysis:
+        slide, finished = self._slide, len(done) == len(self._plan.tasks)
         is_sample = not finished and len(done) > max(2 * self.order.in_view, 1)
         # Where there are both films, the diameters are the red cells'.
         judged = sorted(

@@ -17,6 +17,7 @@ from napari_malaria.analysis.blocks import Part, Task
 from napari_malaria.analysis.covered import box_table
 from napari_malaria.analysis.plan import AnyTask, Settings
 from napari_malaria.analysis.result import Analysis, Overlap, Sample
+from napari_malaria.analysis.seams import NO_SEAM, Seam
 from napari_malaria.cells import Cells, FilmKind, Tally
 from napari_malaria.errors import InputError, too_new
 from napari_malaria.files import replacing
@@ -176,9 +177,12 @@ class RunStore:
         try:
             columns = safetensors.numpy.load(self._files[task].read_bytes())
             about = json.loads(columns.pop("about").tobytes())
-            cells = Cells.at(**{name: columns[name] for name in about["columns"]})
+            columns["image"] = np.full_like(columns["image"], task.image)
+            cells, seam = Cells.at(**{name: columns[name] for name in about["columns"]}), NO_SEAM
+            if "own" in about:
+                cells, seam = cells[: about["own"]], Seam(columns["seam"], cells[about["own"] :], about["reach"])
             left_out = tuple(LeftOut(Box(*box), reason, task.image) for box, reason, _ in about["left_out"])
-            return Part(replace(cells, image=np.full_like(cells.image, task.image)), left_out, Scale(*about["scale"]))
+            return Part(cells, left_out, Scale(*about["scale"]), seam)
         except (*_DAMAGE, safetensors.SafetensorError):
             return None
 
@@ -186,11 +190,15 @@ class RunStore:
         # A tile that could not be read may be there next time, and a field may be judged in other company.
         may_change = part.scale.diameter is None or any(gap.reason in ("absent", "unreadable") for gap in part.left_out)
         if task in self._files and not may_change:
-            columns = part.cells.columns()
-            about = json.dumps({"left_out": part.left_out, "scale": part.scale, "columns": [*columns]}).encode()
+            rows, beyond, reach = part.seam
+            columns = (Cells.joined([part.cells, beyond]) if len(beyond) else part.cells).columns()
+            about = {"left_out": part.left_out, "scale": part.scale, "columns": [*columns]}
+            text = json.dumps(about | {"own": len(part.cells), "reach": reach}).encode()
             # A cluster's client writes a thousand of these a second, and NumPy's own archive takes a millisecond.
             with suppress(OSError), replacing(self._files[task], sync=False) as scratch:
-                scratch.write_bytes(safetensors.numpy.save(columns | {"about": np.frombuffer(about, np.uint8)}))
+                scratch.write_bytes(
+                    safetensors.numpy.save(columns | {"seam": rows, "about": np.frombuffer(text, np.uint8)})
+                )
 
     def finish(self, analysis: Analysis) -> Analysis:
         if not self._keep:

@@ -24,6 +24,7 @@ WEIGHTS = Path(os.environ.get("NAPARI_MALARIA_WEIGHTS", SHIPPED_WEIGHTS))
 # In a run, a block's core and its margin start on these multiples of its pixels, counted over the whole picture.
 BLOCK_GRID = 256
 MARGIN_GRID = 16
+SEAM_CELLS = 0.25  # two blocks may place one cell as far apart as this
 
 BUILT_IN = "built in"
 
@@ -41,9 +42,13 @@ class Block:
 
     pixels: np.ndarray  # RGB uint8, with a margin of a few cells around the core where the picture has one
     diameter: float  # of a red cell: within a few percent of the method's `cell_px`
-    core: Box  # cells centred outside it belong to another block, and are dropped
+    core: Box  # cells centred outside it belong to another block
     detail: Callable[[np.ndarray, np.ndarray, float, int], np.ndarray]
     """`detail(x, y, span, size)`: squares `span` wide around each (x, y), read from the slide at `size` pixels."""
+
+    def holds(self, cells: Cells) -> np.ndarray:
+        """Which of them a method must report: those in the core, and those so near that the seam is in doubt."""
+        return self.core.grown(round(SEAM_CELLS * self.diameter)).contains(cells.x, cells.y)
 
 
 class BlockCells(NamedTuple):

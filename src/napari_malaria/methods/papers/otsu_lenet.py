@@ -47,8 +47,7 @@ class OtsuLenet(OtsuCells):
 
     def steps(self, block: Block) -> Steps:
         found = super().steps(block)
-        own = found.cells[block.core.contains(found.cells.x, found.cells.y)]
-        return Steps(self.judged(block.pixels, own), found.pictures)
+        return Steps(self.judged(block.pixels, found.cells[block.holds(found.cells)]), found.pictures)
 
 
 def rescored(slide: Slide, cells: Cells, diameter: float, lenet: OtsuLenet, progress: Progress = unwatched) -> Cells:
