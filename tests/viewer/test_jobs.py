@@ -1,6 +1,9 @@
+import subprocess
+import sys
 import threading
 import time
 import warnings
+from importlib.metadata import distributions
 
 import numpy as np
 import pytest
@@ -94,3 +97,32 @@ def test_closing_leaves_no_thread(viewer, dock, qtbot, closing):
     else:
         dock.job.cancel_button.click()
     qtbot.waitUntil(lambda: not job_threads() and not dock.job.running)
+
+
+TRAINS_IN_A_WINDOW = """
+import napari
+
+from napari_malaria.viewer.widgets.dock import Dock
+from napari_malaria.viewer.widgets.jobs import THREADS, Job
+
+
+def work(task):
+    import torch
+
+    torch.optim.AdamW(torch.nn.Linear(1, 1).parameters())
+    print("ready to train")
+
+
+viewer = napari.Viewer()
+viewer.screenshot(flash=False)
+job = Job(dock := Dock(viewer), of_slide=False)
+job.start(work)
+THREADS.waitForDone()
+viewer.close()
+"""
+
+
+@pytest.mark.skipif(not any(distributions(name="triton")), reason="a fault of PyTorch's CUDA build")
+def test_training_can_begin_in_a_window_that_has_drawn():
+    ended = subprocess.run([sys.executable, "-c", TRAINS_IN_A_WINDOW], capture_output=True, text=True, timeout=300)
+    assert (ended.returncode, ended.stdout.strip()) == (0, "ready to train"), ended.stderr

@@ -14,6 +14,7 @@ from qtpy.QtWidgets import QBoxLayout, QProgressBar, QWidget
 
 from napari_malaria.errors import InputError
 from napari_malaria.progress import Cancelled
+from napari_malaria.viewer.mesa import keep_triton_out
 from napari_malaria.viewer.widgets.controls import Message, button, column_in, hint, row
 from napari_malaria.viewer.widgets.dock import Dock
 
@@ -139,6 +140,7 @@ class Job(QWidget):
         task.warned.connect(self._on_warning)
         task.errored.connect(self._on_error)
         task.finished.connect(self._on_finished)
+        keep_triton_out()
         THREADS.start(task)
         self._watch(task)
 
