@@ -116,7 +116,7 @@ class MarkDatabase:
     def _connect(self, mode: str) -> sqlite3.Connection:
         # Nothing before the path's own slashes: SQLite refuses a host there, as a Windows share would give.
         address = self.path.absolute().as_uri().replace("file://", "file:////", self.path.drive.startswith("\\\\"))
-        return sqlite3.connect(f"{address}?mode={mode}", LOCK_WAIT_S, isolation_level=None, uri=True)
+        return sqlite3.connect(f"{address}?mode={mode}", timeout=LOCK_WAIT_S, isolation_level=None, uri=True)
 
     @contextmanager
     def _reading(self) -> Iterator[sqlite3.Connection | None]:
