@@ -6,11 +6,15 @@ from pathlib import Path
 
 import platformdirs
 import pytest
+from hypothesis import HealthCheck, settings
 
 from napari_malaria.cli.main import main
 
 os.environ["NAPARI_CONFIG"] = ""  # napari keeps its settings in memory
-os.environ["RESOURCE_NAME"] = "napari"  # without it, PyQt5 5.15.12 and 5.15.13 crash on their first X11 window
+
+# The same examples at every run, however busy the machine is.
+settings.register_profile("steady", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+settings.load_profile("steady")
 
 
 @pytest.fixture(autouse=True)

@@ -28,7 +28,7 @@ def test_any_box_is_painted_as_in_the_whole(smear):
     painter = IdPainter(smear.cells)
     whole = {step: painter.paint(0, Box(0, 0, 500 // step, 400 // step), step) for step in (1, 2, 8)}
 
-    @settings(max_examples=30, derandomize=True, deadline=None)
+    @settings(max_examples=30)
     @given(st.sampled_from([1, 2, 8]), st.integers(0, 300), st.integers(0, 200), st.integers(8, 200))
     def check(step, x, y, side):
         box = Box(x // step, y // step, (x + side) // step, (y + side) // step)

@@ -88,7 +88,7 @@ def test_a_reviews_marks_are_no_parasitaemia_without_their_analysis():
     assert Count.of(Merged(SLIDE, None, marks)).figure is None
 
 
-@settings(max_examples=25, deadline=None, derandomize=True)
+@settings(max_examples=25)
 @given(st.integers(0, 2**32 - 1), st.floats(0, 1), st.floats(0, 1))
 def test_any_review_gives_an_interval_around_its_figure(seed, reviewed, counted):
     rng = np.random.default_rng(seed)

@@ -9,7 +9,7 @@ from napari_malaria.geometry import Box
 sides = st.sampled_from([1, 50, 3000, 200_000])
 
 
-@settings(max_examples=60, deadline=None, derandomize=True)
+@settings(max_examples=60)
 @given(st.integers(0, 400), sides, sides, st.sampled_from([1, 3, 70_000]), st.integers(0, 999))
 def test_answers_equal_a_search_of_every_cell(count, width, height, images, seed):
     rng = np.random.default_rng(seed)

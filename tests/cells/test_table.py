@@ -10,7 +10,7 @@ from napari_malaria.cells import RAYS, Cells, Label, Tally
 from napari_malaria.cells.table import cells_of_mask
 from napari_malaria.spreadsheet import as_text, from_text
 
-quick = settings(max_examples=50, deadline=None, derandomize=True)
+quick = settings(max_examples=50)
 
 
 @quick

@@ -98,7 +98,7 @@ def test_the_arrays_index_and_compute_as_any_dask_array(pattern):
     level = dask_levels(slide_from_array(pixels).pictures[0])[0]
     assert isinstance(level, da.Array)
 
-    @settings(max_examples=60, derandomize=True, deadline=None)
+    @settings(max_examples=60)
     @given(*(st.slices(side) | st.integers(0, side - 1) for side in pixels.shape))
     def check(rows, columns, colours):
         for index in (rows,), (rows, columns), (rows, columns, colours), (rows, ...), (..., colours):

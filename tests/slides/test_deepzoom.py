@@ -3,7 +3,7 @@ import shutil
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
@@ -111,7 +111,7 @@ def test_any_box_of_any_level_matches_the_whole(pattern, deepzoom):
     assert np.array_equal(padded[0], np.pad(pattern(333, 251), [(400,), (400,), (0,)], constant_values=255))
     corner, side = st.integers(-100, 180), st.integers(0, 250)
 
-    @settings(max_examples=60, derandomize=True, deadline=None)
+    @settings(max_examples=60)
     @given(st.integers(0, len(padded) - 1), corner, corner, side, side, st.booleans())
     def check(level, x, y, width, height, browsing):
         box = Box(x, y, x + width, y + height)
@@ -181,7 +181,7 @@ def test_a_descriptor_saved_on_windows_opens(pattern, deepzoom, encoding):
     assert open_slide(path).pictures[0].box == Box(0, 0, 300, 200)
 
 
-@settings(max_examples=60, derandomize=True, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=60)
 @given(st.lists(st.integers(-2, 600) | st.integers() | st.text(max_size=4), min_size=4, max_size=4))
 def test_any_numbers_in_a_descriptor_open_or_are_refused(pattern, deepzoom, tmp_path, values):
     path = tmp_path / "slide.dzi" if (tmp_path / "slide.dzi").exists() else deepzoom(pattern(300, 200))

@@ -9,7 +9,7 @@ import pytest
 import pyvips
 import tifffile
 import zarr
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
@@ -221,9 +221,7 @@ def test_opening_a_photograph_imports_no_other_reader(pattern, tmp_path):
     assert not {"tifffile", "openslide", "zarr", "dask", "pyvips", "imagecodecs"} & set(modules.split())
 
 
-@settings(
-    max_examples=150, derandomize=True, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture]
-)
+@settings(max_examples=150)
 @given(st.sampled_from(["jpg", "png", "tiff"]), st.dictionaries(st.integers(0, 400), st.integers(0, 255), max_size=4))
 def test_a_damaged_header_opens_or_is_refused(pattern, tiled_tiff, tmp_path, suffix, changes):
     path, pixels = tmp_path / f"slide.{suffix}", pattern(160, 96)

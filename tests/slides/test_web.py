@@ -3,7 +3,6 @@
 import re
 import shutil
 import threading
-import time
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -160,7 +159,7 @@ def cut_off(request):
 FAULTS = {
     "keeps failing": lambda request: (503,),
     "keeps breaking": cut_off,
-    "does not answer in time": lambda request: time.sleep(0.3) or (404,),
+    "does not answer in time": lambda request: request.rfile.read(1) or (404,),  # until the client hangs up
 }
 
 

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
@@ -11,7 +11,7 @@ from napari_malaria.slides.pixels import halved
 from napari_malaria.slides.writing import write_deepzoom
 
 
-@settings(max_examples=20, derandomize=True, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=20)
 @given(st.integers(1, 150), st.integers(1, 1300), st.integers(40, 600), st.integers(0, 9))
 def test_every_level_survives_the_round_trip(tmp_path, width, height, tile_size, overlap):
     pixels = np.random.default_rng(0).integers(0, 256, (height, width, 3), np.uint8)

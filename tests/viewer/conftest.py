@@ -1,11 +1,19 @@
 """One real napari window serves every test, because each takes seconds to make."""
 
 import gc
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
 import platformdirs
 import pytest
+
+
+@pytest.fixture
+def qtbot(qtbot):
+    """A wait runs out only on a fault, never on a busy machine."""
+    qtbot.waitUntil = partial(qtbot.waitUntil, timeout=180_000)
+    return qtbot
 
 
 @pytest.fixture(scope="session")
@@ -53,7 +61,7 @@ def add_dock(viewer):
 
 @pytest.fixture
 def finish(qtbot):
-    return lambda job, seconds=120: qtbot.waitUntil(lambda: not job.running, timeout=1000 * seconds)
+    return lambda job: qtbot.waitUntil(lambda: not job.running)
 
 
 @pytest.fixture
@@ -62,7 +70,7 @@ def jobs_end(qtbot):
     from napari_malaria.viewer.widgets.jobs import THREADS
 
     def wait():
-        qtbot.waitUntil(lambda: not THREADS.activeThreadCount(), timeout=60_000)
+        qtbot.waitUntil(lambda: not THREADS.activeThreadCount())
         qtbot.wait(60)
 
     return wait

@@ -3,7 +3,6 @@ import errno
 import json
 import os
 import threading
-import time
 from pathlib import Path
 
 import numpy as np
@@ -61,8 +60,7 @@ def slow_blocks(monkeypatch):
     def held(block, slide):
         ran.append(block)
         if len(ran) > 3:
-            release.wait(30)
-            time.sleep(0.05)
+            release.wait()
         return run(block, slide)
 
     monkeypatch.setattr(DefaultMethod, "block_cells", 3)
@@ -138,7 +136,7 @@ def test_a_slide_that_vanishes_during_a_run_is_named_and_can_be_analysed_once_it
     write_deepzoom(slide_from_array(smear.image).pictures[0], disk / "film.dzi")  # a photograph would be in memory
     dock.session.open(disk / "film.dzi")
     dock.control.button.click()
-    qtbot.waitUntil(lambda: len(dock.session.cells) > 0, timeout=30_000)
+    qtbot.waitUntil(lambda: len(dock.session.cells) > 0)
     disk.rename(tmp_path / "unplugged")
     slow_blocks[1].set()
     finish(dock.control.job)
@@ -182,7 +180,7 @@ def test_cells_appear_as_they_come_and_a_cancelled_count_says_partial(dock, film
     ran, release = slow_blocks
     dock.session.open(film)
     dock.control.button.click()
-    qtbot.waitUntil(lambda: len(dock.session.cells) > 0, timeout=30_000)
+    qtbot.waitUntil(lambda: len(dock.session.cells) > 0)
     assert dock.control.job.running and not dock.control.button.isEnabled()
     dock.control.job.cancel_button.click()
     release.set()
@@ -196,7 +194,7 @@ def test_nothing_of_one_slide_reaches_the_next(viewer, dock, film, slow_blocks, 
     Image.new("RGB", (900, 700), "white").save(other)
     dock.session.open(film)
     dock.control.button.click()
-    qtbot.waitUntil(lambda: len(dock.session.cells) > 0, timeout=30_000)
+    qtbot.waitUntil(lambda: len(dock.session.cells) > 0)
     dock.session.open(other)
     slow_blocks[1].set()
     jobs_end()
@@ -211,8 +209,10 @@ def test_a_refused_or_cancelled_run_leaves_the_good_result_on_show(dock, film, s
     dock.diameter.setValue(8)
     assert analyse() is good and "30 px" in dock.control.job.message.text()
     dock.diameter.setValue(0)
+    slow_blocks[1].clear()
     dock.control.button.click()
     dock.control.job.cancel_button.click()
+    slow_blocks[1].set()
     finish(dock.control.job)
     assert dock.session.analysis is good
 

@@ -20,6 +20,7 @@ from napari_malaria.cells import Cells, Label
 from napari_malaria.learning.simulator import simulate
 from napari_malaria.review.decisions import Review
 from napari_malaria.slides import slide_from_array
+from napari_malaria.viewer.layers.data_layers import SETTLE_MS
 from napari_malaria.viewer.review_state import remember_reader
 
 POINTS, SUSPECTS = "Suspects and marks", 30
@@ -233,9 +234,11 @@ def test_a_papers_cells_are_layers_whose_edits_are_the_same_readers_marks(viewer
     _, dock = viewer.window.add_plugin_dock_widget("napari-malaria", "U-Net and hue")
     dock.control.scope = Scope.SLIDE
     dock.control.button.click()
-    qtbot.waitUntil(lambda: dock.result is not None and not dock.job.running, timeout=120_000)
-    qtbot.wait(300)
-    points, ids = (viewer.layers[f"{dock.title}: {name}"] for name in ("suspects and marks", "cells"))
+    qtbot.waitUntil(lambda: dock.result is not None and not dock.job.running)
+    names = [f"{dock.title}: {name}" for name in ("suspects and marks", "cells")]
+    qtbot.waitUntil(lambda: all(name in viewer.layers for name in names))
+    qtbot.wait(2 * SETTLE_MS)  # they may hold the run's first cells, until a timer that ends before this one
+    points, ids = (viewer.layers[name] for name in names)
     assert len(np.unique(ids.data)) - 1 == len(dock.result.cells)
     before = saved(path, "unet-hue").merged.tally.infected_cells
     points.remove([0])

@@ -16,13 +16,14 @@ from napari_malaria.viewer.layers.slide import SHARPEN_MS
 
 
 @pytest.fixture
-def screen(viewer, qtbot):
+def screen(viewer, qtbot, qapp):
     """The canvas's pixels, once napari has fetched the level that it wants."""
     viewer.show()
 
     def grab(sharp=True):
         for _ in range(2):
             qtbot.waitUntil(lambda: not sharp or "tiles" not in [thread.name for thread in threading.enumerate()])
+            qapp.processEvents()  # the timer that sharpens starts now, so it ends before ours
             qtbot.wait(2 * SHARPEN_MS)
             pixels = viewer.screenshot(flash=False)
         return pixels[..., :3].astype(int)
@@ -157,7 +158,7 @@ def test_a_slow_disk_gives_a_coarse_picture_that_sharpens(viewer, session, scree
 
     class Stalled(Dot):
         def __getitem__(self, key):
-            spinning.wait(20)
+            spinning.wait(300)
             return np.zeros_like(super().__getitem__(key))
 
     session.open(slide_from_array([Stalled(8000, 8000, -1, -1), *(Dot(8000 >> n, 8000 >> n, -1, -1) for n in (2, 4))]))
@@ -166,4 +167,4 @@ def test_a_slow_disk_gives_a_coarse_picture_that_sharpens(viewer, session, scree
     coarse = screen(sharp=False)
     spinning.set()
     assert coarse.min() == 255
-    qtbot.waitUntil(lambda: screen().max() == 0, timeout=20_000)
+    qtbot.waitUntil(lambda: screen().max() == 0)

@@ -1,4 +1,6 @@
-"""A restless user in the real window. A long run also weighs the memory:
+"""A restless user in the real window. The usual run lets each action's jobs end, so that it repeats.
+
+A long run acts while they are under way, and also weighs the memory:
 
 NAPARI_MALARIA_ACTIONS=2000 NAPARI_MALARIA_SEED=1 pytest -s -o faulthandler_timeout=0 tests/viewer -k random_actions
 """
@@ -26,6 +28,7 @@ from napari_malaria.viewer.napari_internals import canvas_of
 from napari_malaria.viewer.widgets.keys import CLASS_KEYS
 
 ACTIONS = int(os.environ.get("NAPARI_MALARIA_ACTIONS", "80"))
+IS_LONG = ACTIONS >= 1000
 SEED = int(os.environ.get("NAPARI_MALARIA_SEED", "0"))
 KEYS = [*CLASS_KEYS.values(), *"Return Shift+Return Ctrl+Z Ctrl+Shift+Z Del Esc Q / . , Right Shift+Down End".split()]  # noqa: SIM905
 
@@ -152,6 +155,8 @@ def test_random_actions_raise_nothing_and_leave_nothing_behind(window, slides, t
         jobs_end()
         window.analyse.analyse()
         for _ in range(ACTIONS // 4):
+            if not IS_LONG:
+                jobs_end()
             user.act()
         window.opening.drop()
         window.viewer.layers.clear()
@@ -161,5 +166,5 @@ def test_random_actions_raise_nothing_and_leave_nothing_behind(window, slides, t
         print(f"{megabytes[-1]} MB after {(quarter + 1) * (ACTIONS // 4)} actions")
     assert not [record.getMessage() for record in caplog.records if record.levelname == "ERROR"]
     assert len([each for each in gc.get_objects() if type(each) is Slide]) <= 2
-    if ACTIONS >= 1000:  # a short run is still loading libraries
+    if IS_LONG:  # a short run is still loading libraries
         assert megabytes[-1] < 1.1 * megabytes[1]

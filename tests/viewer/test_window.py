@@ -29,7 +29,7 @@ def drop(window, qtbot, *paths):
     for event in QDragEnterEvent(QPoint(300, 300), *rest), QDropEvent(QPointF(300, 300), *rest):
         QApplication.sendEvent(window.main.findChild(QOpenGLWidget), event)
     qtbot.wait(10)
-    qtbot.waitUntil(lambda: not window.opening.running, timeout=30_000)
+    qtbot.waitUntil(lambda: not window.opening.running)
 
 
 def told(window):

@@ -16,7 +16,7 @@ def test_a_seed_decides_the_picture():
     assert not np.array_equal(first.image, other.image)
 
 
-@settings(max_examples=15, deadline=None, derandomize=True)
+@settings(max_examples=15)
 @given(st.integers(30, 200), st.floats(0, 0.7), st.floats(0, 1), st.integers(0, 999), st.integers(1, 400))
 def test_the_truth_holds_at_any_size_density_and_parasitaemia(diameter, density, parasitaemia, seed, width):
     stain = Stain.random(np.random.default_rng(seed))

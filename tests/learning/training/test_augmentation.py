@@ -21,7 +21,7 @@ from napari_malaria.progress import Cancelled
 pictures = arrays(np.uint8, (4, 4, 3))
 
 
-@settings(max_examples=30, deadline=None, derandomize=True)
+@settings(max_examples=30)
 @given(pictures, pictures, st.floats(0, 1))
 def test_equation_1(a, b, k):
     low, high = np.minimum(a, b).astype(float), np.maximum(a, b).astype(float)

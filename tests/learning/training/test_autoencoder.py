@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from safetensors.numpy import save_file
 from scipy import ndimage
@@ -138,7 +138,7 @@ def test_a_wrong_file_is_refused(tmp_path, card, cause):
         load_autoencoder(tmp_path / "other.safetensors")
 
 
-@settings(max_examples=25, deadline=None, derandomize=True, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=25)
 @given(st.integers(0, 3000), st.binary(max_size=20))
 def test_a_cut_off_file_is_refused(tmp_path, kept, tail):
     with SHIPPED.open("rb") as file:

@@ -15,7 +15,7 @@ from napari_malaria.methods.papers.boundaries import laplacian, profile, sobel
 from napari_malaria.methods.papers.otsu import otsu
 
 LEVEL = st.integers(0, 255)
-quick = settings(max_examples=60, derandomize=True, deadline=None)
+quick = settings(max_examples=60)
 
 
 def correlated(count=4000):

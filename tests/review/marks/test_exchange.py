@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 import shapely
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from shapely.geometry import shape
 
@@ -265,7 +265,7 @@ def test_a_failed_import_names_its_cause_and_changes_nothing(review, load, name,
     assert not review.store.history
 
 
-@settings(max_examples=300, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
+@settings(max_examples=300)
 @given(st.sampled_from(sorted(FOREIGN)), st.data())
 def test_a_mangled_file_is_read_or_refused(slide, tmp_path, name, data):
     text = FOREIGN[name]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from napari_malaria.cases.details import Details, patient_of
@@ -233,9 +233,7 @@ def test_a_file_that_would_unpack_to_more_than_it_holds_is_refused(tmp_path):
         Packet(tmp_path / "bomb.cells")
 
 
-@settings(
-    max_examples=150, deadline=None, derandomize=True, suppress_health_check=[HealthCheck.function_scoped_fixture]
-)
+@settings(max_examples=150)
 @given(st.lists(st.tuples(st.integers(-260, 200), st.integers(0, 255)), min_size=1, max_size=4))
 def test_a_damaged_file_of_cells_gives_a_message_or_its_own_pictures(stored, tmp_path, damage):
     data = bytearray(stored.cells_file(0).read_bytes())

@@ -208,7 +208,7 @@ def test_reopening_returns_to_the_same_place_and_another_slide_gets_nothing(
 def held_import(dock, tmp_path, monkeypatch):
     """An import of one mark, which goes on when the event is set."""
     go_on = threading.Event()
-    monkeypatch.setattr(files, "read_marks", lambda *arguments, **_: go_on.wait(30) and read_marks(*arguments[:3]))
+    monkeypatch.setattr(files, "read_marks", lambda *arguments, **_: go_on.wait() and read_marks(*arguments[:3]))
     (tmp_path / "m.csv").write_text("x,y,label\n5,5,ring")
     dock.files.import_file(tmp_path / "m.csv")
     yield go_on

@@ -93,7 +93,7 @@ def test_only_the_pictures_in_view_are_read_and_each_is_in_its_place(gallery, pr
     def shows_row_1():
         return grid.viewport().grab().toImage().pixelColor(grid.tile(999_998).center()) == QColor(1, 10, 200)
 
-    qtbot.waitUntil(shows_row_1, timeout=20_000)
+    qtbot.waitUntil(shows_row_1)
     assert len(grid.source.read) < 100
     gallery.close()
     assert "thumbnails" not in [thread.name for thread in threading.enumerate()]

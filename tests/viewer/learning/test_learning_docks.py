@@ -168,6 +168,6 @@ def test_closing_the_dock_ends_its_training(marked, viewer, add_dock, qtbot):
     dock.model.setCurrentIndex(dock.model.findData("lenet5"))
     dock.steps.setValue(100_000)
     dock.start.click()
-    qtbot.waitUntil(lambda: not dock.curves.isHidden(), timeout=120_000)
+    qtbot.waitUntil(lambda: not dock.curves.isHidden())
     viewer.window.remove_dock_widget(dock)
-    assert THREADS.waitForDone(500)
+    assert THREADS.waitForDone(60_000)

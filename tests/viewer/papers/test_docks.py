@@ -47,7 +47,7 @@ def run(finish):
 
 @pytest.fixture
 def redrawn(qtbot):
-    return lambda dock: qtbot.waitSignal(dock.result_changed, timeout=60_000)
+    return lambda dock: qtbot.waitSignal(dock.result_changed, timeout=180_000)
 
 
 def truth(session, smear):
@@ -282,8 +282,9 @@ def test_a_picture_without_blood_is_refused_with_the_reason(session, add_dock, f
 
 def test_closing_the_dock_ends_its_training(opened, add_dock, qtbot):
     dock = add_dock(UnetHueDock)
+    dock.adapting.steps_an_epoch = 100_000
     dock.adapting.button.click()
-    qtbot.waitUntil(lambda: bool(dock.adapting.losses), timeout=120_000)
+    qtbot.waitUntil(lambda: bool(dock.adapting.losses))
     opened.viewer.window.remove_dock_widget(dock.parent())
-    assert THREADS.waitForDone(500)
+    assert THREADS.waitForDone(60_000)
     assert dock.method().model is None

@@ -62,11 +62,11 @@ def test_dropped_specimens_are_analysed_in_turn_and_stepped_through(viewer, sess
     (tmp_path / "day/b/1.png").write_text("cut off")
     dock = bring_up(viewer, "Cases")
     dock.queue.enter([tmp_path / "day"])
-    qtbot.waitUntil(lambda: [row.state for row in dock.rows] == ["to review"] * 2, timeout=60_000)
+    qtbot.waitUntil(lambda: [row.state for row in dock.rows] == ["to review"] * 2)
     assert "1.png" in dock.queue.message.text() and session.slide is None
     for folder in folders[0], folders[2], folders[0]:
         dock.step(1)
-        qtbot.waitUntil(lambda: not dock.job.running, timeout=30_000)
+        qtbot.waitUntil(lambda: not dock.job.running)
         assert session.slide.path == folder and session.analysis.finished
         Details(session.slide).change(specimen={"collected": "2020-01-01"})  # which moves its row
         dock.refresh()
@@ -177,17 +177,17 @@ def test_a_watched_folder_grows_and_is_asked_about_when_it_is_used_again(viewer,
     watch.wait_for(camera)
     for count in 1, 2:
         shutil.move(photograph("new.png", count) / "new.png", camera / f"{count}.png")
-        qtbot.waitUntil(lambda count=count: watch.status.text().startswith(f"{count} field"), timeout=60_000)
+        qtbot.waitUntil(lambda count=count: watch.status.text().startswith(f"{count} field"))
     assert f"{session.analysis.tally.red_cells} of 5,000 red cells" in watch.status.text() and session.image == 1
     Details(session.slide).change(specimen={"patient": "P7"})
     (camera / "1.png").unlink()
     photograph("camera/3.png", 3)
     question = session.shared(LiveCount).identity
-    qtbot.waitUntil(lambda: question.box is not None, timeout=30_000)
+    qtbot.waitUntil(lambda: question.box is not None)
     assert "Is the folder camera still P7?" in question.box.text()
     next(button for button in question.box.buttons() if "new" in button.text()).click()
     assert session.slide.names == ["3.png"] and Details(session.slide).specimen.patient == ""
-    qtbot.waitUntil(lambda: watch.status.text().startswith("1 field, "), timeout=30_000)
+    qtbot.waitUntil(lambda: watch.status.text().startswith("1 field, "))
 
 
 def test_the_ruler_the_light_and_hidden_calls_change_only_what_is_shown(viewer, session, analysed_slide):
