@@ -28,7 +28,7 @@ SHELLS = (1, 0.8, 0.5)
 SMALLEST_POLYGON = 6  # radius in pixels; a smaller cell is a disc
 SUBPIXEL_BITS = 4
 WIDEST_REACH = 512
-_RGBA = np.array([(*COLOURS.get(code, (0, 0, 0)), 255) for code in range(max(Label) + 1)]) / 255  # type: ignore[call-overload]
+_RGBA = np.array([(*COLOURS.get(code, (0, 0, 0)), 255) for code in range(max(Label) + 1)]) / 255  # type: ignore[call-overload, misc]
 
 
 class IdPainter:

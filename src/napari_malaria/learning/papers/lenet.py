@@ -42,7 +42,7 @@ def train_lenet(
 ) -> tuple[LeNet5, list[Step]]:
     """Trains a new network on those channels, or goes on with a given one. `draw` makes each step's batch."""
     network = start if isinstance(start, LeNet5) else seeded(lambda: LeNet5(start), schedule.seed)
-    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network.to(memory_format=torch.channels_last)
 
     def batch_loss(random: np.random.Generator) -> torch.Tensor:
         crops, infected = (torch.tensor(part, device=next(network.parameters()).device) for part in draw(random))

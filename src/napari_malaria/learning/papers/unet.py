@@ -212,7 +212,7 @@ def train_unet(
     """
     patches = Patches(pictures, overlaid=anchored)
     network = start or seeded(UNet, seed)
-    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network.to(memory_format=torch.channels_last)
 
     def batch_loss(random: np.random.Generator) -> torch.Tensor:
         picture, binarised, parted, weight = torch.from_numpy(patches.batch(random, BATCH))

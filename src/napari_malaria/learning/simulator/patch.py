@@ -166,4 +166,5 @@ class Sketch:
 
 def heading(angle: ArrayLike) -> np.ndarray:
     """The unit (x, y) vector of each angle."""
-    return np.stack([np.cos(angle), np.sin(angle)], axis=-1)
+    angles: np.ndarray = np.asarray(angle)
+    return np.stack([np.cos(angles), np.sin(angles)], axis=-1)

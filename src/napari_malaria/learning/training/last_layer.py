@@ -178,7 +178,10 @@ def tuned(seen: Seen, settings: Training, on_step: OnStep | None, progress: Prog
 
     def batch_loss(rng: np.random.Generator) -> Tensor:
         rows = rng.permutation(count)[: BATCH // features.shape[1] * 2]
-        return loss(change.of(features[rows]), rows) + STIFFNESS / 2 * change.weights.square().sum() / count
+        return (
+            loss(change.of(features[torch.from_numpy(rows)]), rows)
+            + STIFFNESS / 2 * change.weights.square().sum() / count
+        )
 
     schedule = Schedule(settings.most_steps, 0.01, patience=None, seed=settings.seed)
     return change, fit(change, batch_loss, schedule, on_step=on_step, progress=progress)

@@ -45,7 +45,7 @@ class HeldOutCalls(NamedTuple):
 
     @classmethod
     def joined(cls, parts: Sequence[HeldOutCalls]) -> HeldOutCalls:
-        truth, called, scores, unmarked = (np.concatenate([part[column] for part in parts]) for column in range(4))
+        truth, called, scores, unmarked = map(np.concatenate, zip(*(part[:4] for part in parts), strict=True))
         return cls(truth, called, scores, unmarked)
 
     def some(self, rows: np.ndarray) -> HeldOutCalls:

@@ -198,5 +198,6 @@ def _constants(path: Path) -> dict[str, float]:
 def likelihood(evidence: Evidence) -> np.ndarray:
     """How likely each cell is infected: the logistic of a weighted sum of the six measures."""
     weights = _constants(CONSTANTS)
-    log_odds = weights["bias"] + sum(weights[name] * measure for name, measure in evidence._asdict().items())
+    weighted = [weights[name] * measure for name, measure in evidence._asdict().items()]
+    log_odds = np.asarray(weights["bias"] + sum(weighted))
     return 0.5 + 0.5 * np.tanh(log_odds / 2)

@@ -32,7 +32,7 @@ class Detection:
     def scatter(self, p_value: float, count: int = 4000) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Hue and saturation of a sample of the colours, which of those lie outside the ellipse, and the ellipse."""
         sample, limit = self.points[:: len(self.points) // count + 1], hue.critical(p_value)
-        shown = np.asarray if self.evidence is None else hue.hue_and_saturation
+        shown = (lambda points: points) if self.evidence is None else hue.hue_and_saturation
         return shown(sample), self.cloud.squared_distance(sample) > limit, shown(self.cloud.ellipse(limit))
 
 

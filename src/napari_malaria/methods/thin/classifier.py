@@ -19,7 +19,7 @@ LEAST_STAGE_ODDS = 0.4  # below it, the cell is plainly "infected"
 HEAVY_INFECTION = 0.02  # the share of infected neighbours from which a cell's odds are raised
 MOST_COMPANY = 1.0  # logits
 _OTHER_KINDS = np.array([kind for kind in Kind if kind != Kind.INFECTED])
-_OTHER_LABELS = np.array([Label[Kind(kind).name] for kind in _OTHER_KINDS], np.uint8)
+_OTHER_LABELS = np.array([Label[Kind(kind).name] for kind in _OTHER_KINDS.tolist()], np.uint8)
 
 
 class Calibration(NamedTuple):

@@ -91,7 +91,7 @@ class Views:
         if cells is not None and len(cells) and rng.random() < (0.6 if octaves < 1 else 0.2):
             x, y = cells[rng.integers(len(cells)), :2] + rng.uniform(-0.35, 0.35, 2) * SIDE / zoom
         matrix = turn(rng, x, y, SIDE, zoom)
-        white = np.full((SIDE // STRIDE,) * 2, -1, np.float32)
+        white: np.ndarray = np.full((SIDE // STRIDE,) * 2, -1, np.float32)
         if cells is not None:
             bells = heat(moved(cells, matrix), 3.2, SIDE)
             white = bells if abs(octaves) < 0.7 else np.where(bells > 0.05, -1, 0) if abs(octaves) < 1 else 0 * bells

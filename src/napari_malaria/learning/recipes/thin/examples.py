@@ -166,7 +166,7 @@ class Examples:
         return lambda: int(sums.searchsorted(self._rng.random() * sums[-1]))
 
     def _piece(self, row: int, swelling: float = 1) -> Piece:
-        return Piece.of(self._fields[self._images[row]], self._rows[row], self._rng, swelling)
+        return Piece.of(self._fields[self._images[row]], int(self._rows[row]), self._rng, swelling)
 
     def _varied(self, piece: Piece, label: int = Label.RED_CELL) -> Piece:
         """Each change is made to cells of every kind, so that its traces don't tell of infection."""

@@ -38,8 +38,8 @@ def train_inspector(fields: Sequence[ScaledField], out: Path, steps: int, seed: 
 
     def batch(size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         views = rng.choice(list(VIEWS), size, p=list(VIEWS.values()))
-        octaves = np.array([rng.uniform(*OCTAVES.get(view, (-0.65, 0.65))) for view in views], np.float32)
-        squares = [_square(View(view), octave, sampler, rng) for view, octave in zip(views, octaves, strict=True)]
+        octaves = np.array([rng.uniform(*OCTAVES.get(View(int(view)), (-0.65, 0.65))) for view in views], np.float32)
+        squares = [_square(View(int(view)), octave, sampler, rng) for view, octave in zip(views, octaves, strict=True)]
         return np.stack([Light(square).evened() for square in squares]), views, octaves
 
     def next_loss(_: np.random.Generator) -> torch.Tensor:
@@ -67,7 +67,7 @@ def _square(view: View, octaves: float, sampler: FieldSampler, rng: np.random.Ge
         return field.view(placement(x, y, step, SQUARE, rng.uniform(0, 7)), SQUARE)
 
     if view == View.THICK:
-        layers = [densities(piece(row), field.references[row]) for row in rng.integers(len(field.cells), size=12)]
+        layers = [densities(piece(int(row)), field.references[row]) for row in rng.integers(len(field.cells), size=12)]
         depths = np.cumsum([density.mean() / haemoglobin.mean() for density, haemoglobin in layers])
         stack = np.sum([density for density, _ in layers[: np.searchsorted(depths, rng.uniform(1.4, 2.5)) + 1]], axis=0)
         haemoglobin = layers[0][1]
