@@ -8,6 +8,8 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
+
 from napari_malaria.analysis.blocks import Part
 from napari_malaria.analysis.plan import AnyTask
 from napari_malaria.errors import InputError
@@ -19,6 +21,7 @@ Finished = Generator[tuple[AnyTask, Part]]
 # A scheduler spends as much on a bundle as on one task. But a bundle's results come late, and a lost one costs more.
 LARGEST_BUNDLE = 8
 TIMEOUT_S = 15
+LARGEST_KEPT_BYTES = 31 * 2**20
 AHEAD = 8  # tasks for each core, so that none idles while a slow one is waited for
 
 
@@ -28,6 +31,8 @@ def cores() -> int:
 
 def on_threads(slide: Slide, tasks: Sequence[AnyTask]) -> Finished:
     """In the tasks' order. In the order of finishing, a stopped run would favour the quick blocks, with few cells."""
+    # glibc keeps freed memory up to twice the largest piece so far. Else each block pays page faults for its arrays.
+    np.empty(LARGEST_KEPT_BYTES, np.uint8)
     pool = ThreadPoolExecutor(cores(), "analysis")
     try:
         yield from zip(tasks, pool.map(lambda task: task.run(slide), tasks, buffersize=AHEAD * cores()), strict=True)

@@ -1,5 +1,8 @@
 """Finding and judging cells: `analyze`, `batch` and `classify`."""
 
+import atexit
+import gc
+import os
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -39,6 +42,16 @@ Precision = Annotated[
 RedCells = Annotated[int | None, typer.Option("--red-cells", metavar="N", help="Stop after so many red cells.")]
 
 
+def _tune_process() -> None:
+    """For a process that only analyses. It must come before NumPy is imported."""
+    # Imports make many objects and little garbage, and what is left at the end need not be searched for any.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    # Blocks keep every core busy, so the libraries' own threads would only spin.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")
+
+
 def _analysed(slide: Slide, progress: Progress, **options: Any) -> Analysis:
     from napari_malaria.analysis.run import analyze
     from napari_malaria.cases.wording import with_missing_note
@@ -61,6 +74,7 @@ def analyze(
     scheduler: Scheduler = None,
 ) -> None:
     """Find the infected red cells of a thin film, or the white cells and candidates of a thick one."""
+    _tune_process()
     from napari_malaria.analysis.export import write_results
     from napari_malaria.methods.method import method_named
     from napari_malaria.slides import open_slide
@@ -98,6 +112,7 @@ def batch(
     scheduler: Scheduler = None,
 ) -> None:
     """Analyse many specimens into one table, skipping those that are done."""
+    _tune_process()
     from napari_malaria.analysis.batch import TABLE, analyze_many, entries_in_sheet, entries_of
     from napari_malaria.analysis.chart import Chart, draw_chart
     from napari_malaria.analysis.plan import Settings
