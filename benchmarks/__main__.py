@@ -27,6 +27,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("topics", nargs="*", help=f"of {', '.join(TOPICS)}; all unless given")
     arguments = parser.parse_args()
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every timed process would compile its libraries again
     for topic in arguments.topics or TOPICS:
         with tempfile.TemporaryDirectory() as temporary:
             os.environ["NAPARI_MALARIA_WORK"] = str(Path(temporary, "work"))

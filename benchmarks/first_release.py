@@ -8,25 +8,20 @@ from pathlib import Path
 from benchmarks.analysis import fields_of, mosaic, saved
 from benchmarks.measure import Row
 from benchmarks.recipe import recipe_processor_seconds
+from benchmarks.releases import ROOT, environment, first_release
 
-FIRST_RELEASE = "3b28872"
-ROOT = Path(__file__).parents[1]
 REPEATS = 3
 
 
-def processor_seconds(source: Path, path: Path) -> float:
+def processor_seconds(root: Path, path: Path) -> float:
     command = [sys.executable, "-m", "napari_malaria", "analyze", path, "--out", path.with_name("results")]
-    work = {"PYTHONPATH": str(source), "NAPARI_MALARIA_WORK": str(path.with_name(f"work-{source.parent.name}"))}
     before = os.times()
-    subprocess.run(command, env=os.environ | work, capture_output=True, check=True)
+    subprocess.run(command, env=environment(root, path.parent), capture_output=True, check=True)
     return sum(os.times()[2:4]) - sum(before[2:4])
 
 
 def run(scratch: Path) -> list[Row]:
-    (old := scratch / "old").mkdir()
-    archive = subprocess.run(["git", "archive", FIRST_RELEASE, "src"], cwd=ROOT, capture_output=True, check=True)
-    subprocess.run(["tar", "-x", "-C", old], input=archive.stdout, check=True)
-    fields = fields_of("iml", 64)
+    old, fields = first_release(scratch), fields_of("iml", 64)
     (folder := scratch / "fields").mkdir()
     for number, field in enumerate(fields):
         field.write_to_file(str(folder / f"{number}.jpg"), Q=92)
@@ -42,7 +37,7 @@ def run(scratch: Path) -> list[Row]:
 
 
 def compared(what: str, path: Path, diameter: float | None, old: Path) -> list[Row]:
-    turns = [[processor_seconds(root / "src", path) for root in (ROOT, old)] for _ in range(REPEATS)]
+    turns = [[processor_seconds(root, path) for root in (ROOT, old)] for _ in range(REPEATS)]
     ours, theirs = map(min, zip(*turns, strict=True))
     peers = {"first release": theirs} | ({"recipe": recipe_processor_seconds(path, diameter)} if diameter else {})
     return [Row(what, f"{ours:.1f} s", f"{peer}: {time:.1f} s", f"{time / ours:.2f}×") for peer, time in peers.items()]

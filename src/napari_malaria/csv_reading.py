@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from itertools import islice, zip_longest
 from pathlib import Path
 
@@ -135,6 +136,7 @@ def _repeats(header: list[str], cells: list[str]) -> bool:
     return all(_name(cell) == name for cell, name in zip(cells, header, strict=False))
 
 
+@lru_cache(256)  # the first cell of every row is tried
 def _name(heading: str) -> str:
     """Without its unit: "X (px)" is x."""
     return _NO_LETTERS.sub("_", heading.lower()).strip("_").removesuffix("_px")

@@ -1,7 +1,5 @@
 """An analysis as `cells.csv`, `fields.csv` and `summary.json`."""
 
-import csv
-import io
 import json
 from collections.abc import Iterable
 from pathlib import Path
@@ -12,7 +10,7 @@ from napari_malaria.analysis.result import Analysis
 from napari_malaria.analysis.tables import cell_columns, field_rows
 from napari_malaria.cells.labels import KEYS
 from napari_malaria.files import replacing
-from napari_malaria.spreadsheet import as_text, write_csv
+from napari_malaria.spreadsheet import field, write_csv
 
 _DECIMALS = {"x": 1, "y": 1, "score": 9, "parasites": 0, "area": 0, "diameter": 1, "parasite_area": 0}
 _USUAL_DECIMALS = 3
@@ -20,7 +18,7 @@ _CHUNK = 10_000
 
 
 def write_results(analysis: Analysis, folder: Path) -> None:
-    cells, words = analysis.cells, {"image": _words(map(_quoted, analysis.images)), "label": _words(KEYS)}
+    cells, words = analysis.cells, {"image": _words(map(field, analysis.images)), "label": _words(KEYS)}
     with replacing(folder / "cells.csv") as scratch, scratch.open("wb") as file:
         file.write(",".join(cell_columns(cells[:0], ())).encode() + b"\n")
         for start in range(0, len(cells), _CHUNK):
@@ -28,15 +26,9 @@ def write_results(analysis: Analysis, folder: Path) -> None:
                 _lines(cell_columns(cells[start : start + _CHUNK], analysis.microns_per_pixel, start + 1), words)
             )
     fields = field_rows(cells, analysis.images, analysis.diameters)
-    write_csv(folder / "fields.csv", list(fields[0]), (list(field.values()) for field in fields))
+    write_csv(folder / "fields.csv", list(fields[0]), (list(row.values()) for row in fields))
     with replacing(folder / "summary.json") as scratch:
         scratch.write_text(json.dumps(analysis.summary(), indent=2, allow_nan=False) + "\n", encoding="utf-8")
-
-
-def _quoted(name: str) -> str:
-    line = io.StringIO()
-    csv.writer(line).writerow([as_text(name)])
-    return line.getvalue().removesuffix("\r\n")
 
 
 # Python's own formatting would take a sixth as long as the analysis, and on one core. So the text is laid out in NumPy:

@@ -15,7 +15,7 @@ from napari_malaria.cells import Label
 from napari_malaria.cells.labels import KEYS
 from napari_malaria.errors import InputError
 from napari_malaria.files import writing
-from napari_malaria.review.marks import FARTHEST_PX, Area, Item, Purpose
+from napari_malaria.review.marks import FARTHEST_PX, Area, Item, Mark, Purpose
 
 MOST_MARKS = 500_000
 BATCH = 2000  # marks whose outlines are in memory at once during an export
@@ -126,7 +126,7 @@ def class_of(item: Item) -> str:
     """The class as files spell it."""
     if item.class_name and item.unmapped:
         return item.class_name
-    return item.purpose.value if isinstance(item, Area) else KEYS[item.label]
+    return KEYS[item.label] if isinstance(item, Mark) else item.purpose.value
 
 
 def original_class_of(item: Item) -> str:

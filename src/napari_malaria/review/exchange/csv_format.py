@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
+from itertools import batched, groupby
 from pathlib import Path
 
 import numpy as np
 import shapely
 
+from napari_malaria.cells import Label
 from napari_malaria.csv_reading import Sheet, read_csv
 from napari_malaria.errors import InputError
 from napari_malaria.review.exchange.annotations import (
@@ -17,9 +18,9 @@ from napari_malaria.review.exchange.annotations import (
     polygon_through,
     score_of,
 )
-from napari_malaria.review.marks import Area, Item, geometry_of
+from napari_malaria.review.marks import Area, Item, Mark, geometry_of
 from napari_malaria.slides import Slide
-from napari_malaria.spreadsheet import write_csv
+from napari_malaria.spreadsheet import BATCH, write_columns
 
 COLUMNS = ("image", "x", "y", "label", "note", "score", "reader", "time", "id", "kind", "original_class", "shape")
 BOX = ("x0", "y0", "x1", "y1")
@@ -84,13 +85,27 @@ def _napari_shapes(sheet: Sheet, points: np.ndarray) -> Iterator[Annotation]:
 def write_table(path: Path, slide: Slide, items: Sequence[tuple[int, Item]], diameter: float) -> None:
     names = slide.names
 
-    def cells(image: int, item: Item) -> tuple[object, ...]:
-        if isinstance(item, Area):
-            centre = geometry_of(item.shape).centroid
-            x, y, score, kind = round(centre.x, 2), round(centre.y, 2), None, "region"
-        else:
-            x, y, score, kind = item.x, item.y, item.score, "cell"
-        history = item.reader, item.time, item.id
-        return names[image], x, y, class_of(item), item.note, score, *history, kind, original_class_of(item), item.shape
+    def columns(batch: Sequence[tuple[int, Item]]) -> list[Sequence[object]]:
+        some = [item for _, item in batch]
+        places = [item if isinstance(item, Mark) else _middle(item) for item in some]
+        return [
+            [names[image] for image, _ in batch],
+            [place.x for place in places],
+            [place.y for place in places],
+            [class_of(item) for item in some],
+            [item.note for item in some],
+            [place.score for place in places],
+            [item.reader for item in some],
+            [item.time for item in some],
+            [item.id for item in some],
+            ["cell" if isinstance(item, Mark) else "region" for item in some],
+            [item.class_name and original_class_of(item) for item in some],
+            [item.shape for item in some],
+        ]
 
-    write_csv(path, COLUMNS, (cells(image, item) for image, item in items))
+    write_columns(path, COLUMNS, map(columns, batched(items, BATCH, strict=False)))
+
+
+def _middle(area: Area) -> Mark:
+    centre = geometry_of(area.shape).centroid
+    return Mark(round(centre.x, 2), round(centre.y, 2), Label.UNSURE)

@@ -1,7 +1,10 @@
 """A reader's marks, or what all readers agree on, as a file."""
 
 from collections.abc import Iterable
+from operator import attrgetter
 from pathlib import Path
+
+import numpy as np
 
 from napari_malaria.cells import Cells, Label
 from napari_malaria.errors import InputError
@@ -23,23 +26,26 @@ def cell_diameter_of(slide: Slide) -> float:
 @in_bulk()
 def export_items(path: Path, slide: Slide, items: Iterable[Item], diameter: float, image: int | None = None) -> str:
     """The format follows from the suffix. `image` picks one field of a folder. Returns what was written, in words."""
-    anchors = Anchors(slide)
-    numbered = [(anchors.number(item), item) for item in items]
-    wanted = [(number, item) for number, item in numbered if number != GONE and image in (None, number)]
+    given = list(items)
+    # In reading order: the marks field by field and from the top, and then the regions.
+    marks = [item for item in given if isinstance(item, Mark)]
+    areas = sorted([item for item in given if not isinstance(item, Mark)], key=attrgetter("shape"))
+    given, is_area = [*marks, *areas], np.arange(len(given)) >= len(marks)
+    numbers = np.array(list(map(Anchors(slide).number, given)), int) if slide.is_folder else np.zeros(len(given), int)
+    places = np.zeros(len(given), complex)  # which NumPy sorts by the real part first
+    places.real[: len(marks)], places.imag[: len(marks)] = [mark.y for mark in marks], [mark.x for mark in marks]
+    order = places.argsort(kind="stable")
+    order = order[np.lexsort([numbers[order], is_area[order]])]
+    order = order[numbers[order] != GONE if image is None else numbers[order] == image]
+    wanted = list(zip(numbers[order].tolist(), map(given.__getitem__, order.tolist()), strict=True))
     if not wanted and path.is_file() and path.stat().st_size:
         raise InputError(f"{path}: there are no marks to export, so this file is left as it is")
-    write_items(path, slide, sorted(wanted, key=_reading_order), diameter)
-    marks = sum(isinstance(item, Mark) for _, item in wanted)
-    gone = sum(number == GONE for number, _ in numbered)
+    write_items(path, slide, wanted, diameter)
+    regions, gone = is_area[order].sum(), (numbers == GONE).sum()
     absent = f" {gone:,} more are on fields that have left the folder." if gone else ""
     is_turned = path.suffix.lower() == ".json" and any(slide.pictures[n].orientation != 1 for n in dict(wanted))
     upright = " The boxes fit the photographs turned upright, as COCO's tools show them." if is_turned else ""
-    return f"Wrote {marks:,} marks and {len(wanted) - marks:,} regions to {path}.{absent}{upright}"
-
-
-def _reading_order(entry: tuple[int, Item]) -> tuple[object, ...]:
-    number, item = entry
-    return (0, number, item.y, item.x) if isinstance(item, Mark) else (1, number, item.shape)
+    return f"Wrote {len(wanted) - regions:,} marks and {regions:,} regions to {path}.{absent}{upright}"
 
 
 def export_consensus(path: Path, slide: Slide, diameter: float, image: int | None = None) -> str:

@@ -3,8 +3,10 @@
 import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import orjson
 from shapely.errors import ShapelyError
 
 from napari_malaria.errors import InputError
@@ -49,7 +51,7 @@ def _drawings(path: Path, slide: Slide) -> Iterable[Annotation]:
         return read_xml(path)
     if not suffix.endswith("json"):
         return read_table(path)
-    document = json.loads(read_whole(path))
+    document = _parsed(read_whole(path))
     if isinstance(document, dict) and "annotations" in document:
         return read_coco(path, document)
     if isinstance(document, dict) and "shapes" in document:
@@ -57,6 +59,13 @@ def _drawings(path: Path, slide: Slide) -> Iterable[Annotation]:
     if isinstance(document, list) and document and "objects" in document[0]:
         return read_bbbc041(path, document)
     return read_geojson(path, document, slide)
+
+
+def _parsed(data: bytes) -> Any:
+    try:
+        return orjson.loads(data)
+    except orjson.JSONDecodeError:  # Python's own parser is slow, but also reads NaN and UTF-16, which programs write
+        return json.loads(data)
 
 
 def write_items(path: Path, slide: Slide, items: Sequence[tuple[int, Item]], diameter: float) -> None:
