@@ -13,12 +13,20 @@ from napari_malaria.analysis.measurements import with_parasites
 from napari_malaria.analysis.seams import NO_SEAM, Seam, sewn
 from napari_malaria.cells import Cells
 from napari_malaria.geometry import Box, LeftOut, Region
-from napari_malaria.methods.method import BLOCK_GRID, MARGIN_GRID, SEAM_CELLS, Block, BlockCells, Method, Scale
+from napari_malaria.methods.method import (
+    BLOCK_GRID,
+    MARGIN_CELLS,
+    MARGIN_GRID,
+    SEAM_CELLS,
+    Block,
+    BlockCells,
+    Method,
+    Scale,
+)
 from napari_malaria.slides import Slide
 from napari_malaria.slides.scaled import FULL_RESOLUTION_PIXELS, SHORTFALL, analysed_level, read_scaled, read_squares
 from napari_malaria.slides.slide import GLASS, Picture
 
-MARGIN_CELLS = 3
 MANY_BLOCKS = 80
 LAST_TURN = 4
 GLANCE_CELL_PX = 4
@@ -68,10 +76,10 @@ class Canvas:
             for x in range(wanted.x0, wanted.x1, side)
         ]
 
-    def read(self, core: Box, scratch: Scratch) -> Placed:
+    def read(self, core: Box, scratch: Scratch, margin_cells: float = MARGIN_CELLS) -> Placed:
         """The block holds until the same thread reads into that `scratch` again."""
         level, unit = self.picture.levels[self.level], _UNIT << self.halvings
-        wanted = _snapped(core.grown(round(MARGIN_CELLS * self.diameter * self.scale)), MARGIN_GRID)
+        wanted = _snapped(core.grown(round(margin_cells * self.diameter * self.scale)), MARGIN_GRID)
         wanted = wanted.clipped(self.picture.box.scaled(self.scale))
         units = Box(*(edge // self.steps for edge in _snapped(wanted, self.steps)))
         source = units.scaled(unit).clipped(Box(0, 0, level.width, level.height))
@@ -143,7 +151,7 @@ class Task:
         canvas = Canvas.of(picture, self.diameter, self.method.cell_px)
         cells, own, gaps, poor = Cells.empty(), np.zeros(0, bool), [*picture.absent(self.area)], []
         if not canvas.is_blank(self.core):
-            block, origin, scale, lost = canvas.read(self.core, _SCRATCH)
+            block, origin, scale, lost = canvas.read(self.core, _SCRATCH, self.method.margin_cells)
             is_all_gap = lost and block.pixels.min() == GLASS  # such as where a scanner skipped the slide
             cells, areas = BlockCells(cells) if is_all_gap else self.method.find(block)
             cells = with_parasites(cells[block.holds(cells)], block, scale)

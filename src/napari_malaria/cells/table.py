@@ -130,23 +130,28 @@ _FIXED = tuple(column.name for column in fields(Cells) if column.name != "extra"
 
 def cells_of_mask(mask: np.ndarray) -> tuple[Cells, np.ndarray]:
     """The cells of an integer mask in which 0 is background, and each one's number in that mask."""
-    rows, columns = np.nonzero(mask)
+    is_start = np.ones(mask.shape, bool)  # of a run of equal pixels in a row
+    is_start[:, 1:] = mask[:, 1:] != mask[:, :-1]
+    starts = np.flatnonzero(is_start)
+    (rows, columns), lengths = np.divmod(starts, mask.shape[1]), np.diff(starts, append=mask.size)
     owners = mask[rows, columns]
-    areas = np.bincount(owners)
-    numbers = np.flatnonzero(areas)
+    areas = np.bincount(owners, lengths)
+    numbers = np.flatnonzero(areas[1:]) + 1
     if not len(numbers):
         return Cells.empty(), numbers
     areas = areas[numbers]
-    x, y = (np.bincount(owners, axis)[numbers] / areas + 0.5 for axis in (columns, rows))
+    x, y = (np.bincount(owners, lengths * axis)[numbers] / areas for axis in (columns + lengths / 2, rows + 0.5))
     return Cells.at(x, y, radii_in_mask(mask, numbers, x, y, 2 * np.sqrt(areas / np.pi))), numbers
 
 
 def radii_in_mask(mask: np.ndarray, numbers: np.ndarray, x: np.ndarray, y: np.ndarray, reach: np.ndarray) -> np.ndarray:
     """How far each numbered cell extends from (x, y) along every ray, up to its `reach`."""
     steps = 32
-    along = (reach[:, None, None] * (np.arange(steps) + 0.5) / steps).astype(np.float32)
-    rays = directions()[None, :, None]
-    columns = (x[:, None, None] + along * rays[..., 0] + 1).astype(np.int32).clip(0, mask.shape[1] + 1)
-    rows = (y[:, None, None] + along * rays[..., 1] + 1).astype(np.int32).clip(0, mask.shape[0] + 1)
-    inside = np.pad(mask, 1)[rows, columns] == numbers[:, None, None]
-    return (inside * np.arange(1, steps + 1, dtype=np.uint8)).max(axis=2).clip(min=1) * reach[:, None] / steps
+    counts = np.arange(1, steps + 1)[:, None, None]
+    along = (reach * (counts - 0.5) / steps).astype(np.float32)  # by step, ray and cell
+    columns, rows = (
+        (along * ray + (centre + 1).astype(np.float32)).astype(np.int32).clip(0, side + 1)
+        for centre, ray, side in zip((x, y), directions().T[..., None], mask.shape[::-1], strict=True)
+    )
+    inside = np.pad(mask, 1).take(rows * np.intp(mask.shape[1] + 2) + columns) == numbers.astype(mask.dtype)
+    return (inside * counts.astype(np.uint8)).max(axis=0).T.copy().clip(min=1) * reach[:, None] / steps

@@ -24,6 +24,7 @@ WEIGHTS = Path(os.environ.get("NAPARI_MALARIA_WEIGHTS", SHIPPED_WEIGHTS))
 # In a run, a block's core and its margin start on these multiples of its pixels, counted over the whole picture.
 BLOCK_GRID = 256
 MARGIN_GRID = 16
+MARGIN_CELLS = 3
 SEAM_CELLS = 0.25  # two blocks may place one cell as far apart as this
 
 BUILT_IN = "built in"
@@ -72,6 +73,7 @@ class Method(BaseModel):
     name: ClassVar[str]
     cell_px: ClassVar[float]  # the cell diameter at which it wants its blocks
     block_cells: ClassVar[int] = 32  # the side of a block, in cell diameters
+    margin_cells: ClassVar[float] = MARGIN_CELLS  # what it must see around a block's core
     thick: ClassVar[bool] = False  # it reads thick films
 
     @abstractmethod

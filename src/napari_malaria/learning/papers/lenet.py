@@ -1,12 +1,13 @@
 """Trains LeNet-5 on any source of labelled crops."""
 
+import copy
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch.nn.functional import binary_cross_entropy_with_logits
+from torch.nn.functional import binary_cross_entropy_with_logits, conv2d, pad
 
 from napari_malaria.learning.export import export_onnx
 from napari_malaria.learning.loop import OnStep, Schedule, Step, Validation, fit, seeded
@@ -52,8 +53,24 @@ def train_lenet(
     return network, fit(network, batch_loss, schedule, validate=validate, on_step=on_step, progress=progress)
 
 
+class _Pooled(torch.nn.Module):
+    """A convolution and its max-pooling. Six maps leave the processor half idle, so four pixels' are made at once."""
+
+    def __init__(self, layer: Any) -> None:
+        super().__init__()
+        moved = [pad(layer.weight, (x, 1 - x, y, 1 - y)) for y in (0, 1) for x in (0, 1)]
+        self.weight, self.bias = torch.cat(moved).detach(), layer.bias.repeat(4).detach()
+
+    def forward(self, pictures: torch.Tensor) -> torch.Tensor:
+        maps = conv2d(pictures, self.weight, self.bias, stride=2)
+        return maps.reshape(-1, 4, len(self.bias) // 4, *map(int, maps.shape[2:])).amax(1)
+
+
 def save_lenet(network: LeNet5, path: Path, card: Mapping[str, str]) -> None:
     """Writes the ONNX file that `classify` and the analysis run, with its card inside."""
+    if isinstance(network.layers[1], torch.nn.MaxPool2d):
+        network = copy.deepcopy(network)
+        network.layers[0], network.layers[1] = _Pooled(network.get_submodule("layers.0")), torch.nn.Identity()
     scorer = torch.nn.Sequential(network, torch.nn.Sigmoid())
     examples = {"crops": np.zeros((2, SIDE, SIDE, 3), np.uint8)}
     export_onnx(scorer, examples, path, {**card, "kind": KIND, "channels": network.channels})

@@ -41,7 +41,7 @@ def unet_outputs(normalised: np.ndarray, model: Path) -> np.ndarray:
     if unet.card.get("kind") != KIND:
         raise InputError(f"{model}: not a U-Net (its card lacks kind={KIND})")
     height, width = normalised.shape
-    picture = cv2.copyMakeBorder(normalised / 2, 0, -height % 16, 0, -width % 16, cv2.BORDER_REPLICATE)
+    picture = cv2.copyMakeBorder(normalised / 2, 0, -height % 32, 0, -width % 32, cv2.BORDER_REPLICATE)
     return unet(picture[None, None])[0][0, :, :height, :width]
 
 

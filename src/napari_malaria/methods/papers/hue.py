@@ -32,8 +32,12 @@ def hue_plane(rgb: np.ndarray) -> np.ndarray:
 
     Red cells lie near a hue of 0, where hue as a plain number jumps to 360. In this plane they are one cloud.
     """
-    levels = cv2.add(rgb, (8, 8, 8, 0), dtype=cv2.CV_32F)  # the hue of near black is noise
-    return cv2.transform(levels, OPPONENTS) / cv2.transform(levels, np.full((2, 3), 1 / 3))
+    red, green, blue = cv2.split(rgb)
+    others = cv2.add(green, blue, dtype=cv2.CV_32F)
+    intensity = cv2.addWeighted(red, 1 / 3, others, 1 / 3, 8, dtype=cv2.CV_32F)  # the hue of near black is noise
+    across = cv2.addWeighted(red, 1, others, -0.5, 0, dtype=cv2.CV_32F)
+    up = cv2.subtract(green, blue, dtype=cv2.CV_32F) * OPPONENTS[1, 1]
+    return cv2.merge([across / intensity, up / intensity])
 
 
 def hue_and_saturation(points: np.ndarray) -> np.ndarray:
@@ -69,13 +73,18 @@ class Cloud(NamedTuple):
 
     def squared_distance(self, points: np.ndarray) -> np.ndarray:
         """Equation 6."""
-        whitened = (points - self.mean) @ np.linalg.cholesky(np.linalg.inv(self.covariance))
-        return whitened[..., 0] ** 2 + whitened[..., 1] ** 2
+        one, other = (self._along(axis, points) for axis in np.linalg.cholesky(np.linalg.inv(self.covariance)).T)
+        return one * one + other * other
 
     def towards(self, direction: np.ndarray, points: np.ndarray) -> np.ndarray:
         """The signed part of that distance which an added colour in that direction would explain."""
         weights = np.linalg.solve(self.covariance, direction)
-        return (points - self.mean) @ (weights / np.sqrt(weights @ direction))
+        return self._along(weights / np.sqrt(weights @ direction), points)
+
+    def _along(self, axis: np.ndarray, points: np.ndarray) -> np.ndarray:
+        """Column by column, and in the points' own precision: NumPy is slow on rows of two."""
+        across, up = axis.tolist()
+        return points[..., 0] * across + points[..., 1] * up - float(self.mean @ axis)
 
     def ellipse(self, squared_distance: float) -> np.ndarray:
         angles = np.linspace(0, 2 * np.pi, 181)
@@ -85,9 +94,11 @@ class Cloud(NamedTuple):
 
 def sized(mask: np.ndarray, smallest: float, largest: float) -> np.ndarray:
     """The connected components of a mask whose areas, in pixels, lie in that range."""
-    _, numbers, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8))
-    areas = stats[:, cv2.CC_STAT_AREA]
-    return mask & ((areas >= smallest) & (areas <= largest)).take(numbers)
+    places, kept = np.flatnonzero(mask), np.zeros(mask.shape, bool)
+    numbers = cv2.connectedComponents(mask.view(np.uint8))[1].take(places)
+    areas = np.bincount(numbers)[numbers]
+    kept.put(places, (areas >= smallest) & (areas <= largest))
+    return kept
 
 
 def in_hsv_range(rgb: np.ndarray, *ranges: tuple[int, int]) -> np.ndarray:
@@ -128,10 +139,13 @@ class Interiors:
         depth = cv2.distanceTransform(((rows > 0) & ~seams(rows)).view(np.uint8), cv2.DIST_L2, 3)
         self.mask = depth > 1.1
         self._places = np.flatnonzero(self.mask)
-        self._owner = rows.take(self._places) - 1
+        # A cell's pixels come in runs, which are quicker to sum than one by one.
+        owner = rows.take(self._places) - 1
+        self._starts = np.flatnonzero(np.diff(owner, prepend=np.int32(-1)) != 0)
+        self._owner = owner[self._starts]
         self._count = count
         self.depth = self.of(depth)
-        self.areas = self.total(np.ones(len(self.depth)))
+        self.areas = self.total(np.ones_like(self.depth))
 
     def of(self, picture: np.ndarray) -> np.ndarray:
         return picture.reshape(self.mask.size, *picture.shape[2:]).take(self._places, axis=0)
@@ -142,14 +156,14 @@ class Interiors:
         return picture
 
     def total(self, values: np.ndarray) -> np.ndarray:
-        return np.bincount(self._owner, values, self._count)
+        return np.bincount(self._owner, np.add.reduceat(values, self._starts, dtype=np.float32), self._count)
 
     def mean(self, values: np.ndarray) -> np.ndarray:
         return self.total(values) / np.maximum(self.areas, 1)
 
     def greatest(self, values: np.ndarray) -> np.ndarray:
         greatest = np.zeros(self._count, values.dtype)
-        np.maximum.at(greatest, self._owner, values)
+        np.maximum.at(greatest, self._owner, np.maximum.reduceat(values, self._starts))
         return greatest
 
 
@@ -158,7 +172,7 @@ class CellColours:
 
     def __init__(self, balanced: np.ndarray, inside: Interiors) -> None:
         self._inside = inside
-        self._green = inside.of(balanced[..., 1])
+        self._green = inside.of(cv2.extractChannel(balanced, 1))
         plane = hue_plane(balanced)
         sharp = cv2.GaussianBlur(plane, (3, 3), 0.4)
         self.points = inside.of(sharp)
@@ -166,7 +180,7 @@ class CellColours:
 
         mask = inside.mask.view(np.uint8)
         around, weight = (cv2.GaussianBlur(part, (13, 13), 2) for part in (cv2.copyTo(sharp, mask), np.float32(mask)))
-        self._local = self.points - inside.of(around) / inside.of(weight)[:, None]
+        self._local = self.points - inside.of(around) / cv2.merge([inside.of(weight)[None]] * 2)[0]
         self._local_cloud = Cloud.of_most(self._local)
         self._purple = np.maximum(self._local_cloud.towards(PURPLE, self._local), 0) * (inside.depth > 2.1)
         self._fine = self.points - inside.of(cv2.GaussianBlur(plane, (9, 9), 1.25))

@@ -7,11 +7,13 @@ import numpy as np
 
 from napari_malaria.errors import InputError
 from napari_malaria.methods.method import WEIGHTS
-from napari_malaria.methods.papers.crops import crops_of_cutouts
+from napari_malaria.methods.papers.crops import SIDE, crops_of_cutouts
 from napari_malaria.methods.runtime import network
 
 KIND = "lenet5"
 SHIPPED = {"rgb": WEIGHTS / "lenet5.onnx", "red": WEIGHTS / "lenet5-red.onnx"}
+_PIXELS = np.arange(SIDE * SIDE).reshape(SIDE, SIDE)
+_OTHER_VIEWS = np.array([np.rot90(_PIXELS[::flip], turns) for flip in (1, -1) for turns in range(4)][1:])
 
 
 def score_crops(crops: np.ndarray, model: Path | None = None) -> np.ndarray:
@@ -21,10 +23,10 @@ def score_crops(crops: np.ndarray, model: Path | None = None) -> np.ndarray:
         return np.zeros(0, np.float32)
     score, channels = _scorer(model)
     scores = score(crops)
-    doubtful = (scores > 0.02) & (scores < 0.98)
+    doubtful = (scores > 0.1) & (scores < 0.98)
     if channels == "rgb" and doubtful.any():  # a cell has no right way up: take the mean of all eight
-        views = [np.rot90(crops[doubtful][:, ::flip], turns, (1, 2)) for flip in (1, -1) for turns in range(4)]
-        scores[doubtful] = score(np.ascontiguousarray(np.concatenate(views))).reshape(8, -1).mean(axis=0)
+        views = crops[doubtful].reshape(-1, SIDE * SIDE, 3).take(_OTHER_VIEWS, axis=1).reshape(-1, SIDE, SIDE, 3)
+        scores[doubtful] = (scores[doubtful] + score(views).reshape(-1, 7).sum(axis=1)) / 8
     return scores
 
 

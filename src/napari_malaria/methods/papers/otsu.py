@@ -2,9 +2,9 @@
 
 import cv2
 import numpy as np
-from skimage.segmentation import watershed
 
 from napari_malaria.methods.papers.light import disc
+from napari_malaria.methods.papers.watershed import watershed
 
 SQUARE = np.ones((3, 3), np.uint8)
 
@@ -55,7 +55,7 @@ def parted(mask: np.ndarray, diameter: float, *, thinnest: float = 0.5, stacked:
         peaks |= (height > 0) & (height >= cv2.dilate(height, np.ones((round(0.75 * diameter) | 1,) * 2, np.uint8)))
     seeds = cv2.connectedComponents(cv2.dilate(peaks.view(np.uint8), disc(0.2 * diameter)))[1]
 
-    # Flooding is the slow step, and most pieces hold a single seed: those take its number without it.
+    # The watershed is the slow step, and most pieces hold a single seed: those take its number without it.
     count, piece = cv2.connectedComponents(mask, connectivity=4)
     piece_of_seed, seed = np.unique(np.stack([piece[peaks], seeds[peaks]]), axis=1)
     only_seed = np.zeros(count, np.int32)
@@ -63,7 +63,7 @@ def parted(mask: np.ndarray, diameter: float, *, thinnest: float = 0.5, stacked:
     clumps = (np.bincount(piece_of_seed, minlength=count) > 1).take(piece)
     numbers = only_seed.take(piece)
     if clumps.any():
-        np.copyto(numbers, watershed(-depth, seeds, mask=clumps), where=clumps)
+        numbers[clumps] = watershed(depth, seeds, clumps)
     return numbers
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from napari_malaria.cells import Cells, Label, is_red
 from napari_malaria.cells.table import cells_of_mask
-from napari_malaria.methods.method import Block, BlockCells
+from napari_malaria.methods.method import SEAM_CELLS, Block, BlockCells
 from napari_malaria.methods.thin.scale import ThinFilmMethod
 
 MASK_PX = 24  # the cell diameter at which masks are made: finer ones cost more and part cells no better
@@ -24,6 +24,7 @@ class Steps:
 
 class PaperMethod(ThinFilmMethod):
     as_published: ClassVar[dict[str, Any]]  # the settings that undo our repairs
+    margin_cells: ClassVar[float] = LARGEST / 2 + SEAM_CELLS
 
     @classmethod
     def published(cls) -> Self:
