@@ -166,10 +166,12 @@ def test_a_cluster_gives_the_same_cells_though_a_worker_is_killed(deepzoom):
     assert same_cells(remote, analyze(deepzoom))
 
 
-def test_a_scheduler_that_dies_is_named_and_the_finished_blocks_are_kept(deepzoom, blocks_run, monkeypatch):
+@pytest.mark.parametrize("ask_every", [-1, 10**6], ids=["counting workers", "awaiting blocks"])
+def test_a_scheduler_that_dies_is_named_and_the_finished_blocks_are_kept(deepzoom, blocks_run, monkeypatch, ask_every):
     from distributed import LocalCluster
 
-    monkeypatch.setattr("napari_malaria.analysis.workers.TIMEOUT_S", 2)
+    monkeypatch.setattr("napari_malaria.analysis.workers.COUNT_WORKERS_EVERY_S", ask_every)
+    monkeypatch.setattr("napari_malaria.analysis.workers.TIMEOUT_S", 5)
     run, closing = Task.run, threading.Event()
     # The last block is still to come when the scheduler goes, however quick the worker is.
     monkeypatch.setattr(Task, "run", lambda task, slide: (len(blocks_run) < 8 or closing.wait(60)) and run(task, slide))

@@ -21,6 +21,7 @@ Finished = Generator[tuple[AnyTask, Part]]
 # A scheduler spends as much on a bundle as on one task. But a bundle's results come late, and a lost one costs more.
 LARGEST_BUNDLE = 8
 TIMEOUT_S = 15
+COUNT_WORKERS_EVERY_S = 1
 LARGEST_KEPT_BYTES = 31 * 2**20
 AHEAD = 8  # tasks for each core, so that none idles while a slow one is waited for
 
@@ -68,8 +69,8 @@ def _in_bundles(client: Any, waiting: deque[AnyTask], identity: tuple[Source, st
     running: dict[Any, list[AnyTask]] = {}
     finishing, threads, asked = as_completed(loop=client.loop), 1, 0.0
     while waiting or running:
-        if time.monotonic() > asked + 1:  # workers join as a job queue grants them
-            threads, asked = max(threads, sum(client.nthreads().values())), time.monotonic()
+        if time.monotonic() > asked + COUNT_WORKERS_EVERY_S:  # workers join as a job queue grants them
+            threads, asked = max(threads, _threads_of(client)), time.monotonic()
         if waiting and len(running) <= 2 * threads:
             bundles: list[list[AnyTask]] = []
             while waiting and len(running) + len(bundles) < 3 * threads + 4:
@@ -83,6 +84,15 @@ def _in_bundles(client: Any, waiting: deque[AnyTask], identity: tuple[Source, st
         ready = finishing.next_batch()
         for future, parts in zip(ready, client.gather(ready), strict=True):
             yield from zip(running.pop(future), parts, strict=True)
+
+
+def _threads_of(client: Any) -> int:
+    from distributed.comm import CommClosedError
+
+    try:
+        return sum(client.nthreads().values())
+    except OSError as error:  # here it is the connection's, where one from a block may be the disk's
+        raise CommClosedError from error
 
 
 class _Bundle:
