@@ -39,7 +39,8 @@ def train_inspector(fields: Sequence[ScaledField], out: Path, steps: int, seed: 
     def batch(size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         views = rng.choice(list(VIEWS), size, p=list(VIEWS.values()))
         octaves = np.array([rng.uniform(*OCTAVES.get(View(int(view)), (-0.65, 0.65))) for view in views], np.float32)
-        squares = [_square(View(int(view)), octave, sampler, rng) for view, octave in zip(views, octaves, strict=True)]
+        pairs = zip(views.tolist(), octaves.tolist(), strict=True)
+        squares = [_square(View(view), octave, sampler, rng) for view, octave in pairs]
         return np.stack([Light(square).evened() for square in squares]), views, octaves
 
     def next_loss(_: np.random.Generator) -> torch.Tensor:
