@@ -79,7 +79,9 @@ class Glance(NamedTuple):
 def glances(picture: Picture, most: int = MOST_PLACES) -> list[Glance]:
     """At places all over whatever is lit and stained."""
     count = min(max(2 * picture.bounds.area // PLACE_SIDE**2, 1), most)
-    boxes = [_around(x, y, PLACE_SIDE, picture) for _, x, y in spread_sites(picture, picture.bounds, count, 0)]
+    boxes = [picture.bounds]
+    if max(picture.bounds.width, picture.bounds.height) > PLACE_SIDE:
+        boxes = [_around(x, y, PLACE_SIDE, picture) for _, x, y in spread_sites(picture, picture.bounds, count, 0)]
     guess = VIEW_CELL_PX * max(boxes[0].width, boxes[0].height, GLANCE_SIDE) / GLANCE_SIDE
     return [Glance(box, view_of(picture, box, guess).grounds.mean(axis=(1, 2))) for box in boxes]
 
