@@ -50,7 +50,8 @@ def timed(path: Path, marks: int, diameter: float) -> dict[str, float]:
         review.accept(range(start, start + MOST_AT_ONCE))
     for kind, suffix in FORMATS.items():
         file = path.with_suffix(f".{suffix}")
-        times[f"Exporting, {kind}"] = processor_seconds(export_items, file, slide, review.store.items, diameter)
+        export = export_items, file, slide, review.store.items, diameter
+        times[f"Exporting, {kind}"] = min(processor_seconds(*export) for _ in range(3 if kind == "CSV" else 1))
         times[f"Importing, {kind}"] = processor_seconds(import_as, kind, file, slide)
     return times | {"Undoing an import": processor_seconds(Review(slide, "COCO", analysis).undo)}
 

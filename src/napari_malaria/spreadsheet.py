@@ -12,7 +12,6 @@ from napari_malaria.files import writing
 
 BATCH = 250  # rows that fit the processor's cache
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-_GUARDED = {"'", *_FORMULA_STARTS}
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -37,7 +36,7 @@ def _fields(column: Sequence[Any]) -> Sequence[str]:
         return list(map(field, column))
     if not text:
         return column
-    may_be_formula = any(mark in text for mark in _GUARDED) and not _GUARDED.isdisjoint([each[:1] for each in column])
+    may_be_formula = "=" in text or "@" in text or min(filter(None, column)) < "."  # its other starts sort below this
     if may_be_formula or '"' in text or "\r" in text or "\n" in text:
         return list(map(field, column))
     return [f'"{value}"' if "," in value else value for value in column] if "," in text else column

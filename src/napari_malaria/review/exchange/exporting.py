@@ -32,9 +32,8 @@ def export_items(path: Path, slide: Slide, items: Iterable[Item], diameter: floa
     areas = sorted([item for item in given if not isinstance(item, Mark)], key=attrgetter("shape"))
     given, is_area = [*marks, *areas], np.arange(len(given)) >= len(marks)
     numbers = np.array(list(map(Anchors(slide).number, given)), int) if slide.is_folder else np.zeros(len(given), int)
-    places = np.zeros(len(given), complex)  # which NumPy sorts by the real part first
-    places.real[: len(marks)], places.imag[: len(marks)] = [mark.y for mark in marks], [mark.x for mark in marks]
-    order = places.argsort(kind="stable")
+    x, y = np.rint(100 * np.array([[mark.x for mark in marks], [mark.y for mark in marks]])).astype(np.int64)
+    order = np.concatenate([np.argsort((y << 32) + x), np.arange(len(marks), len(given))])
     order = order[np.lexsort([numbers[order], is_area[order]])]
     order = order[numbers[order] != GONE if image is None else numbers[order] == image]
     wanted = list(zip(numbers[order].tolist(), map(given.__getitem__, order.tolist()), strict=True))
