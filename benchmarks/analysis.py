@@ -31,6 +31,7 @@ class Run(NamedTuple):
     seconds: float
     megabytes: float
     cells: int
+    processor_seconds: float
 
     def __str__(self) -> str:
         pace = f"{self.cells / self.seconds * 60e-6:.2f} million cells a minute"
@@ -63,7 +64,7 @@ def saved(image: pyvips.Image, path: Path) -> Path:
 
 
 def command(path: Path, *options: str, repeats: int = 3) -> Run:
-    out, times, peak = path.with_name("results"), [], 0
+    out, times, peak, before = path.with_name("results"), [], 0, sum(os.times()[2:4])
     for _ in range(repeats):
         start = time.perf_counter()
         process = psutil.Popen([*COMMAND, "analyze", path, "--out", out, *options], stdout=subprocess.DEVNULL)
@@ -74,7 +75,8 @@ def command(path: Path, *options: str, repeats: int = 3) -> Run:
         if process.returncode:
             raise subprocess.CalledProcessError(process.returncode, process.args)
         times.append(time.perf_counter() - start)
-    return Run(statistics.median(times), peak / 1e6, json.loads((out / "summary.json").read_text())["red_cells"])
+    cells = json.loads((out / "summary.json").read_text())["red_cells"]
+    return Run(statistics.median(times), peak / 1e6, cells, (sum(os.times()[2:4]) - before) / repeats)
 
 
 def against(what: str, ours: Run, recipe: float) -> Row:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from benchmarks.analysis import against, command, fields_of, mosaic, saved
 from benchmarks.measure import Row, seconds
-from benchmarks.recipe import recipe_seconds
+from benchmarks.recipe import recipe_processor_seconds, recipe_seconds
 from napari_malaria.methods.papers.otsu_lenet import OtsuLenet
 from napari_malaria.methods.papers.unet_hue import UnetHue
 from napari_malaria.slides import open_slide
@@ -20,10 +20,16 @@ def run(scratch: Path) -> list[Row]:
     rows = []
     for source, diameter in DIAMETERS.items():
         path = saved(mosaic(fields_of(source, diameter), GIGAPIXELS), scratch / f"{source}.dzi")
-        recipe = recipe_seconds(path, diameter, 40)
+        recipe, spent = recipe_seconds(path, diameter, 40), recipe_processor_seconds(path, diameter)
         for method in METHODS:
             what = f"`analyze --method {method.name}`, {GIGAPIXELS} gigapixels of {source}"
-            rows.append(against(what, command(path, "--method", method.name, repeats=1), recipe))
+            ours = command(path, "--method", method.name, repeats=1)
+            times = (
+                f"{ours.processor_seconds:.1f} s",
+                f"recipe: {spent:.0f} s",
+                f"{spent / ours.processor_seconds:.1f}×",
+            )
+            rows += [against(what, ours, recipe), Row("The same in processor time", *times)]
 
     slide, diameter = open_slide(scratch / "iml.dzi"), DIAMETERS["iml"]
     view = middle_of(slide.pictures[0].box, diameter)
