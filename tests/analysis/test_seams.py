@@ -65,3 +65,8 @@ def test_each_field_of_a_folder_has_its_own_seams(tmp_path, pull):
     dotted(folder / "a.png"), dotted(folder / "b.png", DOTS[:3])
     cells = analyze(folder, method=Dots(pull=pull), film="thin").cells
     assert is_each_dot_once(cells[cells.image == 0]) and len(cells) == len(DOTS) + 3
+
+
+@pytest.mark.parametrize("dot", [(248, 248), (264, 264), (248, 264)])
+def test_a_cell_near_a_corner_that_the_other_blocks_just_see_counts_once(tmp_path, dot):
+    assert len(analyze(dotted(tmp_path / "dots.png", [dot]), method=Dots(pull=0.7), film="thin").cells) == 1

@@ -172,7 +172,8 @@ class Task:
         cells, beyond = cells[kept & own], cells[kept & ~own]
         for area in poor:  # these end with the core
             beyond.counted[area.box.grown(math.ceil(reach)).contains(beyond.x, beyond.y)] = False
-        at_seam = np.flatnonzero(~self.area.grown(-math.ceil(reach)).contains(cells.x, cells.y))
+        # A neighbour reports up to one reach into this core, and our find of that cell may lie as far again.
+        at_seam = np.flatnonzero(~self.area.grown(-math.ceil(2 * reach)).contains(cells.x, cells.y))
         return Part(cells, tuple(left_out), Scale(self.diameter, thick=self.method.thick), Seam(at_seam, beyond, reach))
 
 

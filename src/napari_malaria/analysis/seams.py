@@ -16,7 +16,7 @@ class Seam(NamedTuple):
 
     rows: np.ndarray  # of its own cells
     beyond: Cells  # those just outside, which it leaves to its neighbours
-    reach: float  # how near that is, and how far apart two finds of one cell may lie
+    reach: float  # how far outside those lie, and how far apart two finds of one cell may lie
 
 
 NO_SEAM = Seam(np.zeros(0, int), Cells.empty(), 0)
