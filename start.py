@@ -87,20 +87,20 @@ def uv_command():
 
 
 def make_environment(uv, venv):
-    """Our own is replaced if it has another Python. Any other folder may hold someone's work."""
-    python = program(venv)
+    """Our own is replaced if it has another Python. Any other folder, also a linked one, may hold someone's work."""
+    python, is_ours = program(venv), venv.resolve() == VENV
     is_right = f"import sys; sys.exit('%d.%d' % sys.version_info[:2] != '{PYTHON}')"
     if python.exists() and succeeds(python, "-c", is_right, quiet=True):
         return
-    if python.exists() and venv != VENV:
+    if python.exists() and not is_ours:
         sys.exit(f"{venv} does not have Python {PYTHON}. Remove it, or name a new folder.")
     say(f"Making an environment with Python {PYTHON} in {venv}")
-    clear = "--clear" if venv == VENV else "--no-clear"
+    clear = "--clear" if is_ours else "--no-clear"
     if not succeeds(*uv, "venv", "--no-project", "--seed", "--python", PYTHON, clear, venv, cwd=ROOT):
         sys.exit(f"That failed, for the reason above. If Python {PYTHON} is missing, install it and run this again.")
 
 
-def install(venv, *requirements):
+def install(venv, *requirements, cwd=None):
     uv, python = uv_command(), program(venv)
     make_environment(uv, venv)
     pip = [*uv, "pip", "install", "--python", python]
@@ -111,7 +111,7 @@ def install(venv, *requirements):
         impatient = dict(os.environ, UV_HTTP_RETRIES="1", UV_HTTP_TIMEOUT="10", UV_HTTP_CONNECT_TIMEOUT="5")
         if not succeeds(*pip, "--no-deps", "--default-index", TORCH_INDEX, torch, quiet=True, env=impatient):
             say(f"PyTorch could not be had from {TORCH_INDEX}, so PyPI's is used: about 3 GB with its CUDA libraries.")
-    if not succeeds(*pip, *requirements):
+    if not succeeds(*pip, *requirements, cwd=cwd):
         sys.exit("The installation failed, for the reason above. Run this again to carry on.")
     # What is imported at every start is compiled now, or never where PYTHONDONTWRITEBYTECODE is set (-E ignores it).
     succeeds(python, "-E", "-c", f"import {', '.join(ALWAYS_IMPORTED.split())}", quiet=True)
@@ -122,7 +122,8 @@ def set_up(extras):
     project = hashlib.sha256((ROOT / "pyproject.toml").read_bytes() + os.fsencode(ROOT)).hexdigest()[:16]
     stamps = [VENV / f"has-{extra}-{PYTHON}-{project}" for extra in extras]
     if not (program(VENV).exists() and all(stamp.exists() for stamp in stamps)):
-        install(VENV, "--editable", f"{ROOT}[{','.join(extras)}]")
+        # From within, since uv would cut a path short at a "#".
+        install(VENV, "--editable", f".[{','.join(extras)}]", cwd=ROOT)
         # Earlier releases installed PyQt5, which qtpy would prefer and napari no longer runs on.
         succeeds(*uv_command(), "pip", "uninstall", "--python", program(VENV), "PyQt5", "PyQt5-Qt5", quiet=True)
         for stamp in stamps:
