@@ -1,5 +1,6 @@
 """An analysis as data: from arrays, into tables, and in a notebook."""
 
+import inspect
 import io
 import pickle
 from dataclasses import replace
@@ -94,3 +95,9 @@ def test_a_notebook_gets_a_short_text_and_a_picture(analysis):
 def test_the_public_names_are_listed():
     assert {"analyze", "open_slide", "open_review", "Analysis"} <= set(dir(napari_malaria))
     assert all(getattr(napari_malaria, name) for name in napari_malaria.__all__)
+
+
+def test_a_notebook_can_show_the_signature_of_each_method():
+    assert all(
+        inspect.signature(method) for _, method in inspect.getmembers(napari_malaria.Analysis, inspect.isfunction)
+    )

@@ -1,5 +1,7 @@
 """What an analysis found."""
 
+from __future__ import annotations  # or `inspect.signature` would look for pandas, which is imported late
+
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
