@@ -14,7 +14,7 @@ from napari_malaria.cli.terminal import complain
 from napari_malaria.errors import InputError
 
 app = typer.Typer(
-    help="Find, confirm and count malaria parasites on thin blood films. With no command, opens the window.",
+    help="Find, confirm and count malaria parasites on blood films. With no command, opens the window.",
     rich_markup_mode=None,  # rich's help takes longer to import than the rest takes to run
     pretty_exceptions_enable=False,
     add_completion=False,

@@ -38,7 +38,7 @@ from napari_malaria.viewer.widgets.jobs import Job
 from napari_malaria.viewer.widgets.opening import add_recent_menu, ask_for_address, open_soon
 
 ABOUT = (
-    "Finds, confirms and counts malaria parasites on thin blood films.\n\n"
+    "Finds, confirms and counts malaria parasites on thin and thick blood films.\n\n"
     "It supports a reader, and is not a certified medical device."
 )
 ZOOM_STEP = 2
