@@ -67,7 +67,9 @@ class IdPainter:
 
 def _fill_outlines(pixels: np.ndarray, cells: Cells, centres: np.ndarray, ids: np.ndarray, downsample: int) -> None:
     largest_first = np.argsort(-cells.diameters, kind="stable")
-    radii = np.linalg.norm(cells.outlines(32) - np.stack([cells.x, cells.y], axis=1)[:, None], axis=2) / downsample
+    places = np.stack([cells.x, cells.y], axis=1)
+    rays = cells.outlines(32) - places[:, None]
+    radii = np.linalg.norm(rays, axis=2) / downsample
     for shell in SHELLS if downsample == 1 else SHELLS[:1]:
         # OpenCV counts from a pixel's centre, and fills every pixel that the edge crosses.
         polygons = centres[:, None] - 0.5 + np.maximum(shell * radii - 0.45, 0)[..., None] * directions(32)

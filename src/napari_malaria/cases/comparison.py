@@ -67,7 +67,9 @@ class TwoReadings:
             marks = {str(place): each.cells[each.reviewed] for place, each in enumerate(both)}
             cells, cast = votes_by_cell(marks, both[1].diameter)
             said, seen_by_both = finding(cast), cast.all(axis=1)
-            differs = np.where(seen_by_both, said[:, 0] != said[:, 1], is_infected(cast).any(axis=1))
+            one, other = said.T
+            called = is_infected(cast).any(axis=1)
+            differs = np.where(seen_by_both, one != other, called)
             for row in np.flatnonzero(differs | differ_on_stage(cast)).tolist():
                 image = int(cells.image[row])
                 width = 1.4 * float(cells[[row]].diameters[0]) if cells.thick[row] else both[1].diameter_in(image)

@@ -55,7 +55,8 @@ class Count:
         machine = merged.machine_tally
 
         def suspects_among(rows: np.ndarray) -> int:
-            return int(is_infected(merged.found.label[rows[rows < len(merged.found)]]).sum())
+            found = rows[rows < len(merged.found)]
+            return int(is_infected(merged.found.label[found]).sum())
 
         figure, analysis = None, merged.analysis
         if tally.red_cells and (machine.red_cells or _is_hand_count(merged, tally)):

@@ -86,7 +86,8 @@ def cells_under(cells: Cells, image: np.ndarray, x: np.ndarray, y: np.ndarray) -
     reach = RIM * np.maximum(radii.mean(axis=1)[nearest], radii[nearest, ray])
     apart = np.where(apart <= reach.clip(1, WIDEST_REACH_PX), apart, np.inf)
     best = np.arange(len(x)), apart.argmin(axis=1)
-    return np.where(np.isfinite(apart[best]), nearby[nearest[best]], NO_CELL), apart[best]
+    rows, distances = nearby[nearest[best]], apart[best]
+    return np.where(np.isfinite(distances), rows, NO_CELL), distances
 
 
 def cell_under(cells: Cells, x: float, y: float, image: int = 0, index: CellIndex | None = None) -> int | None:

@@ -60,7 +60,8 @@ def tallies(strength: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """For each threshold: found pixels near the mask's edge, found pixels, edge pixels near a find, edge pixels."""
     truth = thin_edges(mask.astype(np.float32), signed=True) > 0
     found = strength > 0
-    levels = THRESHOLDS[:, None] * (np.percentile(strength[found], 99) if found.any() else 1)
+    strongest = np.percentile(strength[found], 99) if found.any() else 1
+    levels = THRESHOLDS[:, None] * strongest
     parts = strength[found & (near(truth.view(np.uint8)) > 0)], strength[found], near(strength)[truth]
     return np.array([*((part > levels).sum(axis=1) for part in parts), np.full(len(levels), truth.sum())])
 

@@ -38,7 +38,8 @@ class Glass:
         there, here = overlap(len(cover), x, y, self.haemoglobin.shape)
         beneath = self.haemoglobin[there]
         # Cells that lie on one another are squeezed thinner, so two absorb less than twice as much as one.
-        beneath += own[here] - 0.4 * np.minimum(beneath, own[here])
+        above = own[here]
+        beneath += above - 0.4 * np.minimum(beneath, above)
         if form == RedCellForm.POLYCHROMATIC:
             self.amounts[there][..., 0] += own[here] * rng.uniform(0.05, 0.12)
         if self.mask is not None:

@@ -48,7 +48,8 @@ def _framed(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     glass = np.percentile(pixels, 97, axis=(0, 1))
     crop = _centred(pixels, (width - 1) / 2, (height - 1) / 2, FRAMED_CELL * max(height, width), glass)
     middle = slice(DETAIL_SIDE // 4, -DETAIL_SIDE // 4)
-    return crop, np.stack([glass, np.median(crop[middle, middle], axis=(0, 1))]).astype(np.float32)
+    cell = np.median(crop[middle, middle], axis=(0, 1))
+    return crop, np.array([glass, cell], np.float32)
 
 
 def _centred(pixels: np.ndarray, x: float, y: float, diameter: float, glass: np.ndarray) -> np.ndarray:

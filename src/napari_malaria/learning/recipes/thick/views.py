@@ -1,6 +1,7 @@
 """Examples for the surveyor: thick films, thin films and other pictures, at any scale."""
 
 import json
+import math
 from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
@@ -99,6 +100,6 @@ class Views:
 
 
 def _seen(pyramid: list[np.ndarray], matrix: np.ndarray) -> np.ndarray:
-    level = int(np.clip(0.3 - np.log2(np.hypot(*matrix[0, :2])), 0, len(pyramid) - 1))
+    level = min(max(int(0.3 - math.log2(math.hypot(*matrix[0, :2]))), 0), len(pyramid) - 1)
     to_level = np.array([[2**level, 0, (2**level - 1) / 2], [0, 2**level, (2**level - 1) / 2], [0, 0, 1]])
     return cv2.warpAffine(pyramid[level], matrix @ to_level, (SIDE, SIDE))

@@ -1,5 +1,6 @@
 """Labelled and simulated fields at one scale, ready to be sampled from."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -56,7 +57,7 @@ class ScaledField:
 
     def view(self, to_field: np.ndarray, side: int, border: int = cv2.BORDER_REFLECT) -> np.ndarray:
         """The square that `placement` describes."""
-        level = int(np.clip(np.log2(np.hypot(*to_field[0, :2])) + 0.3, 0, len(self.pyramid) - 1))
+        level = min(max(int(math.log2(math.hypot(*to_field[0, :2])) + 0.3), 0), len(self.pyramid) - 1)
         return warped(self.pyramid[level], to_field / 2**level, side, border)
 
     def crop(self, row: int, cell_px: float, side: int) -> np.ndarray:

@@ -290,7 +290,8 @@ class SlideGallery(Gallery):
                 kept = kept[new.cells.counted[kept] | new.reviewed[kept]]
             rest = np.ones(len(new.cells), bool)
             rest[kept] = False
-            grid.show_rows(np.concatenate([kept, fresh[rest[fresh]]]))
+            fresh = fresh[rest[fresh]]
+            grid.show_rows(np.concatenate([kept, fresh]))
             grid.choose(chosen, int(current[0]) if len(current) else None)
         else:
             grid.show_rows(fresh)
