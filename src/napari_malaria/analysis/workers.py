@@ -27,7 +27,7 @@ AHEAD = 8  # tasks for each core, so that none idles while a slow one is waited 
 
 
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 def on_threads(slide: Slide, tasks: Sequence[AnyTask]) -> Finished:

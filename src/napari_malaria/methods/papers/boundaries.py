@@ -1,5 +1,6 @@
 """Cell boundaries by the U-Net, and by the three operators that the second paper compares it with (Figure 3)."""
 
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
@@ -48,13 +49,10 @@ def unet_outputs(normalised: np.ndarray, model: Path) -> np.ndarray:
 class Boundaries:
     def __init__(self, prepared: Prepared, model: Path = SHIPPED) -> None:
         self.prepared, self._model = prepared, model
-        self._outputs: np.ndarray | None = None
 
-    @property
+    @cached_property
     def outputs(self) -> np.ndarray:
-        if self._outputs is None:  # on Python 3.11, `cached_property` would let only one thread in at a time
-            self._outputs = unet_outputs(self.prepared.normalised, self._model)
-        return self._outputs
+        return unet_outputs(self.prepared.normalised, self._model)
 
     def response(self, operator: Operator) -> np.ndarray:
         """A Laplacian changes sign on a boundary; Sobel's response peaks there."""

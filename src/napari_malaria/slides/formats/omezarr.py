@@ -39,7 +39,6 @@ def _codecs(metadata: Any) -> set[str]:
     for key in ("compressor", "filters", "codecs", "index_codecs"):
         entry = metadata.get(key) or []
         for codec in entry if isinstance(entry, list | tuple) else [entry]:
-            codec = codec if isinstance(codec, dict) else codec.get_config()  # zarr 3.0 leaves some as objects
             found.add(str(codec.get("id") or codec.get("name")).removeprefix("numcodecs."))
             found |= _codecs(codec.get("configuration", {}))
     return found
