@@ -93,8 +93,8 @@ UNSUITABLE = {
     "noise": (lambda film: np.random.default_rng(0).integers(0, 256, (600, 800, 3), np.uint8), "thin blood film"),
     "photograph": (lambda film: skimage.data.stereo_motorcycle()[0], "thin blood film"),
     "out of focus": (lambda film: cv2.GaussianBlur(film, (0, 0), 8), "out of focus"),
-    "small cells": (lambda film: cv2.resize(film, None, fx=0.35, fy=0.35, interpolation=cv2.INTER_AREA), "30 px"),
-    "tiny cells": (lambda film: cv2.resize(film, None, fx=0.15, fy=0.15, interpolation=cv2.INTER_AREA), "30 px"),
+    "small cells": (lambda film: cv2.resize(film, None, fx=0.35, fy=0.35, interpolation=cv2.INTER_AREA), "26 px"),
+    "tiny cells": (lambda film: cv2.resize(film, None, fx=0.15, fy=0.15, interpolation=cv2.INTER_AREA), "26 px"),
 }
 
 
@@ -182,3 +182,11 @@ def test_a_slight_blur_is_read_or_gets_no_percentage(smear, blur):
 def test_a_method_for_thin_films_refuses_a_thick_one():
     analysis = analysed(simulate_thick(800, 600).image, method="otsu-lenet")
     assert not len(analysis.cells) and "thick film" in analysis.warnings[0]
+
+
+@pytest.mark.parametrize("method", ["default", "otsu-lenet", "unet-hue"])
+@pytest.mark.parametrize("shape", [(513, 300), (300, 513), (5633, 150)])
+def test_a_last_row_of_pixels_that_scaling_rounds_away_changes_nothing(shape, method):
+    pixels = np.tile(simulate(513, 513, diameter=56, seed=3).image, (11, 1, 1))[: shape[0], : shape[1]]
+    whole, shorter = (len(analyze(each, method=method, cell_diameter=56).cells) for each in (pixels, pixels[:-1, :-1]))
+    assert whole == pytest.approx(shorter, rel=0.1) and whole > 10

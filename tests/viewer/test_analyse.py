@@ -207,7 +207,7 @@ def test_a_refused_or_cancelled_run_leaves_the_good_result_on_show(dock, film, s
     dock.session.open(film)
     good = analyse()
     dock.diameter.setValue(8)
-    assert analyse() is good and "30 px" in dock.control.job.message.text()
+    assert analyse() is good and "26 px" in dock.control.job.message.text()
     dock.diameter.setValue(0)
     slow_blocks[1].clear()
     dock.control.button.click()

@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ import numpy as np
 import torch
 from safetensors.torch import save
 from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
 
 from napari_malaria.files import replacing
 from napari_malaria.progress import Progress, unwatched
@@ -78,14 +80,21 @@ class _Muon:
 
     @torch.no_grad()
     def step(self, rate: float) -> None:
-        for weight, momentum in self.momenta.items():
-            assert weight.grad is not None
-            rows = weight.grad.lerp(momentum.lerp_(weight.grad, 0.1), 0.9).flatten(1)
-            rows = rows / (rows.norm() + 1e-12)
+        # Filters with as many rows go together, padded with zeros: a GPU takes as long over one as over many.
+        for _, group in groupby(sorted(self.momenta, key=len), len):
+            weights = list(group)
+            columns = pad_sequence([self._nesterov(weight).flatten(1).T for weight in weights], batch_first=True)
+            rows = columns.mT / (columns.norm(dim=(1, 2), keepdim=True) + 1e-12)
             for _ in range(4):  # Newton-Schulz iteration, towards the nearest matrix with orthonormal rows
-                gram = rows @ rows.T
-                rows = 3.4445 * rows + (-4.775 * gram + 2.0315 * gram @ gram) @ rows
-            weight.mul_(1 - self._decay * rate).sub_(rows.view(weight.shape), alpha=rate)
+                gram = rows @ rows.mT
+                rows = rows.baddbmm(gram.baddbmm(gram, gram, beta=-4.775, alpha=2.0315), rows, beta=3.4445)
+            for weight, change in zip(weights, rows, strict=True):
+                change = change[:, : weight[0].numel()].view(weight.shape)
+                weight.mul_(1 - self._decay * rate).sub_(change, alpha=rate)
+
+    def _nesterov(self, weight: nn.Parameter) -> Tensor:
+        assert weight.grad is not None
+        return weight.grad.lerp(self.momenta[weight].lerp_(weight.grad, 0.1), 0.9)
 
 
 def fit(
@@ -108,7 +117,7 @@ def fit(
         device.type == "cuda" or (device.type == "cpu" and torch.cpu._is_avx512_bf16_supported())
     )
     others = [weight for weight in network.parameters() if not muon or weight not in muon.momenta]
-    optimiser = torch.optim.AdamW(others, weight_decay=0 if muon else schedule.weight_decay, fused=True)
+    optimiser = torch.optim.AdamW(others, weight_decay=0 if muon else schedule.weight_decay, fused=device.type == "cpu")
     history: list[Step] = []
     best_loss, best_weights, checks_since = math.inf, None, 0
     with torch.random.fork_rng(devices=[]):

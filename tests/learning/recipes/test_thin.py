@@ -1,5 +1,6 @@
 import json
 
+import cv2
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,11 +9,13 @@ from PIL import Image
 from napari_malaria import analyze
 from napari_malaria.cells import Cells, Label, is_infected, is_red
 from napari_malaria.errors import InputError
+from napari_malaria.geometry import Box
 from napari_malaria.learning.fields import MALARIA_SOURCES, Field, labelled_fields
 from napari_malaria.learning.recipes.thin import examples, retrain, train_classifier, train_finder
 from napari_malaria.learning.recipes.thin.single_cells import COLLECTIONS
 from napari_malaria.learning.scoring import measures, outcomes
 from napari_malaria.learning.simulator import simulate
+from napari_malaria.methods.method import Block
 from napari_malaria.methods.thin.cutouts import cut_outs
 from napari_malaria.methods.thin.method import DefaultMethod
 from napari_malaria.slides import slide_from_array
@@ -93,6 +96,20 @@ def test_the_shipped_models_hold_on_real_fields(real_data, source):
     figures = measures(outcomes((field, analyze(field.path).cells) for field in fields))
     assert figures["cell_f1"] > 0.93
     assert figures["infected_ap"] > 0.7
+
+
+def test_an_enlarged_cell_gets_a_closer_look_however_plain_it_is():
+    pixels, asked = np.full((352, 352, 3), 225, np.uint8), []
+    for row, column in np.ndindex(7, 7):
+        radius = 19 if (row, column) == (3, 3) else 14
+        cv2.circle(pixels, (32 + 48 * column, 32 + 48 * row), radius, (200, 160, 170), -1, cv2.LINE_AA)
+
+    def detail(x, y, span, size):
+        asked.extend(zip(x, y, strict=True))
+        return np.full((len(x), size, size, 3), 225, np.uint8)
+
+    DefaultMethod().find(Block(pixels, 28, Box(0, 0, 352, 352), detail))
+    assert asked == [pytest.approx((176, 176), abs=4)]
 
 
 def test_a_film_of_doubtful_cells_is_called_unfamiliar_and_a_plainly_infected_one_is_not():

@@ -41,6 +41,9 @@ _FAULTS = {View.BLURRED: ("blurred", 0.75), View.THICK: ("too thick", 0.75), Vie
 
 def poor_areas(evened: np.ndarray, core: Box) -> list[LeftOut]:
     """Areas of `core`, in the evened picture's pixels, of which the inspector is sure."""
+    core = core.clipped(Box(0, 0, *evened.shape[1::-1]))  # scaling may have rounded its last pixel away
+    if not core.area:
+        return []
     rows, columns = -(-core.height // AREA), -(-core.width // AREA)
     # A sliver at the picture's edge is judged by its own reflection.
     pixels = evened[core.y0 : core.y0 + rows * AREA, core.x0 : core.x0 + columns * AREA]

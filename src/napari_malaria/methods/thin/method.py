@@ -27,7 +27,11 @@ from napari_malaria.methods.thin.scale import ThinFilmMethod
 
 PRESELECTOR = WEIGHTS / "preselector.onnx"
 CLEARED_SCORE = 0.001  # the most that a cell can score without a closer look
+# P. vivax and P. ovale swell their cell, which may be all that shows at the preselector's scale in a stain new to it.
+ENLARGED = 1.2  # times the median diameter
 SAME_CELL = 0.7  # two infected finds closer than this share of their diameter are one large cell
+# A grown parasite can pass for a white cell. From this score it stays among the red cells, which review ranks.
+MAYBE_PARASITE = 0.03
 DOUBTFUL, SURE = 0.06, 0.65  # the scores between which the classifier could not tell
 _BATCH = 64
 
@@ -68,7 +72,8 @@ class DefaultMethod(ThinFilmMethod):
         suspicion, radii = _preselected(block.pixels, x, y, references, preselector)
         cells = Cells.at(x, y, radii, Label.RED_CELL, 2 * CLEARED_SCORE * sigmoid(np.minimum(suspicion, 0)))
 
-        suspect, areas = suspicion > 0, []
+        sizes = radii.mean(axis=1)
+        suspect, areas = (suspicion > 0) | (sizes > ENLARGED * np.median(sizes)), []
         sure, kept = heights[near] > LEAST_PEAK, np.ones(len(cells), bool)
         poor = [area._replace(box=area.box.scaled(2)) for area in poor_areas(evened, block.core.scaled(0.5))]
         for area in poor + soft_areas(block.pixels, block.core, x[sure], y[sure]):
@@ -81,6 +86,7 @@ class DefaultMethod(ThinFilmMethod):
             crops = block.detail(x[rows], y[rows], DETAIL_SIDE / DETAIL_CELL_PX * block.diameter, DETAIL_SIDE)
             cells.label[rows], cells.score[rows] = classify_crops(crops, references[rows], classifier, among=len(cells))
             kept[_doubles(cells)] = False
+            cells.label[(cells.label == Label.WHITE_CELL) & (cells.score >= MAYBE_PARASITE)] = Label.RED_CELL
         return BlockCells(cells[kept & (sure | is_infected(cells.label))], tuple(areas))
 
 

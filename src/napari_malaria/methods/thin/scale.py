@@ -14,7 +14,7 @@ from napari_malaria.methods.thin.light import FINDER_CELL_PX, Light
 from napari_malaria.slides import Picture, slide_from_array
 from napari_malaria.slides.scaled import FULL_RESOLUTION_PIXELS, read_scaled
 
-MIN_DIAMETER = 27  # cells are judged from 30 px, and an estimate may be a tenth short
+MIN_DIAMETER = 24  # cells are judged from 26 px, and an estimate may be a little short
 GUESSES = (18, 36, 72, 144, 288)  # the inspector measures cells within half an octave of each
 SITES = 16  # looked at in a round
 ROUNDS = 4
@@ -29,7 +29,7 @@ NO_FILM = "Not judged: this does not look like a thin blood film."
 OUT_OF_FOCUS = "Not judged: the picture is out of focus."
 TOO_THICK = "Not judged: the cells lie too thick to be told apart."
 TOO_SMALL = (
-    "Not judged: the red cells are too small. Parasites can be seen only from 30 px: use a higher magnification."
+    "Not judged: the red cells are too small. Parasites can be seen only from 26 px: use a higher magnification."
 )
 
 

@@ -1,5 +1,7 @@
 """Shows a piece of film as some other laboratory might have stained and photographed it."""
 
+from typing import Any, NamedTuple
+
 import cv2
 import numpy as np
 
@@ -14,8 +16,8 @@ _UNMIX = np.linalg.inv(_DYES)
 _NOISE = np.random.default_rng(0).standard_normal((384, 384, 3), np.float32)
 
 
-def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
-    return low * (high / low) ** rng.random()
+def log_uniform(rng: np.random.Generator, low: float, high: float, shape: int | tuple[int, ...] | None = None) -> Any:
+    return low * (high / low) ** rng.random(shape)
 
 
 def densities(pixels: np.ndarray, references: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -52,23 +54,31 @@ def tint(rng: np.random.Generator, reach: float = 1) -> np.ndarray:
     return np.array([[1 - min(abs(red), 1) * 0.6, max(red, 0), 0], [0, 1, 0], [0, max(blue, 0), 1 - abs(blue)]])
 
 
+class Cameras(NamedTuple):
+    """Lamps and sensors, one in each row."""
+
+    colour: np.ndarray  # mixes the channels' densities
+    exposure: np.ndarray  # the log of the light through bare glass
+    stray: np.ndarray  # the share of that light which keeps the darkest stain from black
+
+    @classmethod
+    def random(cls, haemoglobin: np.ndarray, rng: np.random.Generator) -> Cameras:
+        count = len(haemoglobin)
+        each = count, 1, 1
+        colour = _GREY + log_uniform(rng, 0.6, 1.5, each) * (np.eye(3) - _GREY + rng.normal(0, 0.15, each) * _TURN)
+        colour = log_uniform(rng, 0.7, 1.4, each) * (colour + rng.normal(0, 0.04, (count, 3, 3)))
+        colour += 0.75 * (rng.random(each) < 0.25) * (np.eye(3) - colour)  # real colours stay the commonest
+        glass = np.minimum(rng.uniform(150, 260, (count, 1)) * np.exp(rng.normal(0, 0.08, (count, 3))), 255)
+        return cls(colour, np.log(glass + FLARE), rng.uniform(0, 0.12, count) * np.minimum(haemoglobin.max(1), 1.5))
+
+
 def photographed(
     density: np.ndarray, haemoglobin: np.ndarray, rng: np.random.Generator, cell_px: float, blur: float | None = None
-) -> tuple[np.ndarray, np.ndarray]:
-    """Pixels under another lamp, lens and camera, with their (glass, typical cell) colours. `blur` is in cells."""
-    colour = _GREY + log_uniform(rng, 0.6, 1.5) * (np.eye(3) - _GREY + rng.normal(0, 0.15) * _TURN)
-    colour = log_uniform(rng, 0.7, 1.4) * (colour + rng.normal(0, 0.04, (3, 3)))
-    if rng.random() < 0.25:  # real colours stay the commonest
-        colour = 0.75 * np.eye(3) + 0.25 * colour
-    glass = np.minimum(rng.uniform(150, 260) * np.exp(rng.normal(0, 0.08, 3)), 255)
-    exposure = np.log(glass + FLARE)
+) -> np.ndarray:
+    """Pixels under another lamp, lens and camera. `blur` is in cells."""
+    (colour,), (exposure,), (stray,) = Cameras.random(haemoglobin[None], rng)
     light = cv2.exp(cv2.transform(density, np.column_stack([-colour, exposure])))
-    # Stray light keeps the darkest stain from black.
-    stray = rng.uniform(0, 0.12) * min(haemoglobin.max(), 1.5)
-    floor = stray * (glass.mean() + FLARE) - FLARE
-    colours = np.exp([exposure, exposure - colour @ haemoglobin])
-    references = ((1 - stray) * colours + floor).astype(np.float32)
-
+    floor = stray * np.exp(exposure).mean() - FLARE
     if blur is None:
         blur = log_uniform(rng, 0.008, 0.055) * (rng.random() < 0.3)
     if blur * cell_px > 0.3:
@@ -79,19 +89,11 @@ def photographed(
     top, left = rng.integers(len(_NOISE) - len(light), size=2)
     noise = _NOISE[top : top + len(light), left : left + len(light)]
     grain = log_uniform(rng, 0.3, 4) * min(cell_px / 36, 1)
-    return cv2.addWeighted(light, 1 - stray, noise, grain, floor, dtype=cv2.CV_8U), references
-
-
-def compressed(pixels: np.ndarray, rng: np.random.Generator, least_quality: int = 60, best: int = 95) -> np.ndarray:
-    """Through JPEG, with its halved colour resolution."""
-    _, data = cv2.imencode(
-        ".jpg", pixels[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(least_quality, best + 1))]
-    )
-    return cv2.imdecode(data, cv2.IMREAD_COLOR_RGB)
+    return cv2.addWeighted(light, 1 - stray, noise, grain, floor, dtype=cv2.CV_8U)
 
 
 def restained(
     pixels: np.ndarray, references: np.ndarray, rng: np.random.Generator, cell_px: float, blur: float | None = None
 ) -> np.ndarray:
     stains = densities(pixels, references)
-    return photographed(*(recast(*stains, rng) if rng.random() < 0.5 else stains), rng, cell_px, blur)[0]
+    return photographed(*(recast(*stains, rng) if rng.random() < 0.5 else stains), rng, cell_px, blur)

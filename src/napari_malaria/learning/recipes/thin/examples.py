@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import cv2
@@ -11,7 +12,7 @@ from napari_malaria.cells import RAYS, Cells, Label, is_infected
 from napari_malaria.cells.table import directions
 from napari_malaria.learning.fields import ATLAS, MALARIA_SOURCES, WHITE_CELLS
 from napari_malaria.learning.recipes.thin import grafts, not_blood
-from napari_malaria.learning.recipes.thin.appearance import compressed, densities, photographed
+from napari_malaria.learning.recipes.thin.appearance import densities
 from napari_malaria.learning.recipes.thin.pieces import MIDDLE, NO_OUTLINE, Piece, jittered
 from napari_malaria.learning.recipes.thin.scaled_fields import FIELD_CELL_PX, SIMULATED, UNINFECTED, ScaledField, warped
 from napari_malaria.learning.recipes.thin.single_cells import CULTURE, SHARP, SICKLE
@@ -28,15 +29,17 @@ PLATELETS = {"bccd": 40, "raabin": 3, ATLAS: 40, SIMULATED: 17}
 GROWN = Label.TROPHOZOITE, Label.SCHIZONT, Label.GAMETOCYTE
 PAINTED = 4000  # parasites, and as many look-alikes
 
-Drawer = Callable[[], int]
+type Drawer = Callable[[], int]
+type Suspicion = Callable[[np.ndarray, np.ndarray], np.ndarray]  # logits, of coarse crops and their stain maps
 
 
 class Example(NamedTuple):
-    detail: np.ndarray
-    coarse: np.ndarray
-    references: np.ndarray
+    """A `Piece` with its label, yet to be photographed."""
+
+    density: np.ndarray
+    haemoglobin: np.ndarray
+    radii: np.ndarray
     label: int
-    radii: np.ndarray  # in cell diameters; NaN where unknown
     row: int = -1  # of a real cell that is shown as it is
 
 
@@ -65,7 +68,6 @@ class Examples:
         self._whole &= (labels == Label.RED_CELL) | (labels == UNINFECTED)
         self._host = self._odd_host = self._chooser(self._whole, HOSTS)
         self._odd = self._chooser(self._negative, HOSTS)
-        self._uninfected: list[np.ndarray] = []
         self._marks: list[grafts.Graft] = []
         self._makers = self._mixture()
         self.mine()
@@ -101,21 +103,28 @@ class Examples:
             lambda: self._grafted(self._lookalikes): 2,
             lambda: self._grafted(platelets): 2.5,
             lambda: self._grafted(self._marks): 4,
+            lambda: self._debris(platelets, Label.PLATELET): 1.5,
+            lambda: self._debris(self._lookalikes, Label.ARTEFACT): 0.7,
             lambda: self._grafted(rings, beside=True): 2.5,
             lambda: self._cutout(int(rng.integers(len(self._cutouts)))): 3,
             lambda: self._cutout(self._hard_cutout()): 4,
             self._artefact: 1,
         }
 
-    def draw(self, count: int) -> list[Example]:
+    def draw(self, count: int) -> list[np.ndarray]:
+        """The columns of so many `Example`s."""
         makers, shares = list(self._makers), np.array(list(self._makers.values()))
-        return [makers[at]() for at in self._rng.choice(len(makers), count, p=shares / shares.sum())]
+        drawn = [makers[at]() for at in self._rng.choice(len(makers), count, p=shares / shares.sum())]
+        kinds = np.float16, np.float32, np.float32, np.int64, np.int64
+        return [np.array(column, kind) for column, kind in zip(zip(*drawn, strict=True), kinds, strict=True)]
 
     def learn(self, rows: np.ndarray, alarms: np.ndarray) -> np.ndarray:
         """Notes how infected those real cells looked, and returns which examples' labels to believe."""
         errors = np.where(self._row_is_sick[rows], 1 - alarms, alarms)
-        self._hardness[rows[rows >= 0]] += 0.5 * (errors - self._hardness[rows])[rows >= 0]
-        return ~((rows >= 0) & self._row_is_fallible[rows] & (alarms > 0.95))
+        real = rows >= 0
+        changes, places = 0.3 * (errors - self._hardness[rows]), rows[real]
+        self._hardness[places] += changes[real]
+        return ~(real & self._row_is_fallible[rows] & (alarms > 0.95))
 
     def mine(self) -> None:
         """From now on, shows more often the real cells that were misjudged."""
@@ -125,27 +134,32 @@ class Examples:
         self._hard = self._drawer((weights + 1e-4) ** 2 * self._negative)
         self._missed = self._drawer((weights + 1e-4) * self._sick)
 
-    def survey(self, suspicion: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> np.ndarray:
-        """Asks for the suspicion of every real uninfected cell, and from now on shows the odd ones more often.
+    @cached_property
+    def _uninfected(self) -> tuple[np.ndarray, np.ndarray]:
+        """The coarse crops and stain maps of all real uninfected cells."""
+        rows = np.flatnonzero(self._negative)
+        cells = [(self._fields[image], row) for image, row in zip(self._images[rows], self._rows[rows], strict=True)]
+        crops = np.stack([field.crop(row, COARSE_CELL_PX, COARSE_SIDE) for field, row in cells])
+        return crops, stain_maps(np.stack([field.references[row] for field, row in cells]))
 
-        Returns a sample of the labelled red cells' logits, with each source's share of them.
-        """
-        if not self._uninfected:
-            rows = np.flatnonzero(self._negative)
-            cells = [
-                (self._fields[image], row) for image, row in zip(self._images[rows], self._rows[rows], strict=True)
-            ]
-            crops = np.stack([field.crop(row, COARSE_CELL_PX, COARSE_SIDE) for field, row in cells])
-            self._uninfected = [crops, stain_maps(np.stack([field.references[row] for field, row in cells]))]
+    def _logits(self, suspicion: Suspicion) -> np.ndarray:
         logits = np.full(len(self._labels), -np.inf)
         logits[self._negative] = suspicion(*self._uninfected)
+        return logits
+
+    def of_red_cells(self, suspicion: Suspicion) -> np.ndarray:
+        """The suspicion of a sample of the labelled red cells, with each source's share of them."""
+        red = self._chooser(self._labels == Label.RED_CELL, HOSTS)
+        return self._logits(suspicion)[[red() for _ in range(20_000)]]
+
+    def survey(self, suspicion: Suspicion) -> None:
+        """Asks for the suspicion of every real uninfected cell, and from now on shows the odd ones more often."""
+        logits = self._logits(suspicion)
         oddness = np.exp(logits.clip(-8, -1)) * self._negative
         oddness[self._fallible & (self._hardness[: len(logits)] > 0.75)] *= 0.05
         self._odd, self._odd_host = self._chooser(oddness, HOSTS), self._chooser(oddness * self._whole, HOSTS)
         # Marks are lifted off them just as rings are, or whatever was grafted would be a parasite.
         self._marks += self._lifted(oddness * self._whole * ~self._fallible, HOSTS, Label.RED_CELL, PAINTED // 4)
-        red = self._chooser(self._labels == Label.RED_CELL, HOSTS)
-        return logits[[red() for _ in range(20_000)]]
 
     def _lifted(self, chosen: np.ndarray, shares: dict[str, int], label: Label, tries: int) -> list[grafts.Graft]:
         if not chosen[np.isin(self._sources, list(shares))].any():
@@ -171,23 +185,27 @@ class Examples:
     def _varied(self, piece: Piece, label: int = Label.RED_CELL) -> Piece:
         """Each change is made to cells of every kind, so that its traces don't tell of infection."""
         rng = self._rng
-        recast, crenated, overlaid, veiled = rng.random(4) < (0.6, 0.1, 0.1, 0.12)
+        recast, crenated, overlaid, wetted, veiled = rng.random(5) < (0.6, 0.12, 0.1, 0.06, 0.12)
         piece = piece.recast(rng) if recast else piece
         if rng.random() < (0.25 if label in GROWN else 0.03):
             piece = piece.faded(rng)
+        elif rng.random() < (0.15 if label in GROWN else 0.02 * (label == Label.RED_CELL)):
+            piece = piece.acid_stained(rng)
         piece = piece.crenated(rng) if crenated else piece
         piece = piece.overlaid(self._piece(self._host()), rng) if overlaid else piece
+        piece = piece.wetted(rng) if wetted else piece
         return piece.veiled(rng) if veiled else piece
 
     def _real(self, row: int) -> Example:
         label = int(self._labels[row])
-        return self._shown(self._varied(self._piece(row), label), label)._replace(row=row)
+        return Example(*self._varied(self._piece(row), label), label)._replace(row=row)
 
     def _moved(self, row: int) -> Example:
         """A whole cell among another laboratory's."""
         rng, label = self._rng, int(self._labels[row])
-        piece = self._piece(row).among(self._piece(self._host()), rng)
-        return self._shown(self._varied(piece, label), label)._replace(row=row if self._negative[row] else -1)
+        swelling = rng.uniform(1, 1.3) if label in GROWN or rng.random() < 0.1 else 1
+        piece = self._piece(row, swelling).among(self._piece(self._host()), rng)
+        return Example(*self._varied(piece, label), label)._replace(row=row if self._negative[row] else -1)
 
     def _grafted(self, bank: Sequence[grafts.Graft], *, beside: bool = False) -> Example:
         rng = self._rng
@@ -209,36 +227,25 @@ class Examples:
         if rng.random() < 0.06:  # a speck does not clear a cell that also has a parasite
             speck = self._lookalikes[int(rng.integers(len(self._lookalikes)))]
             density = speck.laid(density, MIDDLE, MIDDLE, size, piece.haemoglobin.mean(), rng)
-        return self._shown(piece._replace(density=density), Label.RED_CELL if beside else graft.label)
+        return Example(*piece._replace(density=density), Label.RED_CELL if beside else graft.label)
+
+    def _debris(self, bank: Sequence[grafts.Graft], label: Label) -> Example:
+        """On bare glass, where it could pass for a parasite that has lost its cell."""
+        piece = self._varied(self._piece(self._host()))
+        glass = cv2.blur(piece.cover(0.2), (11, 11))
+        density = piece.density * (1 - glass) + grafts.clump(bank or self._lookalikes, self._rng)
+        return Example(density, piece.haemoglobin, NO_OUTLINE, label)
 
     def _cutout(self, row: int) -> Example:
         to_cutout = jittered(MIDDLE, MIDDLE, DETAIL_CELL_PX, self._rng)
         stains = densities(warped(self._cutouts[row], to_cutout, DETAIL_SIDE, cv2.BORDER_REPLICATE), TYPICAL)
         label = Label.INFECTED if self._infected[row] else Label.RED_CELL
-        return self._shown(Piece(*stains, NO_OUTLINE), label)._replace(row=len(self._labels) + row)
+        return Example(*stains, NO_OUTLINE, label)._replace(row=len(self._labels) + row)
 
     def _artefact(self) -> Example:
         rng = self._rng
         pixels, references = on_glass((not_blood.foreign if rng.random() < 0.8 else not_blood.glass)(rng))
-        return self._shown(Piece(*densities(pixels, references), NO_OUTLINE), Label.ARTEFACT)
-
-    def _shown(self, piece: Piece, label: int) -> Example:
-        rng = self._rng
-        detail, references = photographed(piece.density, piece.haemoglobin, rng, DETAIL_CELL_PX)
-        if (fate := rng.random()) < 0.3:  # from a picture with cells of only 28 to 40 px, or a roughly compressed one
-            side, qualities = (rng.integers(43, 62), (70, 95)) if fate < 0.22 else (rng.integers(64, 128), (15, 45))
-            detail = cv2.resize(compressed(cv2.resize(detail, (side, side)), rng, *qualities), detail.shape[:2])
-        elif fate < 0.45:
-            detail = compressed(detail, rng, 60)
-        margin = (DETAIL_SIDE - COARSE_SIDE * DETAIL_CELL_PX // COARSE_CELL_PX) // 2
-        coarse = cv2.resize(detail[margin:-margin, margin:-margin], (COARSE_SIDE, COARSE_SIDE))
-        if rng.random() < 0.3:  # a pyramid's coarser level is compressed again
-            coarse = compressed(coarse, rng, 70)
-        references[1] += (references[0] - references[1]) * (rng.normal(0, 0.08) + rng.normal(0, 0.025, 3))
-        references[0] *= rng.normal(1, 0.012) + rng.normal(0, 0.005, 3)
-        if rng.random() < 0.06:  # a file with red and blue exchanged, which can't be told from an odd stain
-            detail, coarse, references = (colours[..., ::-1] for colours in (detail, coarse, references))
-        return Example(detail, coarse, references, label, piece.radii)
+        return Example(*densities(pixels, references), NO_OUTLINE, Label.ARTEFACT)
 
 
 def is_movable(labels: np.ndarray, sources: np.ndarray | str) -> np.ndarray:

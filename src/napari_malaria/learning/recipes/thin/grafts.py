@@ -1,6 +1,6 @@
 """Parasites and their look-alikes in optical density, to be laid on the red cells of any laboratory."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -130,6 +130,16 @@ def lifted_platelets(densities: Iterable[np.ndarray]) -> list[Graft]:
         if parts[middle, middle] and body.sum() < (0.45 * DETAIL_CELL_PX) ** 2:
             grafts.append(Graft(density.clip(0) * _cover(body), Label.RED_CELL, LOOSE))
     return grafts
+
+
+def clump(bank: Sequence[Graft], rng: np.random.Generator) -> np.ndarray:
+    """A detailed crop's density, with a few of these together in its middle, or one of giant size."""
+    density, count = np.zeros((DETAIL_SIDE, DETAIL_SIDE, 3), np.float32), rng.choice([1, 1, 2, 3, 5, 8])
+    for at in rng.integers(len(bank), size=count):
+        graft = bank[at]._replace(reach=0.13 * np.sqrt(count - 1))
+        size = rng.uniform(0.9, 2 if count == 1 else 1.3)
+        density = np.maximum(density, graft.laid(0 * density, DETAIL_SIDE / 2, DETAIL_SIDE / 2, size, 0.25, rng))
+    return density
 
 
 def _cover(body: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ from napari_malaria.methods.thin.crops import DETAIL_CELL_PX, DETAIL_SIDE
 
 MIDDLE = DETAIL_SIDE / 2
 NO_OUTLINE = np.full(RAYS, np.nan)
+_BROWN = np.array([0.3, 0.5, 1])  # the density of malaria pigment
 _SHAPE = DETAIL_SIDE, DETAIL_SIDE
 _ANGLES = np.arange(RAYS) * 2 * np.pi / RAYS
 _DOWN, _ACROSS = np.indices(_SHAPE, np.float32) + 0.5 - MIDDLE
@@ -70,6 +71,18 @@ class Piece(NamedTuple):
         pale = (self.density - rng.uniform(0.2, 0.9) * amount * self.haemoglobin) * rng.uniform(0.6, 1)
         return self._replace(density=self.density + self.cover() * (pale.astype(np.float32) - self.density))
 
+    def acid_stained(self, rng: np.random.Generator) -> Piece:
+        """As with no blue dye: whatever fills the cell takes the colour of its neighbours, and shows only its grain."""
+        cover, green = self.cover(), self.density[..., 1:2]
+        typical = (green * cover).sum() / cover.sum() + 0.02
+        level = rng.uniform(0.45, 1)
+        grain = (green.clip(0) / typical) ** rng.uniform(0.8, 1.6) * (green / self.haemoglobin[1] * 2).clip(0, 1)
+        pigment = (self.density[..., 2:] - 0.7 * self.density[..., :1]).clip(0) / typical
+        pigment = (pigment - cv2.blur(pigment, (9, 9))[..., None]).clip(0) * rng.uniform(0, 1.5) * _BROWN
+        own = level * (grain * self.haemoglobin * np.exp(rng.normal(0, 0.15, 3)) + pigment * self.haemoglobin.mean())
+        kept = rng.uniform(0, 0.25)
+        return self._replace(density=self.density + (cover * (1 - kept) * (own - self.density)).astype(np.float32))
+
     def among(self, other: Piece, rng: np.random.Generator) -> Piece:
         """This cell in the place of `other`'s, and in its colour."""
         cover = self.cover()
@@ -102,6 +115,22 @@ class Piece(NamedTuple):
             width = rng.uniform(1.1, 2.2)
             knobs += cv2.GaussianBlur(tips, (0, 0), width) * (2 * np.pi * width**2 * rng.uniform(0.15, 0.8))
         return Piece(density * knobs[..., None], self.haemoglobin, self.radii / shrunk)
+
+    def wetted(self, rng: np.random.Generator) -> Piece:
+        """With bubbles, as water in the fixative leaves them: pale, with a rim that bends light but takes no stain."""
+        density, size = self.density, log_uniform(rng, 0.04, 0.2)
+        colour = self.haemoglobin + rng.uniform(0, 1) * (self.haemoglobin.mean() - self.haemoglobin)
+        colour *= np.exp(rng.normal(0, 0.2, 3))  # a lens gives it a coloured fringe
+        for _ in range(rng.choice([1, 1, 2, 3, 6])):
+            x, y = rng.normal(0, 0.15, 2)
+            across, down = _ACROSS / DETAIL_CELL_PX - x, _DOWN / DETAIL_CELL_PX - y
+            radius, width = size * rng.uniform(0.7, 1.3), rng.uniform(0.02, 0.045)
+            beyond = (np.hypot(across * rng.uniform(0.8, 1.25), down) - radius) / width
+            lopsided = (1 + rng.normal(0, 0.4) * across / radius).clip(0, 2)
+            pallor = rng.uniform(0.3, 1.4) * (0.5 - beyond / 2).clip(0, 1)
+            rim = rng.uniform(0.15, 0.9) * lopsided * np.exp(-np.square(beyond))
+            density = density - pallor[..., None] * np.minimum(density, self.haemoglobin) + rim[..., None] * colour
+        return self._replace(density=density.astype(np.float32))
 
     def veiled(self, rng: np.random.Generator) -> Piece:
         """Under stained plasma: a pink, blue or grey film, smooth or grainy."""

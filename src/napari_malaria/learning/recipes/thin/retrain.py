@@ -20,7 +20,7 @@ from napari_malaria.methods.thin.finder import FINDER
 from napari_malaria.methods.thin.inspector import INSPECTOR
 from napari_malaria.progress import Progress, part_of, unwatched
 
-STEPS = {"inspector": 5000, "finder": 16000, "classifier": 17500}
+STEPS = {"inspector": 5000, "finder": 26000, "classifier": 32000}
 FIELD_SOURCES = (*MALARIA_SOURCES, ATLAS, *HEALTHY_SOURCES, WHITE_CELLS)
 SIMULATED_FIELDS = 120
 
@@ -48,11 +48,11 @@ def retrain(
     fields = [scaled_field(field) for source in sources for field in labelled_fields(data, source, "train")]
     fields += [cell for source in COLLECTIONS if source not in without for cell in single_cells(data, source)]
     fields += simulated_fields(SIMULATED_FIELDS, rng)
-    train_inspector(fields, out / INSPECTOR.name, steps["inspector"], seed, part_of(progress, 0, 70))
-    train_finder(fields, out / FINDER.name, steps["finder"], seed, part_of(progress, 70, 330))
+    train_inspector(fields, out / INSPECTOR.name, steps["inspector"], seed, part_of(progress, 0, 30))
+    train_finder(fields, out / FINDER.name, steps["finder"], seed, part_of(progress, 30, 240))
 
     finder, cutouts = network(out / FINDER.name), nih_cutouts(data, "train")
     crops, _ = all_on_glass([cutout.pixels() for cutout in cutouts])
     infected = np.array([cutout.infected for cutout in cutouts])
     examples = Examples([as_found(field, finder) for field in fields], crops, infected, rng)
-    train_classifier(examples, out, steps["classifier"], seed, part_of(progress, 330, 1000))
+    train_classifier(examples, out, steps["classifier"], seed, part_of(progress, 240, 1000))

@@ -73,7 +73,7 @@ def _square(view: View, octaves: float, sampler: FieldSampler, rng: np.random.Ge
         stack = np.sum([density for density, _ in layers[: np.searchsorted(depths, rng.uniform(1.4, 2.5)) + 1]], axis=0)
         haemoglobin = layers[0][1]
         fade = min(0.45 / haemoglobin.mean(), 1)
-        return photographed(stack * np.float32(fade), haemoglobin * fade, rng, cell_px)[0]
+        return photographed(stack * np.float32(fade), haemoglobin * fade, rng, cell_px)
     blurred = view == View.BLURRED or (view != View.FILM and rng.random() < 0.2)
     blur = rng.uniform(0.085, 0.28) if blurred else rng.uniform(0, 0.045) * (rng.random() < 0.5)
     return restained(piece(row), field.references[row], rng, cell_px, blur)
