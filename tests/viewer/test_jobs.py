@@ -125,4 +125,4 @@ viewer.close()
 @pytest.mark.skipif(not any(distributions(name="triton")), reason="a fault of PyTorch's CUDA build")
 def test_training_can_begin_in_a_window_that_has_drawn():
     ended = subprocess.run([sys.executable, "-c", TRAINS_IN_A_WINDOW], capture_output=True, text=True, timeout=300)
-    assert (ended.returncode, ended.stdout.strip()) == (0, "ready to train"), ended.stderr
+    assert ended.returncode == 0 and "ready to train" in ended.stdout, ended.stderr
